@@ -1,0 +1,31 @@
+"""What the embedding program offers to the shell. Implemented in module.c.
+
+In the template, which has no session, `begin` and `publish` do nothing and `write` goes to the
+server's log. In a process that a cell forked, `begin` and `publish` do nothing.
+"""
+
+from typing import Literal
+
+from _typeshed import ReadableBuffer
+
+def write(fd: Literal[1, 2], data: ReadableBuffer, /) -> int:
+    """Writes all of `data`, after whatever went to the other descriptor has been collected."""
+
+def begin() -> None:
+    """Says that SIGINT would now interrupt the cell. None is sent before this call."""
+
+def publish(
+    kind: Literal["display_data", "update_display_data", "execute_result"],
+    display_id: bytes,
+    metadata: bytes,
+    parts: list[tuple[bytes, bool, bytes]],
+    /,
+) -> None:
+    """Sends one rich output, in order with what was written. Size limits are applied here.
+
+    `display_id` may be empty. `metadata` is a strict JSON object. Each part is
+    (MIME type, whether the body is strict JSON rather than text, UTF-8 body).
+    """
+
+def clear(wait: bool, /) -> None:
+    """Drops the cell's output so far: at once, or with `wait` when the next output arrives."""
