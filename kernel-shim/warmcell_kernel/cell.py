@@ -1,0 +1,106 @@
+"""Runs one cell from start to end, and says how it ended."""
+
+import os
+import sys
+from typing import NoReturn
+
+from . import display, environment, errors, figures, imports, interrupts, streams
+from .errors import Failure
+from .shell import Shell
+
+# A waiting kernel runs this, so that its first real cell finds the pages it writes already copied.
+_REHEARSAL = """__import__("pandas").DataFrame({"a": [1, 2]})["a"].sum()"""
+
+
+def execute(code: str, env: dict[str, str], count: int) -> Failure | None:
+    """Returns None on success, and never raises. `env` holds for this cell only.
+
+    A `count` of 0 asks for a rehearsal, which ignores `code` and leaves no trace.
+    """
+    try:
+        return _execute(code, env, count) if count else _rehearse()
+    except BaseException as error:
+        return errors.describe_briefly(error)
+
+
+def _rehearse() -> Failure | None:
+    with display.muted():
+        failure = _execute(_REHEARSAL, {}, 0)
+    Shell.instance().forget_cells()
+    return failure
+
+
+def _execute(code: str, env: dict[str, str], count: int) -> Failure | None:
+    """What prepares and tidies up is done here, where no interrupt can leave it half done."""
+    shell = Shell.instance()
+    shell.start_cell(count)
+    streams.recover()
+    imports.forget_session_folders()
+    previous_env = environment.update(env)
+    try:
+        return interrupts.allowing(_run, shell, code)
+    except KeyboardInterrupt as interrupt:
+        # Time is short: open figures go undrawn, and no other exception's code gets to run.
+        interrupt.__cause__ = None
+        return errors.describe(interrupt)
+    finally:
+        shell.caught = None
+        figures.discard()
+        environment.update(previous_env)
+
+
+def _run(shell: Shell, code: str) -> Failure | None:
+    """Everything that can call user code, and so can hang."""
+    pid = os.getpid()
+    failure = None
+    try:
+        shell.run_cell(code, store_history=True)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        if os.getpid() != pid:
+            _exit_child(error)
+        if not _is_clean_exit(error):
+            failure = _describe(error)
+    finally:
+        streams.flush()
+
+    try:
+        figures.show()
+    except Exception:
+        shell.showtraceback()
+
+    if shell.caught is not None:
+        if failure is None:
+            return _describe(shell.caught)
+        shell.showtraceback((None, shell.caught, None))
+    return failure
+
+
+def _describe(error: BaseException) -> Failure:
+    """Libraries turn an interrupt into errors of their own, and `traceback` swallows one."""
+    if not interrupts.was_received():
+        try:
+            failure = errors.describe(error)
+        except Exception:
+            failure = errors.describe_briefly(error)
+        if not interrupts.was_received():
+            return failure
+    raise KeyboardInterrupt().with_traceback(error.__traceback__)
+
+
+def _is_clean_exit(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and error.code in (None, 0)
+
+
+def _exit_child(error: BaseException) -> NoReturn:
+    """Ends a process that the cell forked, the way that the exception would end a script."""
+    status = 1
+    try:
+        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+            status = error.code or 0
+        else:
+            sys.stderr.write(errors.format_traceback(error))
+        streams.flush()
+    finally:
+        os._exit(status & 0xFF)

@@ -1,0 +1,106 @@
+"""Sends displays and the values of cells to the server."""
+
+# The methods inherited from IPython have no annotations.
+# mypy: allow-untyped-calls
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.formatters import DisplayFormatter
+
+import _warmcell
+
+from . import figures
+from .encoding import to_json, to_part, to_utf8
+
+_Bundle = dict[str, Any]
+_Kind = Literal["display_data", "update_display_data", "execute_result"]
+
+_PLAIN_TYPES = frozenset((int, float, complex, str, bytes, tuple, list, dict, set))
+
+_muted = False
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Within this, rich outputs go through every step but the sending."""
+    global _muted
+    _muted = True
+    try:
+        yield
+    finally:
+        _muted = False
+
+
+def _publish(kind: _Kind, data: _Bundle, metadata: _Bundle | None, display_id: str = "") -> None:
+    parts = [to_part(mime_type, body) for mime_type, body in data.items()]
+    metadata_json = to_json(metadata) if metadata else b"{}"
+    if not _muted:
+        _warmcell.publish(kind, to_utf8(display_id), metadata_json, parts)
+
+
+def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundle]:
+    if _has_only_text(formatter, type(value)):
+        text = formatter.formatters["text/plain"](value)
+        return ({} if text is None else {"text/plain": text}), {}
+    exclude = ["image/png"] if figures.is_on_show(value) else None
+    data, metadata = formatter.format(value, exclude=exclude)
+    return data, metadata
+
+
+def _has_only_text(formatter: DisplayFormatter, kind: type) -> bool:
+    """Asking a dozen formatters in vain would be most of the cost of a simple cell."""
+    if kind not in _PLAIN_TYPES:
+        return False
+    for other in formatter.formatters.values():
+        printers = other.type_printers  # sympy.init_printing adds some for built-in types.
+        if (kind in printers or object in printers) and other.format_type != "text/plain":
+            return False
+    return True
+
+
+class Publisher(DisplayPublisher):
+    """Where `display` and `clear_output` end up."""
+
+    def publish(
+        self,
+        data: _Bundle,
+        metadata: _Bundle | None = None,
+        source: object = None,
+        *,
+        transient: _Bundle | None = None,
+        update: bool = False,
+        **_kwargs: object,
+    ) -> None:
+        self._validate_data(data, metadata)
+        display_id = str((transient or {}).get("display_id", ""))
+        _publish("update_display_data" if update else "display_data", data, metadata, display_id)
+
+    def clear_output(self, wait: bool = False) -> None:
+        figures.forget_shown()
+        _warmcell.clear(bool(wait))
+
+
+class ResultHook(DisplayHook):
+    """Where the value of a cell ends up."""
+
+    shell: Any
+
+    def __call__(self, result: object = None) -> None:
+        if result is None:
+            return
+        data, metadata = _format(self.shell.display_formatter, result)
+        self.update_user_ns(result)
+        if data:
+            _publish("execute_result", data, metadata)
+
+    def cull_cache(self) -> None:
+        """Drops the oldest entry of `Out`, without IPython's warning."""
+        results = self.shell.user_ns["_oh"]
+        oldest = next(iter(results))
+        del results[oldest]
+        self.shell.user_ns.pop(f"_{oldest}", None)
+        self.shell.user_ns_hidden.pop(f"_{oldest}", None)

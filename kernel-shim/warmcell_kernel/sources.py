@@ -1,0 +1,46 @@
+"""Keeps the text of cells where tracebacks, warnings and `inspect` look for it."""
+
+import inspect
+import io
+import linecache
+import re
+from typing import Any
+
+_cells: list[str] = []  # File names, oldest first.
+_getfile = inspect.getfile
+
+
+def install() -> None:
+    inspect.getfile = _getfile_or_cell
+
+
+def new_name(count: int) -> str:
+    """A file name for cell `count`. Magics such as %%capture run cells within a cell."""
+    name = f"<cell {count}>"
+    if name in linecache.cache:
+        name = f"<cell {count}.{len(_cells)}>"
+    _cells.append(name)
+    return name
+
+
+def remember(name: str, source: str) -> None:
+    # str.splitlines would also split at form feeds and U+2028, which the compiler does not.
+    lines = io.StringIO(source, newline=None).readlines()
+    if lines and not lines[-1].endswith("\n"):
+        lines[-1] += "\n"
+    linecache.cache[name] = (len(source), None, lines, name)
+
+
+def forget_all() -> None:
+    while _cells:
+        linecache.cache.pop(_cells.pop(), None)
+
+
+def _getfile_or_cell(object: Any) -> str:
+    """A class records only its module, and the module that cells run in has no file."""
+    if isinstance(object, type) and object.__module__ == "__main__":
+        definition = re.compile(rf"\s*class\s+{re.escape(object.__name__)}\b")
+        for name in reversed(_cells):
+            if any(map(definition.match, linecache.getlines(name))):
+                return name
+    return _getfile(object)

@@ -1,0 +1,66 @@
+"""Sizes the thread pools of numerical libraries to the session's share of the processors.
+
+Libraries that are loaded later read a variable. Those already loaded have to be told.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import threadpoolctl
+
+# Their libraries fall back on OMP_NUM_THREADS, so a session that sets that one means these too.
+_FOLLOW_OPENMP = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_VARIABLES = (
+    "OMP_NUM_THREADS",
+    *_FOLLOW_OPENMP,
+    "LOKY_MAX_CPU_COUNT",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+)
+
+_cpus = 0
+_chosen: dict[str, str] = {}  # The session's own values, which win.
+
+
+def resize(cpus: int, env: Mapping[str, str]) -> None:
+    """`env` holds the variables that the session has just set."""
+    global _cpus
+    chosen = {name: env[name] for name in _VARIABLES if name in env}
+    if cpus == _cpus and not chosen:
+        return
+    _cpus = cpus
+    _chosen.update(chosen)
+
+    openmp = _chosen.get("OMP_NUM_THREADS", str(cpus))
+    for name in _VARIABLES:
+        os.environ[name] = _chosen.get(name, openmp if name in _FOLLOW_OPENMP else str(cpus))
+
+    for library in _libraries(len(sys.modules)):
+        name = "OMP_NUM_THREADS" if library.user_api == "openmp" else "OPENBLAS_NUM_THREADS"
+        wanted = os.environ[name]
+        library.set_num_threads(int(wanted) or cpus if wanted.isdecimal() else cpus)
+        _stop_workers(library)
+
+
+@lru_cache(maxsize=1)
+def _libraries(_module_count: int) -> list[Any]:
+    """The search takes milliseconds, so it is repeated only after an import."""
+    return list(threadpoolctl.ThreadpoolController().lib_controllers)
+
+
+def _stop_workers(library: Any) -> None:
+    """OpenBLAS starts its threads when resized. Once stopped, they return when there is work.
+
+    This is the function that it calls itself before a fork. It is unsafe while BLAS is in use.
+    """
+    if threading.active_count() == 1 and hasattr(library.dynlib, "blas_thread_shutdown_"):
+        library.dynlib.blas_thread_shutdown_()
+
+
+def prepare() -> None:
+    """Does the search in the template, once that has imported all that it will."""
+    _libraries(len(sys.modules))
