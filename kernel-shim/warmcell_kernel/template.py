@@ -20,6 +20,7 @@ from .cell import execute
 from .fork import after_fork
 
 _USUAL_CPUS = 2  # A session with this many has nothing to resize.
+_REHEARSALS = 64
 
 _CELLS = (
     """
@@ -74,8 +75,8 @@ def warm_up() -> None:
     kernel_shell.history_manager.dir_hist[:] = [Path.home()]
     vars(multiprocessing.process)["ORIGINAL_DIR"] = os.environ["HOME"]
 
-    after_fork()  # The first time, OpenSSL takes milliseconds and megabytes to set itself up.
     imports.install()
+    _rehearse_a_kernel()
     threadpools.prepare()
     # The collector writes to each object that it visits, which would copy the heap in every fork.
     gc.collect()
@@ -89,3 +90,14 @@ def _run_typical_cells() -> None:
                 _name, _message, traceback, _cause = failure
                 raise RuntimeError(f"a warm-up cell failed:\n{traceback.decode()}")
         execute(_FAILING_CELL, {}, len(_CELLS) + 1)
+
+
+def _rehearse_a_kernel() -> None:
+    """Takes the first steps of every kernel, whose costs then need not be paid in each.
+
+    OpenSSL needs milliseconds to set itself up. And CPython rewrites the bytecode of a function
+    that has been called often enough, which in a fork would copy its page.
+    """
+    for _ in range(_REHEARSALS):
+        after_fork()
+        execute("", {}, 0)
