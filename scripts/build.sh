@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# Meson builds. FOLDER is a name under build/.
+
+readonly RELEASE_OPTIONS=(--buildtype=release)
+readonly SANITIZE_OPTIONS=(--buildtype=debugoptimized "-Db_sanitize=address,undefined")
+readonly TEST_OPTIONS=(-Dtests=true -Dwerror=true)
+# A warning that a newer compiler adds must not keep anyone from serving.
+readonly PLAIN_OPTIONS=(-Dtests=false -Dwerror=false)
+
+# What meson cannot follow by itself. -VV includes Python's build date, so a security update of
+# the static libpython reaches the kernel even though the version number stays.
+build_inputs() {
+    printf '%s\n' "$ROOT"
+    "$PYTHON" -VV
+}
+
+build_is_configured() {
+    local path=$BUILD/$1
+    [[ -f $path/build.ninja ]] && stamp_matches "$path/inputs.stamp" "$(build_inputs)"
+}
+
+build_is_current() {
+    local folder=$1
+    build_is_configured "$folder" &&
+        [[ $(ninja -C "$BUILD/$folder" -n 2>/dev/null) == *"no work to do"* ]]
+}
+
+# build_configure FOLDER OPTION...
+build_configure() {
+    local folder=$1
+    local path=$BUILD/$folder
+    local -a options=("${@:2}" "-Dpython=$PYTHON" "-Dpython_env=$BUILD/env") again=()
+    if ! build_is_configured "$folder"; then
+        rm -rf -- "$path"
+    elif stamp_matches "$path/options.stamp" "${options[*]}"; then
+        return
+    else
+        again=(--reconfigure)
+        rm -f -- "$path/options.stamp"
+    fi
+
+    say "configuring build/$folder"
+    local log
+    log=$(meson setup "${again[@]}" "${options[@]}" "$path" "$ROOT" 2>&1) ||
+        die "meson could not configure build/$folder:"$'\n'"$log"
+    stamp_write "$path/inputs.stamp" "$(build_inputs)"
+    stamp_write "$path/options.stamp" "${options[*]}"
+}
+
+build_compile() {
+    local folder=$1
+    if ! build_is_current "$folder"; then
+        say "compiling build/$folder"
+        ninja -C "$BUILD/$folder"
+    fi
+}
+
+# Changing the options recompiles everything, so a folder that is configured for tests stays that
+# way for as long as it compiles.
+build_release() {
+    if build_is_configured release &&
+        grep -qsF -- "${TEST_OPTIONS[*]}" "$BUILD/release/options.stamp"; then
+        build_compile release && return
+        say "trying again without the tests and without -Werror"
+    fi
+    build_configure release "${RELEASE_OPTIONS[@]}" "${PLAIN_OPTIONS[@]}"
+    build_compile release
+}

@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Linters and tests, run from the top of the checkout. A failure does not stop the later checks.
+
+failed_checks=()
+
+# check TITLE COMMAND...
+check() {
+    local title=$1 started=$SECONDS
+    say "$title"
+    if "${@:2}"; then
+        say "$title: passed in $((SECONDS - started)) s"
+    else
+        say "$title: FAILED"
+        failed_checks+=("$title")
+    fi
+}
+
+check_summary() {
+    if ((${#failed_checks[@]} > 0)); then
+        die "these checks failed:$(printf '\n    %s' "${failed_checks[@]}")"
+    fi
+    say "all checks passed"
+}
+
+# Prints the project's files whose names match a pattern, each followed by a NUL.
+find_sources() {
+    find . \( -path ./build -o -name '.?*' -o -name node_modules \) -prune \
+        -o -type f -name "$1" -print0
+}
+
+lint_c_format() {
+    find_sources '*.[ch]' | xargs -0 --no-run-if-empty clang-format --dry-run -Werror
+}
+
+# The compile commands are gcc's, and clang does not know all of their flags. The count of warnings
+# that clang-tidy prints for each file is of those it suppressed in system headers.
+lint_c() {
+    find_sources '*.c' |
+        xargs -0 --no-run-if-empty --max-args 1 --max-procs 2 \
+            clang-tidy --quiet -p "$BUILD/release" --extra-arg=-Wno-error \
+            --extra-arg=-Wno-unknown-warning-option --extra-arg=-Qunused-arguments 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+# The *.sh files share their variables with ./run, so they are checked as parts of it.
+lint_shell() {
+    shellcheck --external-sources --check-sourced run .ci/run scripts/update-locks
+}
+
+check_lint() {
+    local tools=$BUILD/tools/bin
+    check "clang-format" lint_c_format
+    check "clang-tidy" lint_c
+    check "ruff check" "$tools/ruff" check --no-cache
+    check "ruff format" "$tools/ruff" format --no-cache --check
+    check "mypy" "$tools/python" -m mypy
+    check "shellcheck" lint_shell
+}
+
+check_tests() {
+    check "unit tests" "$BUILD/release/tests/unit/unit-tests"
+    # By default UBSan reports and carries on, and the test passes.
+    check "unit tests under ASan and UBSan" \
+        env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$BUILD/sanitize/tests/unit/unit-tests"
+    check "pytest" "$BUILD/tools/bin/python" -m pytest
+}

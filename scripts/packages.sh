@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# System packages, by their Debian and Ubuntu names.
+
+readonly SERVE_PACKAGES=(
+    ca-certificates gcc libc6-dev libexpat1-dev libjansson-dev libmicrohttpd-dev libseccomp-dev
+    libsqlite3-dev media-types meson nettle-dev ninja-build pkg-config python3-dev python3-venv
+    tzdata zlib1g-dev
+)
+readonly TEST_PACKAGES=(check clang-format clang-tidy curl git procps shellcheck)
+
+# Prints those of the arguments that are not installed, one on each line.
+packages_missing() {
+    local known package
+    # dpkg-query fails if it has never heard of one of the names, and still lists the others.
+    known=$(dpkg-query --show --showformat '${Package} ${db:Status-Status}\n' "$@" 2>/dev/null) || :
+    for package; do
+        grep -qxF "$package installed" <<<"$known" || printf '%s\n' "$package"
+    done
+}
+
+packages_install() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian or Ubuntu; assuming that the equivalents of these are installed: $*"
+        return
+    fi
+
+    local -a missing as_root=()
+    mapfile -t missing < <(packages_missing "$@")
+    ((${#missing[@]} > 0)) || return 0
+
+    local remedy="Run this as root, then try again:
+    apt-get update && apt-get install --no-install-recommends ${missing[*]}"
+    if ((EUID == 0)); then
+        say "installing missing system packages with apt-get: ${missing[*]}"
+    elif command -v sudo >/dev/null; then
+        say "using sudo to install missing system packages with apt-get: ${missing[*]}"
+        as_root=(sudo)
+        sudo true || die "sudo was refused. $remedy"
+    else
+        die "system packages are missing and there is no sudo. $remedy"
+    fi
+
+    # A new machine is often still running its own upgrades, so wait for dpkg's lock.
+    local -a apt_get=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
+        apt-get --quiet --yes --option DPkg::Lock::Timeout=300)
+    # One unreachable third-party source fails the update, yet the install may not need it.
+    "${apt_get[@]}" update </dev/null || say "apt-get update failed; using the lists at hand"
+    "${apt_get[@]}" install --no-install-recommends "${missing[@]}" </dev/null ||
+        die "the packages could not be installed. $remedy"
+}
