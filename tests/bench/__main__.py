@@ -1,0 +1,63 @@
+"""The command line of `./run bench`."""
+
+import argparse
+import signal
+import sys
+
+from .comparison import compare
+from .contestant import BenchError
+from .measures import MEASURES
+from .report import describe_machine, format_table
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./run bench",
+        description="Measure warmcell beside Jupyter. It takes a few minutes and 4 GiB of memory.",
+        epilog="The exit status is 1 if a target is not met and 2 if a measure could not be taken.",
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=[measure.name for measure in MEASURES],
+        help="take only this measure; may be repeated",
+    )
+    parser.add_argument("--rounds", type=int, help="turns for each side, instead of the default")
+    arguments = parser.parse_args()
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    machine = describe_machine()
+    comparisons = []
+    failed = False
+    for measure in MEASURES:
+        if arguments.only and measure.name not in arguments.only:
+            continue
+        print(f"bench: measuring {measure.name}", file=sys.stderr)
+        try:
+            comparisons.append(compare(measure, arguments.rounds or measure.rounds))
+        except (BenchError, OSError) as error:
+            notes = getattr(error, "__notes__", [])
+            print(f"bench: {measure.name} failed: {error}", *notes, sep="\n", file=sys.stderr)
+            failed = True
+
+    if comparisons:
+        print(f"{format_table(comparisons)}\n\n- Under test: {comparisons[0].ours.contestant}")
+        print(machine)
+    if failed:
+        return 2
+    return 0 if all(comparison.target_met for comparison in comparisons) else 1
+
+
+if __name__ == "__main__":
+    # Unwind as on Ctrl-C, so that the servers are stopped.
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,13 @@
+"""The code that both sides run."""
+
+from .contestant import Session, expect
+
+
+def run_pandas_cell(session: Session) -> None:
+    """Import pandas, make a frame that stays in the session, and compute with it."""
+    code = "import pandas as pd\ndf = pd.DataFrame({'a': [1, 2, 3]})\nint(df['a'].sum())"
+    expect(session, code, "6")
+
+
+def check_frame_is_kept(session: Session) -> None:
+    expect(session, "len(df)", "3")

@@ -1,0 +1,48 @@
+"""A JSON client for one loopback connection, lean enough not to hide a fast server."""
+
+import http.client
+import json
+from typing import Any
+
+from .contestant import BenchError
+
+HOST = "127.0.0.1"
+TIMEOUT_S = 60
+
+
+class HttpClient:
+    """Keeps its connection alive. `http.client` sets TCP_NODELAY on it."""
+
+    def __init__(self, port: int, authorization: str) -> None:
+        self.port = port
+        self.authorization = authorization
+        self._connection = http.client.HTTPConnection(HOST, port, timeout=TIMEOUT_S)
+        self._headers = {"Authorization": authorization, "Content-Type": "application/json"}
+
+    def request(self, method: str, path: str, body: object = None) -> Any:
+        """Return the decoded reply, or None for an empty one. Any status but 2xx is an error."""
+        payload = None if body is None else json.dumps(body).encode()
+        self._connection.request(method, path, payload, self._headers)
+        response = self._connection.getresponse()
+        data = response.read()
+        if not 200 <= response.status < 300:
+            raise BenchError(f"{method} {path} answered {response.status}: {data[:500]!r}")
+        return json.loads(data) if data else None
+
+    def reconnect(self) -> None:
+        """Replace a connection that the server may have dropped while the other side ran."""
+        self._connection.close()
+        self._connection.connect()
+
+    def is_ok(self, path: str) -> bool:
+        """Whether a server is listening and answers 200."""
+        try:
+            self._connection.request("GET", path, headers=self._headers)
+            return self._connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            self._connection.close()
+
+    def close(self) -> None:
+        self._connection.close()

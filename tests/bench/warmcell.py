@@ -1,0 +1,65 @@
+"""warmcell, through its REST API."""
+
+import os
+import secrets
+import shlex
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from .contestant import BenchError
+from .http_client import HOST, HttpClient
+from .process import free_port, running_server, wait_until
+
+
+class WarmcellSession:
+    def __init__(self, client: HttpClient) -> None:
+        self._client = client
+        self._path = "/v1/sessions/" + client.request("POST", "/v1/sessions", {})["id"]
+
+    def run(self, code: str) -> str | None:
+        reply = self._client.request("POST", self._path + "/execute", {"code": code})
+        if reply["status"] != "ok":
+            raise BenchError(f"{code!r} ended as {reply['status']}: {reply['error']}")
+        result: str | None = reply["result"]
+        return result
+
+    def close(self) -> None:
+        self._client.request("DELETE", self._path)
+
+
+class Warmcell:
+    def __init__(self, client: HttpClient) -> None:
+        self._client = client
+        self.name = f"warmcell {client.request('GET', '/v1/info')['version']}"
+
+    def open_session(self) -> WarmcellSession:
+        return WarmcellSession(self._client)
+
+    def prepare(self) -> None:
+        self._client.reconnect()
+        wait_until(self._pool_is_full, "warmcell's pool to fill")
+
+    def _pool_is_full(self) -> bool:
+        pool = self._client.request("GET", "/v1/info")["pool"]
+        return bool(pool["ready"] >= pool["size"])
+
+
+@contextmanager
+def start_warmcell(pool: int = 4) -> Iterator[Warmcell]:
+    port, token = free_port(), secrets.token_hex(24)
+    with (
+        tempfile.TemporaryDirectory(prefix="warmcell-bench-") as state_dir,
+        closing(HttpClient(port, f"Bearer {token}")) as client,
+    ):
+        argv = [
+            *shlex.split(os.environ.get("WARMCELL_LAUNCH_PREFIX", "")),
+            os.environ.get("WARMCELL_BINARY", "build/release/warmcell"),
+            "serve",
+            *("--listen", f"{HOST}:{port}"),
+            *("--state-dir", state_dir),
+            *("--pool", str(pool)),
+        ]
+        env = {**os.environ, "WARMCELL_TOKEN": token}
+        with running_server("warmcell", argv, env, lambda: client.is_ok("/healthz")):
+            yield Warmcell(client)
