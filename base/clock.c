@@ -1,0 +1,36 @@
+#include "base/clock.h"
+
+#include <stdio.h>
+
+int64_t clock_now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t clock_wall_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return timespec_ms(now);
+}
+
+void clock_format(int64_t wall_ms, char out[CLOCK_TEXT_BYTES])
+{
+    /* RFC 3339 has only four digits for the year. */
+    const int64_t last_ms = INT64_C(253402300799999);
+    if (wall_ms < 0 || wall_ms > last_ms)
+        wall_ms = wall_ms < 0 ? 0 : last_ms;
+
+    time_t seconds = wall_ms / 1000;
+    struct tm parts;
+    size_t length = strftime(out, CLOCK_TEXT_BYTES, "%FT%T", gmtime_r(&seconds, &parts));
+    snprintf(out + length, CLOCK_TEXT_BYTES - length, ".%03dZ", (int)(wall_ms % 1000));
+}
+
+void clock_sleep_ms(int duration_ms)
+{
+    struct timespec duration = { duration_ms / 1000, duration_ms % 1000 * 1000000L };
+    nanosleep(&duration, NULL);
+}

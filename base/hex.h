@@ -1,0 +1,16 @@
+/* Hex digits, and the random ones that ids and keys are made of. */
+#pragma once
+
+#include <stddef.h>
+
+/* From the kernel. Cannot fail. */
+void random_bytes(void *out, size_t length);
+
+/* Writes `digits` random hex digits, at most 64, and a NUL. */
+void random_hex(char *out, size_t digits);
+
+/* Writes 2 * length lower-case digits and a NUL. */
+void hex_encode(char *out, const void *data, size_t length);
+
+/* The digit's value, or -1. */
+int hex_value(char digit);

@@ -1,0 +1,102 @@
+#include "base/work.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+
+static const int lane_threads[LANE_COUNT] = {
+    [LANE_FILES] = 8, [LANE_SETUP] = 2,   [LANE_JSON] = 1,
+    [LANE_STORE] = 1, [LANE_MEASURE] = 2, [LANE_CLEANUP] = 2,
+};
+
+struct queue {
+    struct list jobs;
+    pthread_cond_t filled;
+};
+
+static struct {
+    pthread_mutex_t lock; /* Of `queues` and `finished`. */
+    struct queue queues[LANE_COUNT];
+    struct list finished;
+    struct watch wakeup;
+    size_t outstanding;
+} work = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* With a condition, waits for a job. Without, returns NULL if there is none. */
+static struct job *take_job(struct list *jobs, pthread_cond_t *filled)
+{
+    pthread_mutex_lock(&work.lock);
+    while (filled != NULL && list_empty(jobs))
+        pthread_cond_wait(filled, &work.lock);
+    struct job *job = list_first(jobs, struct job, node);
+    if (job != NULL)
+        list_remove(&job->node);
+    pthread_mutex_unlock(&work.lock);
+    return job;
+}
+
+static void put_job(struct list *jobs, struct job *job)
+{
+    pthread_mutex_lock(&work.lock);
+    list_append(jobs, &job->node);
+    pthread_mutex_unlock(&work.lock);
+}
+
+static void *worker_main(void *argument)
+{
+    struct queue *queue = argument;
+    for (struct job *job; (job = take_job(&queue->jobs, &queue->filled)) != NULL;) {
+        job->run(job);
+        put_job(&work.finished, job);
+        eventfd_write(work.wakeup.fd, 1);
+    }
+    return NULL;
+}
+
+static void on_finished(struct watch *watch, uint32_t events)
+{
+    eventfd_t count;
+    if (eventfd_read(watch->fd, &count) < 0)
+        return;
+    for (struct job *job; count-- > 0 && (job = take_job(&work.finished, NULL)) != NULL;) {
+        work.outstanding--;
+        job->done(job);
+    }
+}
+
+void work_init(void)
+{
+    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fd < 0)
+        die("cannot create an eventfd: %m");
+    list_init(&work.finished);
+    watch_start(&work.wakeup, fd, EPOLLIN, on_finished);
+
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        struct queue *queue = &work.queues[lane];
+        list_init(&queue->jobs);
+        pthread_cond_init(&queue->filled, NULL);
+        for (int i = 0; i < lane_threads[lane]; i++) {
+            pthread_t thread;
+            if (pthread_create(&thread, NULL, worker_main, queue) != 0)
+                die("cannot start a worker thread");
+            pthread_detach(thread);
+        }
+    }
+}
+
+void work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done)
+{
+    job->run = run;
+    job->done = done;
+    work.outstanding++;
+    put_job(&work.queues[lane].jobs, job);
+    pthread_cond_signal(&work.queues[lane].filled);
+}
+
+bool work_idle(void)
+{
+    return work.outstanding == 0;
+}

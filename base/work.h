@@ -1,0 +1,35 @@
+/* Worker threads, for whatever could block the loop. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/list.h"
+
+/* Each lane has its own threads, so slow work in one never delays another. */
+enum lane {
+    LANE_FILES,   /* What clients do to workspaces. */
+    LANE_SETUP,   /* Folders and cgroups for new sandboxes. */
+    LANE_JSON,    /* Large bodies and replies. One thread, which bounds the memory for it. */
+    LANE_STORE,   /* One thread: writes happen in the order submitted. */
+    LANE_MEASURE, /* Counting disk use. */
+    LANE_CLEANUP, /* Nobody waits for these. */
+    LANE_COUNT,
+};
+
+struct job;
+typedef void job_handler(struct job *job);
+
+/* Lives inside its owner, who must not free it, or touch what `run` uses, until `done`. */
+struct job {
+    struct list node;
+    job_handler *run, *done;
+};
+
+/* Call after the last fork and after dropping privileges: threads keep what they start with. */
+void work_init(void);
+
+/* `run` is called on a worker, and then `done` on the loop. */
+void work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done);
+
+/* Whether every job that was submitted is done. */
+bool work_idle(void);
