@@ -1,0 +1,115 @@
+/*
+ * warmcell-sandbox: PID 1 of the namespace that holds every sandbox.
+ *
+ * The server execs it with an empty environment, so nothing forked from here has seen a key. It
+ * builds the root, keeps a launcher and a template alive, and exits when the server has gone,
+ * whereupon Linux kills all the rest. It does no more than that, because its crash would too.
+ */
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "sandbox/control.h"
+#include "sandbox/launcher.h"
+#include "sandbox/layers/rootfs.h"
+#include "sandbox/reaper.h"
+
+enum { RESTART_INTERVAL_MS = 1000 };
+
+/* Every cell's environment starts as this. Caches and settings stay out of the workspace. */
+static const char *const template_environment[] = {
+    ("HOME=" ROOTFS_WORKSPACE),
+    "USER=user",
+    "LANG=C.UTF-8",
+    ("PATH=" ROOTFS_PYTHON_ENV "/bin:/usr/local/bin:/usr/bin:/bin"),
+    "XDG_CACHE_HOME=/tmp/.cache",
+    "XDG_CONFIG_HOME=/tmp/.config",
+    "XDG_DATA_HOME=/tmp/.local/share",
+    "IPYTHONDIR=/tmp/.ipython",
+    "MPLBACKEND=Agg",
+    "PYTHONUNBUFFERED=1",
+    "OPENBLAS_NUM_THREADS=1", /* A template with threads cannot be forked. */
+    NULL,
+};
+
+static _Noreturn void template_main(void)
+{
+    struct error err;
+    if (unshare(CLONE_NEWNS) < 0 || close_range(FD_REPORTS + 1, ~0U, 0) < 0)
+        die("template: cannot create a mount namespace: %m");
+    if (!rootfs_for_template(&err))
+        die("template: %s", err.message);
+
+    /* From the read-only mount: a cell can reach this file through /proc/self/exe. */
+    execle(ROOTFS_KERNEL, "warmcell-kernel", (char *)NULL, template_environment);
+    die("template: cannot run warmcell-kernel: %m");
+}
+
+struct helper {
+    const char *name;
+    void (*run)(void);
+    pid_t pid;
+    int64_t started_us;
+};
+
+static void start_if_due(struct helper *helper)
+{
+    int64_t now_us = clock_now_us();
+    if (helper->pid > 0 ||
+        (helper->started_us != 0 && now_us - helper->started_us < RESTART_INTERVAL_MS * 1000L))
+        return;
+    helper->started_us = now_us;
+    helper->pid = fork();
+    if (helper->pid == 0)
+        helper->run();
+}
+
+static void note_exit(struct helper *helper, int status)
+{
+    helper->pid = 0;
+    bool killed = WIFSIGNALED(status);
+    log_line("the %s %s %d", helper->name, killed ? "was killed by signal" : "exited with status",
+             killed ? WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+int main(void)
+{
+    if (getpid() != 1)
+        die("warmcell-sandbox is a part of warmcell; run `warmcell serve`");
+    prctl(PR_SET_NAME, "warmcell-anchor");
+    setsid(); /* Ctrl-C in the server's terminal is for the server alone. */
+    umask(022);
+
+    struct error err;
+    if (!rootfs_build(FD_FIRST_SOURCE, &err))
+        die("cannot build the sandboxes' root: %s", err.message);
+    if (close_range(FD_FIRST_SOURCE, ~0U, 0) < 0)
+        die("cannot close descriptors: %m");
+
+    struct helper helpers[] = {
+        { .name = "template", .run = template_main },
+        { .name = "launcher", .run = launcher_main },
+    };
+    struct pollfd waits[] = { { FD_REPORTS, POLLRDHUP, 0 }, { reaper_open(), POLLIN, 0 } };
+    while (waits[0].revents == 0) {
+        int status;
+        for (pid_t pid; (pid = reaper_next(waits[1].fd, &status)) != 0;)
+            for (size_t i = 0; i < LENGTH(helpers); i++)
+                if (helpers[i].pid == pid)
+                    note_exit(&helpers[i], status);
+
+        bool all_running = true;
+        for (size_t i = 0; i < LENGTH(helpers); i++) {
+            start_if_due(&helpers[i]);
+            all_running &= helpers[i].pid > 0;
+        }
+        poll(waits, LENGTH(waits), all_running ? -1 : RESTART_INTERVAL_MS / 4);
+    }
+    return 0;
+}

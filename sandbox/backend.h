@@ -1,0 +1,77 @@
+/*
+ * What the session core needs from a way of isolating code. Main thread only.
+ *
+ * A back end gives each sandbox an init that speaks protocol.h, and the folder's `home` and `tmp`
+ * as its workspace and /tmp. No event is delivered from within the call that causes it.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct sandbox_limits {
+    int64_t memory_mb;
+    double cpus;
+    int64_t processes;
+};
+
+/* As the host counts it: nothing here is the sandbox's own word. */
+struct sandbox_usage {
+    int64_t memory_bytes;
+    int64_t cpu_us;
+    int64_t processes;
+};
+
+/* How often it has run into its limits. */
+struct sandbox_refusals {
+    int64_t memory_kills, forks;
+};
+
+/* The back end's own. */
+struct sandbox;
+
+struct sandbox_events {
+    /* The owner takes `link_fd`. */
+    void (*started)(void *owner, int link_fd);
+
+    /* The sandbox, or a kernel for it, could not be made. The owner must destroy it. */
+    void (*failed)(void *owner, const struct error *err);
+
+    /* Only for a kernel that is not init's child, whose end init cannot see for itself. */
+    void (*kernel_reaped)(void *owner, uint32_t kernel, int wait_status);
+};
+
+struct backend {
+    const char *name;
+
+    /* `folder` is the name of the session's folder. */
+    struct sandbox *(*create)(const char *folder, const struct sandbox_limits *limits,
+                              const struct sandbox_events *events, void *owner);
+
+    /* These need a sandbox that has started. `kernel` is the kernel's stream on the link. */
+    void (*spawn_kernel)(struct sandbox *sandbox, uint32_t kernel);
+    bool (*set_limits)(struct sandbox *sandbox, const struct sandbox_limits *limits,
+                       struct error *err);
+    struct sandbox_usage (*usage)(struct sandbox *sandbox);
+
+    struct sandbox_refusals (*refusals)(struct sandbox *sandbox);
+    int64_t (*cpu_us)(struct sandbox *sandbox);
+
+    /*
+     * The disk that deleted files on `device` take up while a process keeps them open. It blocks,
+     * and is safe on any thread: `token` is a copy of what `identify` gave, and may be stale.
+     */
+    const char *(*identify)(struct sandbox *sandbox);
+    int64_t (*deleted_bytes)(const char *token, dev_t device);
+
+    /* Kills every process. No event follows; `gone` is called once none is left. */
+    void (*destroy)(struct sandbox *sandbox, void (*gone)(void *context), void *context);
+
+    /* Whether memory is too short for another sandbox. */
+    bool (*exhausted)(void);
+
+    /* The names of the layers in force, ending in NULL. */
+    const char *const *(*layers)(void);
+};

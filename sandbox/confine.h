@@ -1,0 +1,17 @@
+/* The two ways into a sandbox, each a sequence of the layers. Any failure must end the process. */
+#pragma once
+
+#include <linux/filter.h>
+
+#include "sandbox/control.h"
+
+/* For PID 1 of a new PID namespace: makes the sandbox. `cgroup_fds` ends at the first -1. */
+bool confine_init(const struct launch_request *request, const int *cgroup_fds,
+                  const struct sock_fprog *filter, struct error *err);
+
+/*
+ * For a process just forked into init's PID namespace, in two parts. Between them the caller must
+ * close every descriptor that user code may not have: it never execs, so O_CLOEXEC is no help.
+ */
+bool confine_kernel_enter(int init_pidfd, const int *cgroup_fds, struct error *err);
+bool confine_kernel_seal(const struct sock_fprog *filter, struct error *err);

@@ -1,0 +1,344 @@
+#include "sandbox/host/namespaces.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/work.h"
+#include "sandbox/host/deleted_files.h"
+#include "sandbox/host/outer.h"
+#include "sandbox/host/spawner.h"
+#include "sandbox/layers/landlock.h"
+
+/* Enough for a new sandbox and its first cell. */
+#define ADMISSION_BYTES ((int64_t)(64 * MIB))
+
+enum { LAUNCH_PATIENCE_S = 30 };
+
+/* A sandbox only moves down this list. Once destroyed, it goes on to the end by itself. */
+enum phase {
+    PREPARING, /* A worker makes the cgroups and asks the launcher. */
+    LAUNCHING, /* Waiting for init's reply. */
+    RUNNING,   /* Or failed, and waiting to be destroyed. */
+    DYING,     /* Waiting for init's end, which Linux reports after everyone else's. */
+    REMOVING,  /* A worker removes the cgroups. */
+};
+
+struct sandbox {
+    enum phase phase;
+    char folder[sizeof(((struct launch_request *)0)->folder)];
+    char cgroup[96];
+    struct sandbox_limits limits;
+    int link_fd, door_fd, init_pidfd;
+    struct watch watch;
+    struct job job;
+    struct launch_reply reply;
+
+    const struct sandbox_events *events; /* NULL once destroyed. */
+    void *owner;
+    void (*gone)(void *context);
+    void *gone_context;
+};
+
+static struct {
+    struct namespaces_config config;
+    struct outer outer;
+    struct spawner_events spawner_events;
+    uint64_t created;
+} host;
+
+static const struct cgroup_tree *const cgroups = &host.outer.cgroups;
+
+/* Killing a process frees none of /dev/shm, so it must leave room for the next kernel. */
+static int64_t shared_memory_bytes(const struct sandbox_limits *limits)
+{
+    return MIN(host.config.shared_memory_bytes, limits->memory_mb * (int64_t)MIB / 2);
+}
+
+static struct launch_request launch_request_for(const struct sandbox *sandbox)
+{
+    struct launch_request request = { .shared_memory_bytes =
+                                          shared_memory_bytes(&sandbox->limits) };
+    memcpy(request.folder, sandbox->folder, sizeof request.folder);
+    return request;
+}
+
+static void remove_cgroups(struct job *job)
+{
+    cgroup_remove(cgroups, CONTAINER_OF(job, struct sandbox, job)->cgroup);
+}
+
+static void on_removed(struct job *job)
+{
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
+    sandbox->gone(sandbox->gone_context);
+    free(sandbox);
+}
+
+static void on_init_ended(struct watch *watch, uint32_t events)
+{
+    struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, watch);
+    watch_stop(watch);
+    fd_drop(&sandbox->init_pidfd);
+    sandbox->phase = REMOVING;
+    work_submit(LANE_CLEANUP, &sandbox->job, remove_cgroups, on_removed);
+}
+
+static void kill_sandbox(struct sandbox *sandbox)
+{
+    sandbox->phase = DYING;
+    fd_drop(&sandbox->link_fd);
+    fd_drop(&sandbox->door_fd);
+    if (sandbox->init_pidfd < 0) {
+        on_init_ended(&sandbox->watch, 0);
+        return;
+    }
+    syscall(SYS_pidfd_send_signal, sandbox->init_pidfd, SIGKILL, NULL, 0);
+    watch_start(&sandbox->watch, sandbox->init_pidfd, EPOLLIN, on_init_ended);
+}
+
+static void finish_launch(struct sandbox *sandbox)
+{
+    sandbox->phase = RUNNING;
+    if (sandbox->events == NULL)
+        kill_sandbox(sandbox);
+    else if (sandbox->reply.started)
+        sandbox->events->started(sandbox->owner, fd_take(&sandbox->link_fd));
+    else
+        sandbox->events->failed(sandbox->owner, &sandbox->reply.error);
+}
+
+static void on_launch_reply(struct watch *watch, uint32_t events)
+{
+    struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, watch);
+    int fds[PACKET_MAX_FDS];
+    watch_stop(watch);
+    if (!packet_receive(sandbox->door_fd, &sandbox->reply, sizeof sandbox->reply, fds))
+        sandbox->reply.started = fail_errno(&sandbox->reply.error, "init did not report");
+    sandbox->init_pidfd = fds[0];
+
+    /* That was all that init may ever say here. Kernels still need the other direction. */
+    shutdown(sandbox->door_fd, SHUT_RD);
+    finish_launch(sandbox);
+}
+
+static bool open_pair(int type, int *ours, int *theirs, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return fail_errno(err, "cannot create a socket pair");
+    *ours = ends[0];
+    *theirs = ends[1];
+    return true;
+}
+
+static void prepare(struct job *job)
+{
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
+    struct error *err = &sandbox->reply.error;
+    struct launch_request request = launch_request_for(sandbox);
+    int fds[REQUEST_FIRST_CGROUP_FD + CGROUP_MAX_FDS] = { -1, -1, -1, -1, -1, -1 };
+
+    bool ok = cgroup_create(cgroups, sandbox->cgroup, &sandbox->limits, err) &&
+              cgroup_open_joins(cgroups, sandbox->cgroup, fds + REQUEST_FIRST_CGROUP_FD, err) &&
+              open_pair(SOCK_STREAM, &sandbox->link_fd, &fds[CREATE_FD_LINK], err) &&
+              open_pair(SOCK_SEQPACKET, &sandbox->door_fd, &fds[CREATE_FD_DOOR], err);
+    sandbox->reply.started = ok && (packet_send(host.outer.launch_fd, &request, sizeof request, fds,
+                                                fd_count(fds, LENGTH(fds))) ||
+                                    fail_errno(err, "cannot reach the launcher"));
+    fd_drop_all(fds, LENGTH(fds));
+}
+
+static void on_prepared(struct job *job)
+{
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
+    sandbox->phase = LAUNCHING;
+    if (sandbox->reply.started)
+        watch_start(&sandbox->watch, sandbox->door_fd, EPOLLIN, on_launch_reply);
+    else
+        finish_launch(sandbox);
+}
+
+static struct sandbox *create(const char *folder, const struct sandbox_limits *limits,
+                              const struct sandbox_events *events, void *owner)
+{
+    struct sandbox *sandbox = xcalloc(1, sizeof *sandbox);
+    *sandbox = (struct sandbox){
+        .limits = *limits,
+        .link_fd = -1,
+        .door_fd = -1,
+        .init_pidfd = -1,
+        .events = events,
+        .owner = owner,
+    };
+    snprintf(sandbox->folder, sizeof sandbox->folder, "%s", folder);
+
+    /* Numbered, because a session's new sandbox can overlap with its dying one. */
+    snprintf(sandbox->cgroup, sizeof sandbox->cgroup, "%s-%" PRIu64, sandbox->folder,
+             ++host.created);
+    work_submit(LANE_SETUP, &sandbox->job, prepare, on_prepared);
+    return sandbox;
+}
+
+static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *context)
+{
+    spawner_forget(sandbox);
+    sandbox->events = NULL;
+    sandbox->gone = gone;
+    sandbox->gone_context = context;
+    if (sandbox->phase == RUNNING)
+        kill_sandbox(sandbox);
+}
+
+static void spawn_kernel(struct sandbox *sandbox, uint32_t kernel)
+{
+    spawner_request(sandbox, kernel);
+}
+
+static bool open_spawn_fds(void *owner, int fds[PACKET_MAX_FDS], struct error *err)
+{
+    const struct sandbox *sandbox = owner;
+    for (size_t i = 0; i < PACKET_MAX_FDS; i++)
+        fds[i] = -1;
+    if (!cgroup_open_joins(cgroups, sandbox->cgroup, fds + REQUEST_FIRST_CGROUP_FD, err))
+        return false;
+    fds[SPAWN_FD_INIT] = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0);
+    fds[SPAWN_FD_DOOR] = fcntl(sandbox->door_fd, F_DUPFD_CLOEXEC, 0);
+    if (fds[SPAWN_FD_INIT] >= 0 && fds[SPAWN_FD_DOOR] >= 0)
+        return true;
+    fd_drop_all(fds, PACKET_MAX_FDS);
+    return fail_errno(err, "cannot copy a descriptor");
+}
+
+static void on_spawn_failed(void *owner, const struct error *err)
+{
+    const struct sandbox *sandbox = owner;
+    sandbox->events->failed(sandbox->owner, err);
+}
+
+static void on_kernel_reaped(void *owner, uint32_t kernel, int wait_status)
+{
+    const struct sandbox *sandbox = owner;
+    sandbox->events->kernel_reaped(sandbox->owner, kernel, wait_status);
+}
+
+struct resize {
+    struct job job;
+    struct launch_request request;
+    int init_pidfd;
+};
+
+static void send_resize(struct job *job)
+{
+    struct resize *resize = CONTAINER_OF(job, struct resize, job);
+    if (!packet_send(host.outer.launch_fd, &resize->request, sizeof resize->request,
+                     &resize->init_pidfd, 1))
+        log_line("session %s: cannot resize /dev/shm: %m", resize->request.folder);
+    fd_drop(&resize->init_pidfd);
+}
+
+static void on_resize_sent(struct job *job)
+{
+    free(CONTAINER_OF(job, struct resize, job));
+}
+
+static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *limits,
+                       struct error *err)
+{
+    if (!cgroup_set_limits(cgroups, sandbox->cgroup, &sandbox->limits, limits, err))
+        return false;
+    bool resized = shared_memory_bytes(limits) != shared_memory_bytes(&sandbox->limits);
+    sandbox->limits = *limits;
+    if (resized) {
+        struct resize *resize = xcalloc(1, sizeof *resize);
+        resize->request = launch_request_for(sandbox);
+        resize->request.action = LAUNCH_RESIZE;
+        resize->init_pidfd = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0);
+        work_submit(LANE_SETUP, &resize->job, send_resize, on_resize_sent);
+    }
+    return true;
+}
+
+static struct sandbox_usage usage(struct sandbox *sandbox)
+{
+    return cgroup_usage(cgroups, sandbox->cgroup);
+}
+
+static int64_t cpu_us(struct sandbox *sandbox)
+{
+    return cgroup_cpu_us(cgroups, sandbox->cgroup);
+}
+
+static const char *identify(struct sandbox *sandbox)
+{
+    return sandbox->cgroup;
+}
+
+static int64_t deleted_bytes(const char *token, dev_t device)
+{
+    return deleted_files_measure(cgroups, token, device);
+}
+
+static struct sandbox_refusals refusals(struct sandbox *sandbox)
+{
+    return cgroup_refusals(cgroups, sandbox->cgroup);
+}
+
+static bool exhausted(void)
+{
+    return cgroup_memory_short(cgroups, ADMISSION_BYTES);
+}
+
+static const char *const *layers(void)
+{
+    static const char *names[] = {
+        "namespaces", "read_only_root", "no_network", "no_capabilities", "seccomp", NULL, NULL,
+        NULL,
+    };
+    names[5] = cgroups->v2 ? "cgroup_v2" : "cgroup_v1";
+    names[6] = landlock_version() > 0 ? "landlock" : NULL;
+    return names;
+}
+
+static const struct backend backend = {
+    .name = "namespaces",
+    .create = create,
+    .spawn_kernel = spawn_kernel,
+    .set_limits = set_limits,
+    .usage = usage,
+    .cpu_us = cpu_us,
+    .identify = identify,
+    .deleted_bytes = deleted_bytes,
+    .refusals = refusals,
+    .destroy = destroy,
+    .exhausted = exhausted,
+    .layers = layers,
+};
+
+const struct backend *namespaces_start(const struct namespaces_config *config, struct error *err)
+{
+    host.config = *config;
+    if (!outer_start(&host.outer, config, err))
+        return NULL;
+
+    struct timeval patience = { .tv_sec = LAUNCH_PATIENCE_S };
+    setsockopt(host.outer.launch_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    host.spawner_events =
+        (struct spawner_events){ open_spawn_fds, on_spawn_failed, on_kernel_reaped, config->lost };
+    spawner_start(host.outer.reports_fd, &host.spawner_events);
+    return &backend;
+}
+
+void namespaces_stop(void)
+{
+    outer_stop(&host.outer);
+}

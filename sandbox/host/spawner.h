@@ -1,0 +1,25 @@
+/* The server's side of the template: asks for kernels, and follows each until it is reaped. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+struct spawner_events {
+    /* Fills in a spawn request's descriptors, which the spawner closes. Unused slots stay -1. */
+    bool (*open_fds)(void *owner, int fds[PACKET_MAX_FDS], struct error *err);
+    void (*failed)(void *owner, const struct error *err);
+    void (*reaped)(void *owner, uint32_t stream, int wait_status);
+
+    /* The anchor has gone, or the first template did not start. */
+    void (*lost)(void);
+};
+
+void spawner_start(int reports_fd, const struct spawner_events *events);
+
+/* Waits as long as there is no template, and is repeated if one dies before answering. */
+void spawner_request(void *owner, uint32_t stream);
+
+/* No more events come for this owner. */
+void spawner_forget(const void *owner);

@@ -1,0 +1,70 @@
+#include "sandbox/init/capture.h"
+
+#include <sys/param.h>
+
+#include "base/utf8.h"
+
+/* Long enough to gather a burst of small writes, and too short for a person to notice. */
+enum { PROMPT_MS = 20 };
+
+static void send_held(struct capture *capture, enum text_stream which)
+{
+    struct captured *text = &capture->texts[which];
+    for (struct slice rest = buffer_slice(&text->held); rest.length > 0;) {
+        struct slice piece = { rest.data, MIN(rest.length, LINK_FRAME_BYTES / 2) };
+        OWNED_BUFFER fields = { 0 };
+        wire_put_number(&fields, which);
+        wire_put_number(&fields, text->skipped_chars);
+        wire_put_bytes(&fields, piece);
+        link_send(capture->link, capture->stream, MESSAGE_TEXT, buffer_slice(&fields));
+        text->skipped_chars = 0;
+        rest = slice_from(rest, piece.length);
+    }
+    buffer_drop(&text->held);
+}
+
+static void send_head(struct capture *capture, enum text_stream which)
+{
+    if (capture->texts[which].head_bytes < capture->keep_bytes)
+        send_held(capture, which);
+}
+
+static void on_prompt(struct timer *timer)
+{
+    struct capture *capture = CONTAINER_OF(timer, struct capture, prompt);
+    send_head(capture, TEXT_STDOUT);
+    send_head(capture, TEXT_STDERR);
+}
+
+static void hold_tail(struct captured *text, size_t keep_bytes)
+{
+    if (text->held.length <= keep_bytes)
+        return;
+    size_t excess = utf8_boundary(buffer_slice(&text->held), text->held.length - keep_bytes);
+    text->skipped_chars += utf8_count((struct slice){ text->held.data, excess });
+    buffer_consume(&text->held, excess);
+}
+
+void capture_add(struct capture *capture, enum text_stream which, struct slice bytes)
+{
+    struct captured *text = &capture->texts[which];
+    send_head(capture, which == TEXT_STDOUT ? TEXT_STDERR : TEXT_STDOUT);
+    buffer_add(&text->held, bytes);
+    if (text->head_bytes >= capture->keep_bytes) {
+        hold_tail(text, capture->keep_bytes);
+        return;
+    }
+
+    text->head_bytes += bytes.length;
+    if (text->head_bytes >= capture->keep_bytes)
+        send_held(capture, which);
+    else if (!timer_running(&capture->prompt))
+        timer_start(&capture->prompt, PROMPT_MS, on_prompt);
+}
+
+void capture_flush(struct capture *capture)
+{
+    timer_stop(&capture->prompt);
+    send_held(capture, TEXT_STDOUT);
+    send_held(capture, TEXT_STDERR);
+}

@@ -1,0 +1,27 @@
+/*
+ * A cell's stdout and stderr on their way to the server.
+ *
+ * The first `keep_bytes` of each are passed on promptly. After that only the latest `keep_bytes`
+ * are held, and sent when asked for. So a flood costs the session's CPU and not the server's.
+ */
+#pragma once
+
+#include "sandbox/link.h"
+#include "sandbox/protocol.h"
+
+struct capture {
+    struct link *link;
+    uint32_t stream;
+    size_t keep_bytes;
+    struct timer prompt;
+    struct captured {
+        struct buffer held;
+        size_t head_bytes; /* Counts up to keep_bytes. */
+        uint64_t skipped_chars;
+    } texts[TEXT_STREAM_COUNT];
+};
+
+void capture_add(struct capture *capture, enum text_stream which, struct slice bytes);
+
+/* Sends all that is held: before another kind of output, and before freeing the capture. */
+void capture_flush(struct capture *capture);

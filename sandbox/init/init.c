@@ -1,0 +1,78 @@
+#include "sandbox/init/init.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sandbox/init/kernel.h"
+#include "sandbox/protocol.h"
+
+static struct link server;
+static struct watch door;
+
+static int64_t admit(struct link *link, uint32_t stream, unsigned type)
+{
+    return MESSAGE_MAX_BYTES;
+}
+
+static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
+{
+    if (type == MESSAGE_KILL_BACKGROUND) {
+        kernels_kill_background();
+        return true;
+    }
+    if (type == MESSAGE_EXECUTE) {
+        /* If that kernel has just died, the server learns of it from KERNEL_GONE. */
+        struct kernel *kernel = kernel_find((uint32_t)wire_number(fields));
+        if (kernel != NULL)
+            return kernel_execute(kernel, stream, fields);
+    }
+
+    struct kernel *kernel = kernel_find(stream);
+    if (kernel == NULL)
+        link_retire(link, stream); /* The message crossed the stream's end. */
+    else if (type == MESSAGE_STOP)
+        kernel_stop_cell(kernel);
+    else if (type == MESSAGE_CONFIGURE)
+        kernel_send(kernel, type, fields->rest);
+    else if (type == MESSAGE_KERNEL_REAPED)
+        kernel_ended(kernel, (int)wire_number(fields));
+    else
+        return false;
+    return true;
+}
+
+static void on_drained(struct link *link)
+{
+    kernels_resume();
+}
+
+static void on_broken(struct link *link, const char *why)
+{
+    _exit(why == NULL ? 0 : 1);
+}
+
+static void on_door(struct watch *watch, uint32_t events)
+{
+    struct kernel_hello hello;
+    int fds[PACKET_MAX_FDS];
+    if (!packet_receive(watch->fd, &hello, sizeof hello, fds))
+        _exit(1);
+
+    if (fd_count(fds, LENGTH(fds)) != HELLO_FD_COUNT || kernel_find(hello.stream) != NULL)
+        _exit(1);
+    kernel_adopt(&server, &hello, fds);
+}
+
+void init_main(int link_fd, int door_fd)
+{
+    static const struct link_events events = { admit, on_message, on_drained, on_broken };
+
+    /* With no handlers, PID 1 is deaf to every signal from inside. Linux reaps the orphans. */
+    signal(SIGCHLD, SIG_IGN);
+    loop_init();
+    link_open(&server, link_fd, &events);
+    watch_start(&door, door_fd, EPOLLIN, on_door);
+    for (;;)
+        loop_turn();
+}

@@ -1,0 +1,5 @@
+/* PID 1 of a sandbox: stands between the server and the kernels, and reaps orphans. */
+#pragma once
+
+/* Runs until the server closes the link. The caller is already confined. */
+_Noreturn void init_main(int link_fd, int door_fd);

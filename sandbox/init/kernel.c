@@ -1,0 +1,301 @@
+#include "sandbox/init/kernel.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sandbox/init/run.h"
+
+#define READ_BYTES (64 * KIB)
+#define MAX_BACKLOG_BYTES (1 * MIB)
+
+struct pipe {
+    struct watch watch;
+    struct kernel *kernel;
+    enum text_stream which;
+};
+
+struct kernel {
+    struct list node;
+    struct link *link;
+    uint32_t stream, cells;
+    pid_t pid;
+    int fds[HELLO_FD_COUNT];
+    struct pipe pipes[TEXT_STREAM_COUNT];
+    struct watch channel;
+    struct buffer in, out;
+    bool cut_off;    /* It broke the protocol or closed the channel, and has been killed. */
+    struct run *run; /* NULL between cells, when output is thrown away. */
+};
+
+static struct list kernels = { &kernels, &kernels };
+static char scratch[READ_BYTES];
+
+struct kernel *kernel_find(uint32_t stream)
+{
+    list_for_each (kernel, &kernels, struct kernel, node)
+        if (kernel->stream == stream ||
+            (kernel->run != NULL && kernel->run->capture.stream == stream))
+            return kernel;
+    return NULL;
+}
+
+static bool is_kernel(pid_t pid)
+{
+    list_for_each (kernel, &kernels, struct kernel, node)
+        if (kernel->pid == pid)
+            return true;
+    return false;
+}
+
+static size_t bytes_waiting(int fd)
+{
+    int count = 0;
+    return ioctl(fd, FIONREAD, &count) == 0 ? (size_t)count : 0;
+}
+
+/* Reads what is there now. Never waits for end-of-file: a background child may hold the pipe. */
+static size_t drain_pipe(struct pipe *pipe)
+{
+    int fd = pipe->kernel->fds[HELLO_STDOUT + pipe->which];
+    size_t waiting = bytes_waiting(fd);
+    for (size_t left = waiting; left > 0;) {
+        ssize_t count = read(fd, scratch, MIN(left, sizeof scratch));
+        if (count <= 0)
+            break;
+        left -= (size_t)count;
+        if (pipe->kernel->run != NULL)
+            capture_add(&pipe->kernel->run->capture, pipe->which,
+                        (struct slice){ scratch, (size_t)count });
+    }
+    return waiting;
+}
+
+static void drain_pipes(struct kernel *kernel)
+{
+    drain_pipe(&kernel->pipes[TEXT_STDOUT]);
+    drain_pipe(&kernel->pipes[TEXT_STDERR]);
+}
+
+static void on_pipe(struct watch *watch, uint32_t events)
+{
+    if (drain_pipe(CONTAINER_OF(watch, struct pipe, watch)) == 0 && (events & EPOLLHUP))
+        watch_stop(watch);
+}
+
+static void finish_run(struct kernel *kernel, const int *wait_status)
+{
+    if (kernel->run == NULL)
+        return;
+    drain_pipes(kernel);
+    run_finish(kernel->run, wait_status);
+    free(kernel->run);
+    kernel->run = NULL;
+}
+
+/* What is in the pipes was written first: the kernel waits at a barrier after each of these. */
+static void relay(struct kernel *kernel, enum message_type type, struct slice fields)
+{
+    if (kernel->run == NULL)
+        return;
+    drain_pipes(kernel);
+    capture_flush(&kernel->run->capture);
+    link_send(kernel->link, kernel->run->capture.stream, type, fields);
+}
+
+static bool handle(struct kernel *kernel, uint32_t type, struct slice fields)
+{
+    switch (type) {
+    case MESSAGE_BEGUN:
+        if (kernel->run != NULL)
+            run_begun(kernel->run);
+        return true;
+    case MESSAGE_BARRIER:
+        drain_pipes(kernel);
+        return eventfd_write(kernel->fds[HELLO_BARRIER], 1) == 0;
+    case MESSAGE_DISPLAY:
+    case MESSAGE_DROPPED:
+    case MESSAGE_CLEAR:
+    case MESSAGE_FAILURE:
+        relay(kernel, type, fields);
+        return true;
+    case MESSAGE_DONE:
+        finish_run(kernel, NULL);
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Reads at most `most` bytes. False if the channel is of no more use. */
+static bool read_channel(struct kernel *kernel, size_t most)
+{
+    struct buffer *in = &kernel->in;
+    ssize_t count = read(kernel->fds[HELLO_CHANNEL], buffer_reserve(in, most), most);
+    if (count <= 0)
+        return count < 0 && errno == EAGAIN;
+    buffer_commit(in, (size_t)count);
+
+    struct channel_header header;
+    while (in->length >= sizeof header) {
+        memcpy(&header, in->data, sizeof header);
+        if (header.length > DISPLAY_MAX_BYTES)
+            return false;
+        if (in->length < sizeof header + header.length)
+            break;
+        if (!handle(kernel, header.type, (struct slice){ in->data + sizeof header, header.length }))
+            return false;
+        buffer_consume(in, sizeof header + header.length);
+    }
+    if (in->length == 0)
+        buffer_drop(in);
+    return true;
+}
+
+static void write_channel(struct kernel *kernel)
+{
+    ssize_t sent =
+        send(kernel->fds[HELLO_CHANNEL], kernel->out.data, kernel->out.length, MSG_NOSIGNAL);
+    if (sent > 0)
+        buffer_consume(&kernel->out, (size_t)sent);
+    if (kernel->out.length == 0 || (sent < 0 && errno != EAGAIN))
+        buffer_drop(&kernel->out);
+}
+
+static void on_channel(struct watch *watch, uint32_t events);
+
+static void watch_channel(struct kernel *kernel)
+{
+    bool congested = kernel->run != NULL &&
+                     link_backlog(kernel->link, kernel->run->capture.stream) > MAX_BACKLOG_BYTES;
+    if (kernel->cut_off || congested)
+        watch_stop(&kernel->channel);
+    else
+        watch_start(&kernel->channel, kernel->fds[HELLO_CHANNEL],
+                    EPOLLIN | (kernel->out.length > 0 ? EPOLLOUT : 0), on_channel);
+}
+
+static void on_channel(struct watch *watch, uint32_t events)
+{
+    struct kernel *kernel = CONTAINER_OF(watch, struct kernel, channel);
+    if (events & EPOLLOUT)
+        write_channel(kernel);
+    if (events != EPOLLOUT && !read_channel(kernel, READ_BYTES)) {
+        kernel->cut_off = true;
+        kill(kernel->pid, SIGKILL); /* If it is dying anyway, its own status stands. */
+    }
+    watch_channel(kernel);
+}
+
+void kernel_send(struct kernel *kernel, enum message_type type, struct slice fields)
+{
+    struct channel_header header = { type, (uint32_t)fields.length };
+    buffer_append(&kernel->out, &header, sizeof header);
+    buffer_add(&kernel->out, fields);
+    write_channel(kernel);
+    watch_channel(kernel);
+}
+
+void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int *fds)
+{
+    struct kernel *kernel = xcalloc(1, sizeof *kernel);
+    *kernel = (struct kernel){ .link = link, .stream = hello->stream, .pid = hello->pid };
+    memcpy(kernel->fds, fds, sizeof kernel->fds);
+    list_append(&kernels, &kernel->node);
+
+    for (enum text_stream which = 0; which < TEXT_STREAM_COUNT; which++) {
+        kernel->pipes[which] = (struct pipe){ .kernel = kernel, .which = which };
+        fd_set_nonblocking(fds[HELLO_STDOUT + which]);
+        watch_start(&kernel->pipes[which].watch, fds[HELLO_STDOUT + which], EPOLLIN, on_pipe);
+    }
+    fd_set_nonblocking(fds[HELLO_CHANNEL]);
+    watch_channel(kernel);
+    link_send(link, kernel->stream, MESSAGE_KERNEL_READY, slice_of(""));
+}
+
+bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields)
+{
+    int64_t timeout_ms = (int64_t)wire_number(fields);
+    int64_t grace_ms = (int64_t)wire_number(fields);
+    struct slice for_kernel = fields->rest;
+    size_t keep_bytes = wire_number(fields);
+    if (fields->broken || kernel->run != NULL)
+        return false;
+
+    drain_pipes(kernel);
+    uint64_t tag = process_tag(kernel->stream, ++kernel->cells);
+    kernel->run = xcalloc(1, sizeof *kernel->run);
+    *kernel->run = (struct run){
+        .capture = { .link = kernel->link, .stream = stream, .keep_bytes = keep_bytes },
+        .leader = kernel->pid,
+        .others = { tag, is_kernel },
+        .grace_ms = grace_ms,
+    };
+    run_start(kernel->run, timeout_ms);
+
+    OWNED_BUFFER request = { 0 };
+    wire_put_number(&request, tag);
+    buffer_add(&request, for_kernel);
+    kernel_send(kernel, MESSAGE_EXECUTE, buffer_slice(&request));
+    return true;
+}
+
+void kernel_stop_cell(struct kernel *kernel)
+{
+    if (kernel->run != NULL)
+        run_stop(kernel->run);
+}
+
+static void on_orphaned_pipe(struct watch *watch, uint32_t events)
+{
+    int fd = watch->fd;
+    if (read(fd, scratch, sizeof scratch) != 0)
+        return;
+    watch_stop(watch);
+    free(watch);
+    close(fd);
+}
+
+/* Earlier cells' background jobs outlive the kernel, and closing would kill those that print. */
+static void discard_until_closed(int fd)
+{
+    watch_start(xcalloc(1, sizeof(struct watch)), fd, EPOLLIN, on_orphaned_pipe);
+}
+
+void kernel_ended(struct kernel *kernel, int wait_status)
+{
+    size_t last_words = bytes_waiting(kernel->fds[HELLO_CHANNEL]);
+    if (!kernel->cut_off && last_words > 0)
+        (void)read_channel(kernel, last_words);
+    finish_run(kernel, &wait_status);
+    link_send(kernel->link, kernel->stream, MESSAGE_KERNEL_GONE, slice_of(""));
+    link_retire(kernel->link, kernel->stream);
+
+    watch_stop(&kernel->channel);
+    fd_drop(&kernel->fds[HELLO_CHANNEL]);
+    fd_drop(&kernel->fds[HELLO_BARRIER]);
+    for (enum text_stream which = 0; which < TEXT_STREAM_COUNT; which++) {
+        watch_stop(&kernel->pipes[which].watch);
+        discard_until_closed(fd_take(&kernel->fds[HELLO_STDOUT + which]));
+    }
+    buffer_drop(&kernel->in);
+    buffer_drop(&kernel->out);
+    list_remove(&kernel->node);
+    free(kernel);
+}
+
+void kernels_resume(void)
+{
+    list_for_each (kernel, &kernels, struct kernel, node)
+        watch_channel(kernel);
+}
+
+void kernels_kill_background(void)
+{
+    processes_kill(&(struct selection){ TAG_ANY, is_kernel });
+}

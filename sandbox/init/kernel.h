@@ -1,0 +1,27 @@
+/* Init's side of the kernels. User code can forge anything that a kernel says. */
+#pragma once
+
+#include "sandbox/link.h"
+#include "sandbox/protocol.h"
+
+struct kernel;
+
+/* Takes the descriptors, and tells the server. */
+void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int *fds);
+
+/* By its own stream or by that of its running cell. NULL if there is none. */
+struct kernel *kernel_find(uint32_t stream);
+
+void kernel_send(struct kernel *kernel, enum message_type type, struct slice fields);
+
+/* `fields` are those of an EXECUTE after the first. False if they are malformed or out of turn. */
+bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields);
+void kernel_stop_cell(struct kernel *kernel);
+
+/* Ends its running cell, tells the server, and frees it. */
+void kernel_ended(struct kernel *kernel, int wait_status);
+
+/* Reads again from those that had to wait for the link. */
+void kernels_resume(void);
+
+void kernels_kill_background(void);

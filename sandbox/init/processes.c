@@ -1,0 +1,60 @@
+#include "sandbox/init/processes.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+enum { MAX_FREEZE_ROUNDS = 32, KILL_PATIENCE_US = 3000000 };
+
+static bool selected(const struct selection *selection, pid_t pid)
+{
+    struct rlimit tag;
+    return pid > 1 && !selection->spared(pid) && prlimit(pid, RLIMIT_RSS, NULL, &tag) == 0 &&
+           (selection->tag == TAG_ANY || selection->tag == tag.rlim_cur);
+}
+
+static bool alive(pid_t pid)
+{
+    char path[32];
+    char status[128];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    if (!file_read(AT_FDCWD, path, status, sizeof status))
+        return false;
+
+    /* "pid (name) state", where the name may hold anything. */
+    const char *name_end = strrchr(status, ')');
+    return name_end != NULL && strncmp(name_end, ") Z", 3) != 0;
+}
+
+unsigned processes_signal(const struct selection *selection, int signal_number)
+{
+    unsigned found = 0;
+    OWNED_DIR proc = dir_open(AT_FDCWD, "/proc");
+    for (struct dirent *entry; proc != NULL && (entry = dir_next(proc)) != NULL;) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (selected(selection, pid) && kill(pid, signal_number) == 0)
+            found += alive(pid);
+    }
+    return found;
+}
+
+void processes_kill(const struct selection *selection)
+{
+    /* Freeze them all first, or a fork bomb refills each slot as fast as it is emptied. */
+    unsigned frozen = 0;
+    for (int round = 0; round < MAX_FREEZE_ROUNDS; round++) {
+        unsigned before = frozen;
+        frozen = processes_signal(selection, SIGSTOP);
+        if (frozen == before)
+            break;
+    }
+
+    int64_t deadline_us = clock_now_us() + KILL_PATIENCE_US;
+    while (processes_signal(selection, SIGKILL) > 0 && clock_now_us() < deadline_us)
+        clock_sleep_ms(1);
+}

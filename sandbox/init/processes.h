@@ -1,0 +1,32 @@
+/*
+ * Finding what a cell started.
+ *
+ * A process group will not do: all cells of a kernel share one, and setsid leaves it. So a cell
+ * tags itself by setting the soft RLIMIT_RSS, which Linux ignores, and which survives fork, exec
+ * and setsid. This is for tidiness: code that sheds its tag still ends with the sandbox.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Large, in case a program takes it for a real limit. */
+static inline uint64_t process_tag(uint32_t kernel, uint32_t cell)
+{
+    return (uint64_t)(kernel | 1U << 30) << 32 | cell;
+}
+
+enum { TAG_ANY = 0 };
+
+/* The processes with this tag, but never init or one that is `spared`. */
+struct selection {
+    uint64_t tag;
+    bool (*spared)(pid_t pid);
+};
+
+/* Returns how many it found that have not ended yet. */
+unsigned processes_signal(const struct selection *selection, int signal_number);
+
+/* Kills until none is left, or for a few seconds at most. */
+void processes_kill(const struct selection *selection);

@@ -1,0 +1,85 @@
+#include "sandbox/init/run.h"
+
+#include <signal.h>
+
+static bool stopping(const struct run *run)
+{
+    return (run->flags & (END_TIMED_OUT | END_STOPPED)) != 0;
+}
+
+static void interrupt(const struct run *run)
+{
+    if (!run->begun)
+        return;
+    kill(run->leader, SIGINT);
+    kill(run->leader, SIGCONT);
+    processes_signal(&run->others, SIGINT);
+}
+
+static void on_grace_over(struct timer *timer)
+{
+    kill(CONTAINER_OF(timer, struct run, deadline)->leader, SIGKILL);
+}
+
+/* Once more, because system() and its like swallow a SIGINT that ends their child. */
+static void on_half_grace(struct timer *timer)
+{
+    struct run *run = CONTAINER_OF(timer, struct run, deadline);
+    interrupt(run);
+    timer_start(timer, run->grace_ms / 2, on_grace_over);
+}
+
+static void stop(struct run *run, enum end_flags why)
+{
+    if (stopping(run))
+        return;
+    run->flags |= why;
+    interrupt(run);
+    timer_start(&run->deadline, run->grace_ms / 2, on_half_grace);
+}
+
+static void on_timeout(struct timer *timer)
+{
+    stop(CONTAINER_OF(timer, struct run, deadline), END_TIMED_OUT);
+}
+
+void run_start(struct run *run, int64_t timeout_ms)
+{
+    artifacts_begin(&run->artifacts);
+    timer_start(&run->deadline, timeout_ms, on_timeout);
+}
+
+void run_begun(struct run *run)
+{
+    bool owed = !run->begun && stopping(run);
+    run->begun = true;
+    if (owed)
+        interrupt(run);
+}
+
+void run_stop(struct run *run)
+{
+    stop(run, END_STOPPED);
+}
+
+void run_finish(struct run *run, const int *wait_status)
+{
+    struct link *link = run->capture.link;
+    uint32_t stream = run->capture.stream;
+    timer_stop(&run->deadline);
+    capture_flush(&run->capture);
+
+    /* A cell that ended by itself may leave work running in the background. */
+    if (stopping(run) || wait_status != NULL)
+        processes_kill(&run->others);
+    if (wait_status != NULL)
+        run->flags |= END_KERNEL_DIED;
+    if (!artifacts_end(&run->artifacts, link, stream))
+        run->flags |= END_ARTIFACTS_INCOMPLETE;
+
+    OWNED_BUFFER fields = { 0 };
+    wire_put_number(&fields, run->flags);
+    wire_put_number(&fields, wait_status != NULL ? (unsigned)*wait_status : 0);
+    link_send(link, stream, MESSAGE_END, buffer_slice(&fields));
+    link_retire(link, stream);
+}

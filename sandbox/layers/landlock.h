@@ -1,0 +1,10 @@
+/* A second lock on the file system, which holds even if a mount is wrong. */
+#pragma once
+
+#include "base/error.h"
+
+/* The running kernel's ABI version, or 0 if Landlock is absent or too old to be used. */
+int landlock_version(void);
+
+/* Does nothing where landlock_version is 0. Needs no-new-privileges. */
+bool landlock_restrict(struct error *err);
