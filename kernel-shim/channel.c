@@ -1,0 +1,108 @@
+#include "kernel-shim/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* High enough to be out of a script's way, and low enough for the smallest descriptor table. */
+enum { FD_NULL = 59, FD_STDOUT, FD_STDERR, FD_CHANNEL, FD_BARRIER };
+
+static bool ours;
+static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
+
+static void disown(void)
+{
+    ours = false;
+}
+
+bool channel_is_ours(void)
+{
+    return ours;
+}
+
+void channel_restore_stdio(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(FD_NULL + fd, fd);
+}
+
+bool channel_open(int door_fd, uint32_t stream)
+{
+    int out[2];
+    int err[2];
+    int channel[2];
+    int null = open("/dev/null", O_RDONLY);
+    int barrier = eventfd(0, EFD_NONBLOCK); /* Shared with init, which must never block. */
+    if (null < 0 || barrier < 0 || pipe(out) < 0 || pipe(err) < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM, 0, channel) < 0)
+        return false;
+
+    struct kernel_hello hello = { stream, getpid() };
+    int theirs[HELLO_FD_COUNT] = { out[0], err[0], channel[0], barrier };
+    int mine[] = { null, out[1], err[1], channel[1], barrier };
+    if (!packet_send(door_fd, &hello, sizeof hello, theirs, LENGTH(theirs)) ||
+        !fd_arrange(mine, LENGTH(mine), FD_NULL) || close_range(3, FD_NULL - 1, 0) < 0 ||
+        close_range(FD_NULL, FD_BARRIER, CLOSE_RANGE_CLOEXEC) < 0)
+        return false;
+    channel_restore_stdio();
+    ours = true;
+    return pthread_atfork(NULL, NULL, disown) == 0;
+}
+
+enum message_type channel_receive(struct buffer *fields)
+{
+    struct channel_header header;
+    if (!fd_read_all(FD_CHANNEL, &header, sizeof header) ||
+        !fd_read_all(FD_CHANNEL, buffer_reserve(fields, header.length), header.length))
+        _exit(1);
+    buffer_commit(fields, header.length);
+    return header.type;
+}
+
+static void send_locked(enum message_type type, struct slice fields)
+{
+    OWNED_BUFFER message = { 0 };
+    struct channel_header header = { type, (uint32_t)fields.length };
+    buffer_append(&message, &header, sizeof header);
+    buffer_add(&message, fields);
+    if (!fd_write_all(FD_CHANNEL, message.data, message.length))
+        _exit(1);
+}
+
+void channel_send(enum message_type type, struct slice fields)
+{
+    if (!ours)
+        return;
+    pthread_mutex_lock(&sending);
+    send_locked(type, fields);
+    pthread_mutex_unlock(&sending);
+}
+
+void channel_barrier(void)
+{
+    if (!ours)
+        return;
+    pthread_mutex_lock(&sending);
+    send_locked(MESSAGE_BARRIER, slice_of(""));
+    for (eventfd_t answer; eventfd_read(FD_BARRIER, &answer) < 0;) {
+        if (errno != EAGAIN)
+            _exit(1);
+        poll(&(struct pollfd){ FD_BARRIER, POLLIN, 0 }, 1, -1);
+    }
+    pthread_mutex_unlock(&sending);
+}
+
+void channel_order_text(int fd)
+{
+    int unread = 0;
+    if (ours && ioctl(fd == STDOUT_FILENO ? FD_STDERR : FD_STDOUT, FIONREAD, &unread) == 0 &&
+        unread > 0)
+        channel_barrier();
+}

@@ -1,0 +1,31 @@
+/*
+ * A kernel's connection to init.
+ *
+ * Text goes through descriptors 1 and 2, whether Python, C or a child process writes it, and
+ * everything else through the channel. Order between the three is kept by barriers: before
+ * changing from one to another, the writer waits until init has collected what came before.
+ *
+ * None of these need the GIL. In a process that a cell forked, only the text gets through.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "sandbox/protocol.h"
+
+/* Comes to init's door, and closes every descriptor that is not the channel's own. */
+bool channel_open(int door_fd, uint32_t stream);
+
+/* Whether this is the kernel itself, and not the template or a cell's child. */
+bool channel_is_ours(void);
+
+/* Points descriptors 0, 1 and 2 where they belong, whatever the last cell did with them. */
+void channel_restore_stdio(void);
+
+/* Blocks for the next request, and exits if init has gone. */
+enum message_type channel_receive(struct buffer *fields);
+
+void channel_send(enum message_type type, struct slice fields);
+void channel_barrier(void);
+
+/* Call before writing to descriptor 1 or 2. */
+void channel_order_text(int fd);

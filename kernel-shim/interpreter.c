@@ -1,0 +1,136 @@
+#include "kernel-shim/module.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "kernel-shim/interpreter.h"
+#include "sandbox/layers/rootfs.h"
+#include "sandbox/protocol.h"
+#include "sandbox/wire.h"
+
+static PyObject *shell; /* The package warmcell_kernel. */
+static PyThreadState *released;
+
+static void check_status(PyStatus status)
+{
+    if (PyStatus_Exception(status))
+        die("cannot start Python: %s. Is --python-env a virtual environment of Python %d.%d?",
+            status.err_msg != NULL ? status.err_msg : "it exited", PY_MAJOR_VERSION,
+            PY_MINOR_VERSION);
+}
+
+/* Passes on a new reference. */
+static PyObject *check(PyObject *result, const char *doing)
+{
+    if (result == NULL) {
+        PyErr_Print();
+        die("Python failed while %s", doing);
+    }
+    return result;
+}
+
+static void initialize(void)
+{
+    /* The configuration that is called "isolated" would ignore the locale and choose ASCII. */
+    PyPreConfig early;
+    PyPreConfig_InitPythonConfig(&early);
+    early.isolated = 1;
+    early.utf8_mode = 1;
+    check_status(Py_PreInitialize(&early));
+
+    /* The executable's path is how Python finds its virtual environment. */
+    PyConfig config;
+    PyConfig_InitPythonConfig(&config);
+    config.isolated = 1;
+    config.parse_argv = 0;
+    check_status(
+        PyConfig_SetBytesString(&config, &config.executable, ROOTFS_PYTHON_ENV "/bin/python"));
+    if (PyImport_AppendInittab("_warmcell", module_create) < 0)
+        die("cannot register the _warmcell module");
+    check_status(Py_InitializeFromConfig(&config));
+    PyConfig_Clear(&config);
+}
+
+void interpreter_start(void)
+{
+    static const char doing[] = "loading the shell; `./run build` makes a complete --python-env";
+    initialize();
+    OWNED_OBJECT archive = check(PyUnicode_FromString(ROOTFS_SHELL), doing);
+    if (PyList_Append(PySys_GetObject("path"), archive) < 0)
+        check(NULL, doing);
+    shell = check(PyImport_ImportModule("warmcell_kernel"), doing);
+    Py_DECREF(check(PyObject_CallMethod(shell, "warm_up", NULL), doing));
+}
+
+pid_t interpreter_fork(void)
+{
+    PyOS_BeforeFork();
+    pid_t pid = fork();
+    int cause = errno;
+    if (pid != 0)
+        PyOS_AfterFork_Parent();
+    errno = cause;
+    return pid;
+}
+
+void interpreter_after_fork(void)
+{
+    PyOS_AfterFork_Child();
+    Py_DECREF(check(PyObject_CallMethod(shell, "after_fork", NULL), "preparing a new kernel"));
+}
+
+static PyObject *make_text(struct slice text)
+{
+    return check(PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.length, "replace"),
+                 "reading a request");
+}
+
+static PyObject *make_environment(struct slice env)
+{
+    PyObject *variables = check(PyDict_New(), "reading a request");
+    for (struct wire pairs = { .rest = env }; wire_has_more(&pairs);) {
+        OWNED_OBJECT name = make_text(wire_bytes(&pairs));
+        OWNED_OBJECT value = make_text(wire_bytes(&pairs));
+        if (PyDict_SetItem(variables, name, value) < 0)
+            check(NULL, "reading a request");
+    }
+    return variables;
+}
+
+void interpreter_configure(struct slice env, unsigned cpus)
+{
+    Py_DECREF(check(PyObject_CallMethod(shell, "configure", "NI", make_environment(env), cpus),
+                    "applying the session's settings"));
+}
+
+bool interpreter_execute(struct slice code, struct slice env, uint64_t count, size_t keep_bytes,
+                         struct buffer *failure)
+{
+    module_set_keep_bytes(keep_bytes);
+    OWNED_OBJECT outcome =
+        check(PyObject_CallMethod(shell, "execute", "NNK", make_text(code), make_environment(env),
+                                  (unsigned long long)count),
+              "running a cell");
+    if (outcome == Py_None)
+        return true;
+
+    PyObject *texts[3]; /* Borrowed: name, message and traceback. */
+    unsigned cause;
+    if (!PyArg_ParseTuple(outcome, "SSSI", &texts[0], &texts[1], &texts[2], &cause))
+        check(NULL, "reporting an error");
+    wire_put_number(failure, cause);
+    for (size_t i = 0; i < LENGTH(texts); i++)
+        wire_put_clipped(failure, bytes_view(texts[i]), Py_MIN(keep_bytes, DISPLAY_MAX_BYTES / 8));
+    return false;
+}
+
+void interpreter_release(void)
+{
+    released = PyEval_SaveThread();
+}
+
+void interpreter_acquire(void)
+{
+    PyEval_RestoreThread(released);
+}

@@ -1,0 +1,25 @@
+/* Embedded CPython and the shell in it. A fault in either is reported, and ends the process. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+/* Starts Python, imports the data stack and warms it up. */
+void interpreter_start(void);
+
+/* Like fork. The child may use nothing of Python until it has called interpreter_after_fork. */
+pid_t interpreter_fork(void);
+void interpreter_after_fork(void);
+
+/* `env` is as in protocol.h. */
+void interpreter_configure(struct slice env, unsigned cpus);
+
+/* Returns true if the cell succeeded, and else fills `failure` with a FAILURE's fields. */
+bool interpreter_execute(struct slice code, struct slice env, uint64_t count, size_t keep_bytes,
+                         struct buffer *failure);
+
+/* Lets cells' threads run while the caller waits outside Python. */
+void interpreter_release(void);
+void interpreter_acquire(void);

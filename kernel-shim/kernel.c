@@ -1,0 +1,94 @@
+#include "kernel-shim/kernel.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "kernel-shim/channel.h"
+#include "kernel-shim/interpreter.h"
+#include "sandbox/confine.h"
+#include "sandbox/layers/rootfs.h"
+#include "sandbox/wire.h"
+
+static void set_soft_limit(int resource, rlim_t value)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = MIN(value, limit.rlim_max);
+        setrlimit(resource, &limit);
+    }
+}
+
+/* Only advice to libraries, so it may fail: the cgroup is the limit. */
+static void advertise_cpus(unsigned cpus)
+{
+    OWNED_STRING list = xasprintf("0-%u\n", cpus - 1);
+    OWNED_FD fd =
+        open(ROOTFS_CPU_LIST, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0644);
+    if (fd >= 0)
+        (void)fd_write_all(fd, list, strlen(list));
+}
+
+static void configure(struct wire *fields)
+{
+    unsigned cpus = (unsigned)wire_number(fields);
+    set_soft_limit(RLIMIT_FSIZE, wire_number(fields));
+    advertise_cpus(cpus);
+    interpreter_configure(wire_bytes(fields), cpus);
+}
+
+static void execute(struct wire *fields)
+{
+    set_soft_limit(RLIMIT_RSS, wire_number(fields)); /* The tag: see init/processes.h. */
+    size_t keep_bytes = wire_number(fields);
+    uint64_t count = wire_number(fields);
+    struct slice env = wire_bytes(fields);
+    struct slice code = wire_bytes(fields);
+
+    OWNED_BUFFER failure = { 0 };
+    channel_restore_stdio();
+    bool succeeded = interpreter_execute(code, env, count, keep_bytes, &failure);
+    fflush(stdout);
+    fflush(stderr);
+    if (!channel_is_ours())
+        _exit(succeeded ? 0 : 1); /* A child that the cell forked has reached the cell's end. */
+    if (!succeeded)
+        channel_send(MESSAGE_FAILURE, buffer_slice(&failure));
+    channel_send(MESSAGE_DONE, slice_of(""));
+}
+
+void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filter)
+{
+    struct error err;
+    if (!confine_kernel_enter(fds[SPAWN_FD_INIT], fds + REQUEST_FIRST_CGROUP_FD, &err))
+        die("kernel: %s", err.message);
+    if (!channel_open(fds[SPAWN_FD_DOOR], stream))
+        die("kernel: cannot reach init: %m");
+    if (!confine_kernel_seal(filter, &err))
+        die("kernel: %s", err.message);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    prctl(PR_SET_NAME, "python");
+    interpreter_after_fork();
+
+    for (;;) {
+        OWNED_BUFFER request = { 0 };
+        interpreter_release();
+        enum message_type type = channel_receive(&request);
+        interpreter_acquire();
+
+        struct wire fields = { .rest = buffer_slice(&request) };
+        if (type == MESSAGE_EXECUTE)
+            execute(&fields);
+        else
+            configure(&fields);
+    }
+}

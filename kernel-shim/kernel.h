@@ -1,0 +1,7 @@
+#pragma once
+
+#include <linux/filter.h>
+#include <stdint.h>
+
+/* For a fresh fork of the template: enters the sandbox, and runs cells. `fds` are the request's. */
+_Noreturn void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filter);

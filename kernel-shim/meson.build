@@ -1,0 +1,54 @@
+python = find_program(get_option('python'))
+config = {}
+foreach name : ['INCLUDEPY', 'LIBPL', 'LIBRARY', 'LDVERSION', 'LIBS', 'MODLIBS', 'SYSLIBS']
+  query = 'import sysconfig; print(sysconfig.get_config_var("@0@") or "")'.format(name)
+  config += {name: run_command(python, '-I', '-c', query, check: true).stdout().strip()}
+endforeach
+
+# Distributions optimise the static library as they do their own python3, and it is not position
+# independent. The shared one runs Python code about a fifth slower.
+archive = config['LIBPL'] / config['LIBRARY']
+static_python = import('fs').is_file(archive)
+if static_python
+  needed = []
+  foreach word : ' '.join(config['LIBS'], config['MODLIBS'], config['SYSLIBS']).split()
+    if word.startswith('-l')
+      needed += word
+    endif
+  endforeach
+  libpython = declare_dependency(
+    compile_args: ['-isystem', config['INCLUDEPY']],
+    link_args: ['-Wl,--whole-archive', archive, '-Wl,--no-whole-archive', needed],
+  )
+else
+  libpython = dependency('python-@0@-embed'.format(config['LDVERSION']), include_type: 'system')
+endif
+
+shim_sources = files(
+  'channel.c',
+  'interpreter.c',
+  'kernel.c',
+  'module.c',
+  'template.c',
+)
+
+shell_sources = files(
+  'warmcell_kernel/__init__.py',
+  'warmcell_kernel/cell.py',
+  'warmcell_kernel/commands.py',
+  'warmcell_kernel/compiler.py',
+  'warmcell_kernel/display.py',
+  'warmcell_kernel/encoding.py',
+  'warmcell_kernel/environment.py',
+  'warmcell_kernel/errors.py',
+  'warmcell_kernel/eventloop.py',
+  'warmcell_kernel/figures.py',
+  'warmcell_kernel/fork.py',
+  'warmcell_kernel/imports.py',
+  'warmcell_kernel/interrupts.py',
+  'warmcell_kernel/shell.py',
+  'warmcell_kernel/sources.py',
+  'warmcell_kernel/streams.py',
+  'warmcell_kernel/template.py',
+  'warmcell_kernel/threadpools.py',
+)

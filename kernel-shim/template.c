@@ -1,0 +1,100 @@
+/*
+ * warmcell-kernel: the template. It starts Python once, and forks a kernel for each request.
+ *
+ * Every session inherits its memory, so it must never see a key or anything of a session's.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "kernel-shim/interpreter.h"
+#include "kernel-shim/kernel.h"
+#include "sandbox/control.h"
+#include "sandbox/layers/syscalls.h"
+#include "sandbox/reaper.h"
+
+static size_t count_entries(const char *path)
+{
+    size_t count = 0;
+    OWNED_DIR dir = dir_open(AT_FDCWD, path);
+    while (dir != NULL && dir_next(dir) != NULL)
+        count++;
+    return count;
+}
+
+static void warm_up(void)
+{
+    size_t descriptors = count_entries("/proc/self/fd");
+    interpreter_start();
+    fflush(NULL);
+
+    /* A kernel would get a dead thread's locks, and a closed file whose number is used again. */
+    if (count_entries("/proc/self/task") != 1)
+        die("template: a preloaded library started a thread, so it cannot be forked");
+    if (count_entries("/proc/self/fd") != descriptors)
+        die("template: a preloaded library left a file open, so it cannot be forked");
+}
+
+/* Requests die with this socket, so the next template never meets one that was meant for us. */
+static int announce(void)
+{
+    int ends[2];
+    struct report report = { .kind = REPORT_TEMPLATE_READY };
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0 ||
+        !packet_send(FD_REPORTS, &report, sizeof report, &ends[1], 1))
+        die("template: cannot reach the server: %m");
+    close(ends[1]);
+    return ends[0];
+}
+
+static void spawn(int requests_fd, int own_pidfd, const struct sock_fprog *filter)
+{
+    struct spawn_request request;
+    int fds[PACKET_MAX_FDS];
+    if (!packet_receive(requests_fd, &request, sizeof request, fds))
+        _exit(errno == EPIPE ? 0 : 1);
+
+    /* This decides where children are born. The template itself stays out of sessions' sight. */
+    pid_t pid = setns(fds[SPAWN_FD_INIT], CLONE_NEWPID) == 0 ? interpreter_fork() : -1;
+    if (pid == 0)
+        kernel_main(request.stream, fds, filter);
+
+    struct report report = { REPORT_SPAWNED, pid, pid < 0 ? errno : 0, request.ticket };
+    if (setns(own_pidfd, CLONE_NEWPID) < 0 ||
+        !packet_send(FD_REPORTS, &report, sizeof report, NULL, 0))
+        die("template: cannot go on after a fork: %m");
+    fd_drop_all(fds, LENGTH(fds));
+}
+
+int main(void)
+{
+    if (getppid() != 1)
+        die("warmcell-kernel is a part of warmcell; run `warmcell serve`");
+    prctl(PR_SET_NAME, "warmcell-templ");
+
+    struct error err;
+    struct sock_fprog filter;
+    if (!syscalls_compile(&filter, &err))
+        die("template: %s", err.message);
+    warm_up();
+
+    int own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    struct pollfd waits[] = { { announce(), POLLIN, 0 }, { reaper_open(), POLLIN, 0 } };
+    for (;;) {
+        int status;
+        if (poll(waits, LENGTH(waits), -1) < 0)
+            continue;
+        while (waits[1].revents != 0 && reaper_next(waits[1].fd, &status) != 0)
+            continue;
+        if (waits[0].revents != 0)
+            spawn(waits[0].fd, own_pidfd, &filter);
+    }
+}
