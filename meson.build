@@ -1,0 +1,157 @@
+project(
+  'warmcell',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=c17', 'warning_level=2', 'b_pie=true', 'b_lundef=false'],
+)
+
+cc = meson.get_compiler('c')
+hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+             '-mbranch-protection=standard', '-ftrivial-auto-var-init=zero']
+warnings = ['-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wformat=2', '-Wvla',
+            '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wundef', '-Wno-unused-parameter',
+            '-Wno-format-truncation']
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DWARMCELL_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(hardening + warnings),
+  language: 'c',
+)
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+
+seccomp = dependency('libseccomp')
+threads = dependency('threads')
+
+base = static_library(
+  'base',
+  'base/alloc.c',
+  'base/buffer.c',
+  'base/clock.c',
+  'base/error.c',
+  'base/fd.c',
+  'base/hex.c',
+  'base/log.c',
+  'base/loop.c',
+  'base/utf8.c',
+  'base/waiter.c',
+  'base/work.c',
+  dependencies: threads,
+)
+
+sandbox = static_library(
+  'sandbox',
+  'sandbox/confine.c',
+  'sandbox/launcher.c',
+  'sandbox/link.c',
+  'sandbox/reaper.c',
+  'sandbox/wire.c',
+  'sandbox/layers/identity.c',
+  'sandbox/layers/landlock.c',
+  'sandbox/layers/rootfs.c',
+  'sandbox/layers/syscalls.c',
+  'sandbox/init/artifacts.c',
+  'sandbox/init/capture.c',
+  'sandbox/init/init.c',
+  'sandbox/init/kernel.c',
+  'sandbox/init/processes.c',
+  'sandbox/init/run.c',
+  'sandbox/init/survey.c',
+  'sandbox/host/cgroup.c',
+  'sandbox/host/cgroup_tree.c',
+  'sandbox/host/deleted_files.c',
+  'sandbox/host/namespaces.c',
+  'sandbox/host/outer.c',
+  'sandbox/host/spawner.c',
+  dependencies: seccomp,
+)
+
+server_dependencies = [
+  dependency('libmicrohttpd', version: '>=0.9.75'),
+  dependency('jansson', version: '>=2.13'),
+  dependency('sqlite3', version: '>=3.37'),
+  dependency('nettle'),
+  cc.find_library('m'),
+  threads,
+]
+server = static_library(
+  'server',
+  'server/budget.c',
+  'server/doctor.c',
+  'server/keys_command.c',
+  'server/limits.c',
+  'server/options.c',
+  'server/runtime.c',
+  'server/serve.c',
+  'server/api/cell_reply.c',
+  'server/api/cells.c',
+  'server/api/files.c',
+  'server/api/links.c',
+  'server/api/router.c',
+  'server/api/routes.c',
+  'server/api/service.c',
+  'server/api/sessions.c',
+  'server/api/tenants.c',
+  'server/api/upload.c',
+  'server/http/json_body.c',
+  'server/http/listen.c',
+  'server/http/origin.c',
+  'server/http/reply.c',
+  'server/http/server.c',
+  'server/http/url.c',
+  'server/json/fields.c',
+  'server/json/text.c',
+  'server/session/admission.c',
+  'server/session/disk.c',
+  'server/session/display.c',
+  'server/session/excerpt.c',
+  'server/session/execution.c',
+  'server/session/guest.c',
+  'server/session/kernel.c',
+  'server/session/pool.c',
+  'server/session/session.c',
+  'server/session/settings.c',
+  'server/session/transcript.c',
+  'server/session/verdict.c',
+  'server/store/keys.c',
+  'server/store/records.c',
+  'server/store/state.c',
+  'server/store/store.c',
+  'server/workspace/listing.c',
+  'server/workspace/path.c',
+  'server/workspace/tree.c',
+  'server/workspace/workspace.c',
+  c_args: '-DWARMCELL_PYTHON_ENV="@0@"'.format(get_option('python_env')),
+  dependencies: server_dependencies,
+)
+
+# The server looks for the other three beside itself.
+executable('warmcell', 'server/main.c', link_with: [server, sandbox, base])
+executable('warmcell-sandbox', 'sandbox/anchor.c', link_with: [sandbox, base])
+
+subdir('kernel-shim')
+executable(
+  'warmcell-kernel',
+  shim_sources,
+  link_with: [sandbox, base],
+  dependencies: libpython,
+  export_dynamic: true, # Extension modules find Python's functions in the program.
+  pie: not static_python,
+  link_args: static_python ? ['-no-pie'] : [],
+)
+custom_target(
+  'warmcell-kernel.zip',
+  input: shell_sources,
+  output: 'warmcell-kernel.zip',
+  command: [python, files('kernel-shim/pack.py'), '@OUTPUT@', '@INPUT@'],
+  build_by_default: true,
+)
+
+if get_option('tests')
+  subdir('tests/unit')
+endif

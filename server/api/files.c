@@ -1,0 +1,167 @@
+/* Listing, downloading and deleting. Each is one job on a worker, with the session held. */
+#include "base/hex.h"
+#include "server/api/rest.h"
+#include "server/workspace/listing.h"
+#include "server/workspace/path.h"
+#include "server/workspace/workspace.h"
+
+struct task {
+    struct job job;
+    struct waiter recounted;
+    struct request *request;
+    struct session *session;
+    bool ok, recursive;
+    struct error error;
+
+    int fd; /* Of a download. */
+    struct stat status;
+    struct listing listing;
+    char *cursor;
+};
+
+static void on_finished(struct request *request)
+{
+    struct task *task = request->context;
+    session_release(task->session);
+    listing_drop(&task->listing);
+    free(task->cursor);
+    free(task);
+}
+
+/* It lasts until the reply has been sent, so a session is not idle during a download. */
+static struct task *new_task(struct request *request, struct session *session)
+{
+    struct task *task = request->context = xcalloc(1, sizeof *task);
+    task->request = request;
+    task->session = session_hold(session);
+    request->finished = on_finished;
+    return task;
+}
+
+static void open_file(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    task->fd = workspace_open_file(task->session->id, task->request->file_path, &task->status,
+                                   &task->error);
+}
+
+static void on_opened(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    const char *path = task->request->file_path;
+    if (task->fd >= 0)
+        reply_file(task->request, task->fd, task->status.st_size, path_name(path),
+                   path_mime_type(path));
+    else
+        reply_error(task->request, &task->error);
+}
+
+void files_download(struct request *request, struct session *session)
+{
+    work_submit(LANE_FILES, &new_task(request, session)->job, open_file, on_opened);
+}
+
+static void remove_path(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    task->ok = workspace_remove(task->session->id, task->request->file_path, task->recursive,
+                                &task->error);
+}
+
+static void on_recounted(struct waiter *waiter, const struct error *err)
+{
+    reply_empty(CONTAINER_OF(waiter, struct task, recounted)->request, 204);
+}
+
+static void on_removed(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    task->recounted.done = on_recounted;
+    if (!task->ok)
+        reply_error(task->request, &task->error);
+    else if (!disk_check_session(task->session, &task->error))
+        disk_count(task->session, &task->recounted); /* So that the next cell may run. */
+    else
+        reply_empty(task->request, 204);
+}
+
+void files_delete(struct request *request, struct session *session)
+{
+    struct task *task = new_task(request, session);
+    if (parameter_flag(request, "recursive", &task->recursive, &task->error))
+        work_submit(LANE_FILES, &task->job, remove_path, on_removed);
+    else
+        reply_error(request, &task->error);
+}
+
+static void read_listing(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    task->ok = listing_read(&task->listing, task->session->id, &task->error);
+}
+
+/* A cursor is the last path in hex, because a path may be any bytes. */
+static json_t *encode_cursor(const char *path)
+{
+    OWNED_STRING text = xcalloc(2 * strlen(path) + 1, 1);
+    hex_encode(text, path, strlen(path));
+    return json_string(text);
+}
+
+static bool decode_cursor(const char *text, char **path, struct error *err)
+{
+    if (text == NULL)
+        return true;
+    *path = xcalloc(strlen(text) / 2 + 1, 1);
+    for (char *out = *path; text[0] != '\0'; text += 2) {
+        if (hex_value(text[0]) < 0 || hex_value(text[1]) < 0)
+            return fail(err, ERROR_INVALID_REQUEST,
+                        "`cursor` must be the `next` of an earlier page");
+        *out++ = (char)(hex_value(text[0]) << 4 | hex_value(text[1]));
+    }
+    return true;
+}
+
+static void on_listed(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    const struct listing *listing = &task->listing;
+    if (!task->ok) {
+        reply_error(task->request, &task->error);
+        return;
+    }
+    json_t *entries = json_array();
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct listing_entry *entry = &listing->entries[i];
+        json_array_append_new(entries, json_pack("{s:o, s:s, s:I, s:o}", "path",
+                                                 fields_repaired_text(entry->path), "type",
+                                                 entry->type, "size", (json_int_t)entry->size,
+                                                 "modified_at", fields_time(entry->modified_ms)));
+    }
+    json_t *next =
+        listing->has_more ? encode_cursor(listing->entries[listing->count - 1].path) : json_null();
+    reply_json(task->request, 200, json_pack("{s:o, s:o}", "entries", entries, "next", next));
+}
+
+void files_list(struct request *request, struct session *session)
+{
+    struct task *task = new_task(request, session);
+    const char *folder = query_get(&request->query, "path");
+    int64_t most = 1000;
+    if (!path_normalize(slice_of(folder != NULL ? folder : ""), &request->file_path,
+                        &task->error) ||
+        !parameter_flag(request, "recursive", &task->recursive, &task->error) ||
+        !parameter_whole(request, "limit", 1, 1000, &most, &task->error) ||
+        !decode_cursor(query_get(&request->query, "cursor"), &task->cursor, &task->error)) {
+        reply_error(request, &task->error);
+        return;
+    }
+    task->listing = (struct listing){
+        .folder = request->file_path,
+        .glob = query_get(&request->query, "glob"),
+        .after = task->cursor,
+        .recursive = task->recursive,
+        .most = (size_t)most,
+    };
+    work_submit(LANE_FILES, &task->job, read_listing, on_listed);
+}

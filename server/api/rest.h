@@ -1,0 +1,32 @@
+/* The native API: its handlers, each in the file that its prefix names, and what they share. */
+#pragma once
+
+#include "server/api/router.h"
+#include "server/http/reply.h"
+
+route_handler service_health, service_info;
+route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
+route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sessions_delete;
+route_handler sessions_interrupt, sessions_restart;
+route_handler cells_execute, cells_execute_once;
+route_handler files_list, files_download, files_delete;
+route_handler upload_begin;
+route_handler links_create;
+
+/* /healthz fails until this says otherwise. */
+void service_set_ready(bool ready);
+
+/* Appends a URL for one file, which needs no key. Safe on any thread. */
+void links_format(struct buffer *out, const char *base_url, const char *session, const char *path,
+                  int64_t expires_s);
+
+/* When a link made now should expire, in whole seconds since the epoch. */
+int64_t links_expiry_s(double lifetime_s);
+
+/* For ACCESS_LINK. */
+bool links_check(const struct request *request, struct error *err);
+
+/* Query parameters. They leave *out alone if it is not given. */
+bool parameter_flag(const struct request *request, const char *name, bool *out, struct error *err);
+bool parameter_whole(const struct request *request, const char *name, int64_t least, int64_t most,
+                     int64_t *out, struct error *err);

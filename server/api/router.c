@@ -1,0 +1,178 @@
+#include "server/api/router.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "server/api/rest.h"
+#include "server/http/origin.h"
+#include "server/store/keys.h"
+#include "server/workspace/path.h"
+
+struct captures {
+    struct slice id, path; /* `data` is NULL unless the pattern has it. */
+};
+
+/* On the path as it was sent, so that an escaped slash can never pass for a real one. */
+static bool match(const char *pattern_text, struct slice path, struct captures *captures)
+{
+    *captures = (struct captures){ 0 };
+    for (struct slice pattern = slice_of(pattern_text); pattern.length > 0;) {
+        struct slice expected = slice_split(&pattern, '/');
+        if (slice_is(expected, "{path}")) {
+            captures->path = path;
+            return path.length > 0;
+        }
+        struct slice found = slice_split(&path, '/');
+        if (slice_is(expected, "{id}") && found.length > 0)
+            captures->id = found;
+        else if (!slice_equal(expected, found))
+            return false;
+    }
+    return path.length == 0;
+}
+
+/* If there is none, `allowed` gets the methods that the path does have. */
+static const struct route *find_route(const struct request *request, struct captures *captures,
+                                      struct buffer *allowed)
+{
+    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+    for (const struct route *route = routes; route->method != NULL; route++) {
+        if (!match(route->pattern, request->path, captures))
+            continue;
+        if (strcmp(route->method, method) == 0)
+            return route;
+        buffer_printf(allowed, "%s%s", allowed->length > 0 ? ", " : "", route->method);
+    }
+    return NULL;
+}
+
+static bool authenticate(struct request *request, bool admin_only, struct error *err)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = request_header(request, "Authorization");
+    if (header == NULL || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return fail(err, ERROR_UNAUTHORIZED, "send a key, as Authorization: Bearer KEY");
+
+    const char *start = header + strlen(scheme) + strspn(header + strlen(scheme), " ");
+    size_t length = strlen(start);
+    while (length > 0 && start[length - 1] == ' ')
+        length--;
+    OWNED_STRING secret = xstrndup(start, length);
+    struct key key;
+    if (!keys_authenticate(secret, &key, err))
+        return false;
+    request->tenant = xstrdup(key.tenant);
+    return key.admin || !admin_only || fail(err, ERROR_FORBIDDEN, "only the admin key may do that");
+}
+
+static bool decode_captures(struct request *request, const struct captures *captures,
+                            struct error *err)
+{
+    if (captures->id.data != NULL && (request->id = url_decode(captures->id, false, err)) == NULL)
+        return false;
+    if (captures->path.data == NULL)
+        return true;
+    OWNED_STRING path = url_decode(captures->path, false, err);
+    return path != NULL && path_normalize(slice_of(path), &request->file_path, err) &&
+           (request->file_path[0] != '\0' ||
+            fail(err, ERROR_INVALID_PATH,
+                 "that path is the workspace itself; name something in it"));
+}
+
+static bool check_parameters(const struct request *request, const char *known, struct error *err)
+{
+    for (size_t i = 0; i < request->query.count; i++) {
+        const char *name = request->query.parameters[i].name;
+        struct slice compared = { name, strcspn(name, ".") + (strchr(name, '.') != NULL) };
+        if (!slice_has_word(slice_of(known), ' ', compared))
+            return fail(err, ERROR_INVALID_REQUEST, "unknown parameter `%.100s`; %s%s", name,
+                        known[0] != '\0' ? "the parameters are: "
+                                         : "none is expected. In a file's name, write ? as %3F",
+                        known);
+    }
+    return true;
+}
+
+static bool find_session(const struct request *request, struct session **session, struct error *err)
+{
+    const struct route *route = request->route;
+    *session = NULL;
+    if (route->access == ACCESS_SESSION)
+        *session = session_find(request->tenant, request->id, err);
+    else if (route->access == ACCESS_LINK)
+        *session = links_check(request, err) ? session_find_files(request->id, err) : NULL;
+    else
+        return true;
+    return *session != NULL;
+}
+
+/* The session is looked up only now, because it may end while a body is arriving. */
+static void call_handler(struct request *request)
+{
+    const struct route *route = request->route;
+    struct session *session;
+    struct error err;
+    if (find_session(request, &session, &err) &&
+        (route->body != BODY_NONE || fields_only(&(struct fields){ request->json, "", &err }, "")))
+        route->handle(request, session);
+    else
+        reply_error(request, &err);
+}
+
+static bool admit(struct request *request, const struct route *route,
+                  const struct captures *captures, struct error *err)
+{
+    if (!origin_check(request_header(request, "Host"), request_header(request, "Origin"), err))
+        return false;
+    if (route == NULL)
+        return true;
+    return (route->access == ACCESS_PUBLIC || route->access == ACCESS_LINK ||
+            authenticate(request, route->access == ACCESS_ADMIN, err)) &&
+           decode_captures(request, captures, err) &&
+           check_parameters(request, route->parameters, err);
+}
+
+void router_handle(struct request *request)
+{
+    struct error err;
+    struct captures captures;
+    OWNED_BUFFER allowed = { 0 };
+    const struct route *route = request->route = find_route(request, &captures, &allowed);
+
+    if (!admit(request, route, &captures, &err)) {
+        reply_error(request, &err);
+    } else if (route == NULL && allowed.length > 0) {
+        reply_failure(request, ERROR_METHOD_NOT_ALLOWED, "that path takes only %s", allowed.data);
+        reply_add_header(request, "Allow", allowed.data);
+    } else if (route == NULL) {
+        reply_failure(request, ERROR_ROUTE_NOT_FOUND,
+                      "there is no such route; start with POST /v1/sessions");
+    } else if (route->body == BODY_STREAM) {
+        call_handler(request);
+    } else {
+        request_read_json(request, call_handler);
+    }
+}
+
+bool parameter_flag(const struct request *request, const char *name, bool *out, struct error *err)
+{
+    const char *text = query_get(&request->query, name);
+    if (text == NULL)
+        return true;
+    *out = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    return *out || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0 ||
+           fail(err, ERROR_INVALID_REQUEST, "`%s` must be true or false", name);
+}
+
+bool parameter_whole(const struct request *request, const char *name, int64_t least, int64_t most,
+                     int64_t *out, struct error *err)
+{
+    const char *text = query_get(&request->query, name);
+    if (text == NULL)
+        return true;
+    char *end;
+    *out = strtoll(text, &end, 10);
+    return (end != text && *end == '\0' && *out >= least && *out <= most) ||
+           fail(err, ERROR_INVALID_REQUEST,
+                "`%s` must be a whole number from %" PRId64 " to %" PRId64, name, least, most);
+}

@@ -1,0 +1,33 @@
+#include "server/api/rest.h"
+
+#define SESSION "/v1/sessions/{id}"
+
+// clang-format off
+const struct route routes[] = {
+    { "GET",    "/healthz",                 service_health,     ACCESS_PUBLIC,  BODY_NONE, "" },
+    { "GET",    "/v1/info",                 service_info,       ACCESS_KEY,     BODY_NONE, "" },
+
+    { "POST",   "/v1/keys",                 tenants_create_key, ACCESS_ADMIN,   BODY_JSON, "" },
+    { "GET",    "/v1/keys",                 tenants_list_keys,  ACCESS_ADMIN,   BODY_NONE, "limit cursor" },
+    { "DELETE", "/v1/keys/{id}",            tenants_revoke_key, ACCESS_ADMIN,   BODY_NONE, "" },
+
+    { "POST",   "/v1/sessions",             sessions_create,    ACCESS_KEY,     BODY_JSON, "" },
+    { "GET",    "/v1/sessions",             sessions_list,      ACCESS_KEY,     BODY_NONE, "limit cursor state name metadata." },
+    { "GET",    SESSION,                    sessions_get,       ACCESS_SESSION, BODY_NONE, "" },
+    { "PATCH",  SESSION,                    sessions_patch,     ACCESS_SESSION, BODY_JSON, "" },
+    { "DELETE", SESSION,                    sessions_delete,    ACCESS_KEY,     BODY_NONE, "" },
+    { "POST",   SESSION "/interrupt",       sessions_interrupt, ACCESS_SESSION, BODY_NONE, "" },
+    { "POST",   SESSION "/restart",         sessions_restart,   ACCESS_SESSION, BODY_NONE, "" },
+
+    { "POST",   SESSION "/execute",         cells_execute,      ACCESS_SESSION, BODY_JSON, "" },
+    { "POST",   "/v1/execute",              cells_execute_once, ACCESS_KEY,     BODY_JSON, "" },
+
+    { "GET",    SESSION "/files",           files_list,         ACCESS_SESSION, BODY_NONE, "limit cursor path recursive glob" },
+    { "GET",    SESSION "/files/{path}",    files_download,     ACCESS_SESSION, BODY_NONE, "" },
+    { "PUT",    SESSION "/files/{path}",    upload_begin,       ACCESS_SESSION, BODY_STREAM, "" },
+    { "DELETE", SESSION "/files/{path}",    files_delete,       ACCESS_SESSION, BODY_NONE, "recursive" },
+    { "POST",   SESSION "/links",           links_create,       ACCESS_SESSION, BODY_JSON, "" },
+    { "GET",    SESSION "/download/{path}", files_download,     ACCESS_LINK,    BODY_NONE, "expires signature" },
+    { 0 },
+};
+// clang-format on

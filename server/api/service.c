@@ -1,0 +1,36 @@
+#include "server/api/rest.h"
+#include "server/limits.h"
+#include "server/session/pool.h"
+
+static bool serving;
+
+void service_set_ready(bool ready)
+{
+    serving = ready;
+}
+
+void service_health(struct request *request, struct session *session)
+{
+    if (serving)
+        reply_json(request, 200, json_pack("{s:s}", "status", "ok"));
+    else
+        reply_failure(request, ERROR_UNAVAILABLE, "the server is starting or stopping");
+}
+
+void service_info(struct request *request, struct session *session)
+{
+    json_t *layers = json_array();
+    for (const char *const *layer = guest_backend->layers(); *layer != NULL; layer++)
+        json_array_append_new(layers, json_string(*layer));
+    json_t *values = json_object();
+    for (const struct limit *limit = limit_table; limit->name != NULL; limit++)
+        json_object_set_new(values, limit->name, fields_plain_number(limit_value(limit)));
+
+    // clang-format off
+    reply_json(request, 200, json_pack("{s:s, s:{s:s, s:o}, s:{s:I, s:I}, s:o}",
+        "version", WARMCELL_VERSION,
+        "sandbox", "isolation", guest_backend->name, "layers", layers,
+        "pool", "size", (json_int_t)limits.pool, "ready", (json_int_t)pool_ready(),
+        "limits", values));
+    // clang-format on
+}

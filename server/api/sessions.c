@@ -1,0 +1,185 @@
+#include <inttypes.h>
+#include <math.h>
+
+#include "server/api/rest.h"
+
+static const char *state_of(const struct session *session)
+{
+    return session->kernel.running != NULL || session->kernel.queue_length > 0 ? "busy" : "idle";
+}
+
+static json_t *describe(const struct session *session)
+{
+    json_t *description = json_pack(
+        "{s:s, s:s, s:o, s:o}", "id", session->id, "state", state_of(session), "created_at",
+        fields_time(session->created_ms), "last_used_at", fields_time(session->last_used_ms));
+    json_object_update_new(description, settings_describe(&session->settings, false));
+    return description;
+}
+
+static double megabytes(int64_t bytes)
+{
+    return round((double)bytes / MIB * 100) / 100;
+}
+
+static json_t *describe_usage(const struct session *session)
+{
+    const struct guest *guest = guest_running(session);
+    struct sandbox_usage usage =
+        guest != NULL ? guest_backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
+    // clang-format off
+    return json_pack("{s:f, s:f, s:I, s:f, s:I}",
+        "memory_mb", megabytes(usage.memory_bytes),
+        "cpu_seconds", (double)usage.cpu_us / 1e6,
+        "processes", (json_int_t)usage.processes,
+        "disk_mb", megabytes(session->disk.used.bytes),
+        "files", (json_int_t)session->disk.used.entries);
+    // clang-format on
+}
+
+/* A request that waits for the core, and then answers with the session. */
+struct pending {
+    struct waiter waiter;
+    struct request *request;
+    struct session *session;
+    unsigned status;
+    bool with_usage;
+};
+
+static void on_done(struct waiter *waiter, const struct error *err)
+{
+    struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
+    struct error ended;
+    if (err != NULL) {
+        reply_error(pending->request, err);
+    } else if (pending->status == 204) {
+        reply_empty(pending->request, 204);
+    } else if (!session_check_open(pending->session, &ended)) {
+        reply_error(pending->request, &ended);
+    } else {
+        json_t *description = describe(pending->session);
+        if (pending->with_usage)
+            json_object_set_new(description, "usage", describe_usage(pending->session));
+        reply_json(pending->request, pending->status, description);
+    }
+    session_unref(pending->session);
+    free(pending);
+}
+
+static struct pending *reply_later(struct request *request, struct session *session,
+                                   unsigned status)
+{
+    struct pending *pending = xcalloc(1, sizeof *pending);
+    *pending = (struct pending){ .waiter.done = on_done,
+                                 .request = request,
+                                 .session = session_ref(session),
+                                 .status = status };
+    return pending;
+}
+
+void sessions_create(struct request *request, struct session *session)
+{
+    struct error err;
+    OWNED_SETTINGS settings = settings_default();
+    if (!settings_apply(&settings, request->json, SETTINGS_CREATE, &err)) {
+        reply_error(request, &err);
+        return;
+    }
+    struct session *existing =
+        settings.name != NULL ? session_find_named(request->tenant, settings.name) : NULL;
+    session = existing != NULL ? existing : session_create(request->tenant, &settings, false, &err);
+    if (session != NULL)
+        session_wait_open(session,
+                          &reply_later(request, session, existing != NULL ? 200 : 201)->waiter);
+    else
+        reply_error(request, &err);
+}
+
+static bool passes_filters(const struct session *session, const struct query *query)
+{
+    static const char metadata[] = "metadata.";
+    for (size_t i = 0; i < query->count; i++) {
+        const char *name = query->parameters[i].name;
+        const char *found;
+        if (strcmp(name, "state") == 0)
+            found = state_of(session);
+        else if (strcmp(name, "name") == 0)
+            found = session->settings.name;
+        else if (strncmp(name, metadata, strlen(metadata)) == 0)
+            found = json_string_value(
+                json_object_get(session->settings.metadata, name + strlen(metadata)));
+        else
+            continue;
+        if (found == NULL || strcmp(found, query->parameters[i].value) != 0)
+            return false;
+    }
+    return true;
+}
+
+void sessions_list(struct request *request, struct session *session)
+{
+    struct error err;
+    int64_t most = 100;
+    int64_t after = 0;
+    const char *state = query_get(&request->query, "state");
+    if (!parameter_whole(request, "limit", 1, 1000, &most, &err) ||
+        !parameter_whole(request, "cursor", 0, INT64_MAX, &after, &err) ||
+        (state != NULL && !slice_has_word(slice_of("idle busy paused"), ' ', slice_of(state)) &&
+         !fail(&err, ERROR_INVALID_REQUEST, "`state` must be idle, busy or paused"))) {
+        reply_error(request, &err);
+        return;
+    }
+
+    json_t *page = json_array();
+    json_t *next = json_null();
+    list_for_each (listed, sessions_all(), struct session, node) {
+        if (listed->serial <= after || listed->phase != SESSION_OPEN || listed->one_shot ||
+            strcmp(listed->tenant, request->tenant) != 0 ||
+            !passes_filters(listed, &request->query))
+            continue;
+        if (json_array_size(page) == (size_t)most) {
+            next = json_sprintf("%" PRId64, after);
+            break;
+        }
+        json_array_append_new(page, describe(listed));
+        after = listed->serial;
+    }
+    reply_json(request, 200, json_pack("{s:o, s:o}", "sessions", page, "next", next));
+}
+
+void sessions_get(struct request *request, struct session *session)
+{
+    struct pending *pending = reply_later(request, session, 200);
+    pending->with_usage = true;
+    disk_count(session, &pending->waiter);
+}
+
+void sessions_patch(struct request *request, struct session *session)
+{
+    session_change(session, request->json, &reply_later(request, session, 200)->waiter);
+}
+
+/* It finds the session itself, because here one that has ended is a success. */
+void sessions_delete(struct request *request, struct session *session)
+{
+    struct error err;
+    session = session_find(request->tenant, request->id, &err);
+    if (session != NULL)
+        session_end(session, "it was deleted", 0, &reply_later(request, session, 204)->waiter);
+    else if (err.kind == ERROR_SESSION_ENDED)
+        reply_empty(request, 204);
+    else
+        reply_error(request, &err);
+}
+
+void sessions_interrupt(struct request *request, struct session *session)
+{
+    kernel_interrupt(&session->kernel);
+    reply_json(request, 200, describe(session));
+}
+
+void sessions_restart(struct request *request, struct session *session)
+{
+    kernel_restart(&session_hold(session)->kernel, &reply_later(request, session, 200)->waiter);
+    session_release(session);
+}

@@ -1,0 +1,86 @@
+/* request_read_json: gathers a body within its limits, and parses it. */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "server/budget.h"
+#include "server/http/reply.h"
+#include "server/limits.h"
+
+/* Parsing this much takes about a millisecond. */
+#define PARSE_ON_LOOP_BYTES (64 * KIB)
+
+static bool check_size(int64_t bytes, struct error *err)
+{
+    return bytes <= limits.max_json_bytes ||
+           fail(err, ERROR_TOO_LARGE,
+                "the body is over the limit of %" PRId64
+                " bytes (max_json_bytes); upload large data as a file",
+                limits.max_json_bytes);
+}
+
+/* A web page can send the form types anywhere without asking first. */
+static bool check_type(const struct request *request, struct error *err)
+{
+    const char *type = request_header(request, "Content-Type");
+    size_t length = type != NULL ? strcspn(type, "; \t") : 0;
+    OWNED_STRING name = xstrndup(type != NULL ? type : "", length);
+    return strcasecmp(name, "application/json") == 0 ||
+           strcasecmp(name, "application/merge-patch+json") == 0 ||
+           fail(err, ERROR_MEDIA_TYPE,
+                "a body must be JSON, and say so: send Content-Type: application/json");
+}
+
+static bool on_data(struct request *request, struct slice bytes)
+{
+    struct error err;
+    size_t total = request->body.length + bytes.length;
+    if ((request->body.length > 0 || check_type(request, &err)) &&
+        check_size((int64_t)total, &err) && budget_hold(&request->budget_held, total, &err)) {
+        buffer_add(&request->body, bytes);
+    } else {
+        buffer_drop(&request->body);
+        budget_set(&request->budget_held, 0);
+        reply_error(request, &err);
+    }
+    return true;
+}
+
+static void parse(struct job *job)
+{
+    struct request *request = CONTAINER_OF(job, struct request, job);
+    request->json = fields_parse(buffer_slice(&request->body), &request->error);
+    buffer_drop(&request->body);
+}
+
+static void on_parsed(struct job *job)
+{
+    struct request *request = CONTAINER_OF(job, struct request, job);
+    budget_set(&request->budget_held, 0);
+    if (request->json != NULL)
+        request->parsed(request);
+    else
+        reply_error(request, &request->error);
+    json_decref(request->json);
+    request->json = NULL;
+}
+
+static void on_end(struct request *request)
+{
+    if (request->body.length > PARSE_ON_LOOP_BYTES) {
+        work_submit(LANE_JSON, &request->job, parse, on_parsed);
+        return;
+    }
+    parse(&request->job);
+    on_parsed(&request->job);
+}
+
+void request_read_json(struct request *request, request_handler *parsed)
+{
+    static const struct body_sink sink = { .data = on_data, .end = on_end };
+    struct error err;
+    request->parsed = parsed;
+    if (check_size(request->content_length, &err))
+        request_read_stream(request, &sink);
+    else
+        reply_error(request, &err);
+}

@@ -1,0 +1,133 @@
+#include "server/http/reply.h"
+
+#include <microhttpd.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/utf8.h"
+#include "server/budget.h"
+
+static const struct {
+    unsigned status;
+    const char *code;
+} errors[ERROR_KIND_COUNT] = {
+    [ERROR_INTERNAL] = { 500, "internal_error" },
+    [ERROR_INVALID_REQUEST] = { 400, "invalid_request" },
+    [ERROR_INVALID_JSON] = { 400, "invalid_json" },
+    [ERROR_INVALID_PATH] = { 400, "invalid_path" },
+    [ERROR_UNAUTHORIZED] = { 401, "unauthorized" },
+    [ERROR_FORBIDDEN] = { 403, "forbidden" },
+    [ERROR_HOST_NOT_ALLOWED] = { 403, "host_not_allowed" },
+    [ERROR_ORIGIN_NOT_ALLOWED] = { 403, "origin_not_allowed" },
+    [ERROR_LINK_INVALID] = { 403, "link_invalid" },
+    [ERROR_LINK_EXPIRED] = { 410, "link_expired" },
+    [ERROR_ROUTE_NOT_FOUND] = { 404, "route_not_found" },
+    [ERROR_SESSION_NOT_FOUND] = { 404, "session_not_found" },
+    [ERROR_FILE_NOT_FOUND] = { 404, "file_not_found" },
+    [ERROR_KEY_NOT_FOUND] = { 404, "key_not_found" },
+    [ERROR_METHOD_NOT_ALLOWED] = { 405, "method_not_allowed" },
+    [ERROR_CONFLICT] = { 409, "conflict" },
+    [ERROR_SESSION_ENDED] = { 410, "session_ended" },
+    [ERROR_TOO_LARGE] = { 413, "too_large" },
+    [ERROR_DISK_LIMIT] = { 413, "disk_limit" },
+    [ERROR_MEDIA_TYPE] = { 415, "unsupported_media_type" },
+    [ERROR_QUEUE_FULL] = { 429, "queue_full" },
+    [ERROR_QUOTA] = { 429, "quota_exceeded" },
+    [ERROR_HEADERS_TOO_LARGE] = { 431, "headers_too_large" },
+    [ERROR_SERVER_FULL] = { 503, "server_full" },
+    [ERROR_UNAVAILABLE] = { 503, "unavailable" },
+};
+
+void reply_add_header(struct request *request, const char *name, const char *value)
+{
+    MHD_add_response_header(request->response, name, value);
+}
+
+static void respond(struct request *request, unsigned status, struct MHD_Response *response,
+                    const char *type)
+{
+    request_respond(request, status, response);
+    if (type != NULL)
+        reply_add_header(request, "Content-Type", type);
+    reply_add_header(request, "X-Content-Type-Options", "nosniff");
+    reply_add_header(request, "Content-Security-Policy", "sandbox; default-src 'none'");
+    reply_add_header(request, "Cache-Control", "no-store");
+}
+
+void reply_empty(struct request *request, unsigned status)
+{
+    respond(request, status, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
+            NULL);
+}
+
+void reply_json_text(struct request *request, unsigned status, struct buffer *text)
+{
+    buffer_puts(text, "\n");
+    size_t length = text->length;
+    budget_set(&request->budget_held, length);
+    respond(request, status,
+            MHD_create_response_from_buffer(length, buffer_take(text), MHD_RESPMEM_MUST_FREE),
+            "application/json");
+}
+
+static int append_chunk(const char *chunk, size_t length, void *text)
+{
+    buffer_append(text, chunk, length);
+    return 0;
+}
+
+void reply_json(struct request *request, unsigned status, json_t *value)
+{
+    OWNED_JSON owned = value;
+    OWNED_BUFFER text = { 0 };
+    if (json_dump_callback(owned, append_chunk, &text, JSON_COMPACT | JSON_REAL_PRECISION(15)) <
+        0) {
+        log_line("cannot build a reply");
+        buffer_truncate(&text, 0);
+        buffer_puts(
+            &text,
+            "{\"error\":{\"code\":\"internal_error\",\"message\":\"no reply could be built\"}}");
+        status = 500;
+    }
+    reply_json_text(request, status, &text);
+}
+
+void reply_error(struct request *request, const struct error *err)
+{
+    const char *message = err->message;
+    if (err->kind == ERROR_INTERNAL) {
+        log_line("internal error: %s", message);
+        message = "the server failed; its log says why";
+    }
+    unsigned status = errors[err->kind].status;
+    reply_json(request, status,
+               json_pack("{s:{s:s, s:o}}", "error", "code", errors[err->kind].code, "message",
+                         fields_repaired_text(message)));
+    if (status == 401)
+        reply_add_header(request, "WWW-Authenticate", "Bearer");
+    if (status == 429 || status == 503)
+        reply_add_header(request, "Retry-After", "1");
+}
+
+void reply_failure(struct request *request, enum error_kind kind, const char *format, ...)
+{
+    struct error err = { .kind = kind };
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err.message, sizeof err.message, format, args);
+    va_end(args);
+    reply_error(request, &err);
+}
+
+void reply_file(struct request *request, int fd, int64_t size, const char *name,
+                const char *mime_type)
+{
+    OWNED_BUFFER repaired = { 0 };
+    OWNED_BUFFER disposition = { 0 };
+    utf8_repair(&repaired, slice_of(name), NULL);
+    buffer_puts(&disposition, "attachment; filename*=UTF-8''");
+    url_encode(&disposition, buffer_slice(&repaired), "");
+    respond(request, 200, MHD_create_response_from_fd64((uint64_t)size, fd), mime_type);
+    reply_add_header(request, "Content-Disposition", disposition.data);
+}

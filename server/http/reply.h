@@ -1,0 +1,25 @@
+/* The ways to answer a request. It may be freed on any later turn of the loop. */
+#pragma once
+
+#include "server/http/request.h"
+
+void reply_empty(struct request *request, unsigned status);
+
+/* Takes the value. */
+void reply_json(struct request *request, unsigned status, json_t *value);
+
+/* Takes the bytes. */
+void reply_json_text(struct request *request, unsigned status, struct buffer *text);
+
+/* An internal error is logged, and the client hears only that there was one. */
+void reply_error(struct request *request, const struct error *err);
+PRINTF_LIKE(3, 4)
+void reply_failure(struct request *request, enum error_kind kind, const char *format, ...);
+
+/* Straight after a reply. */
+void reply_add_header(struct request *request, const char *name, const char *value);
+
+/* The one way for a session's bytes to leave: as a download that no browser will run. Takes `fd`.
+ */
+void reply_file(struct request *request, int fd, int64_t size, const char *name,
+                const char *mime_type);

@@ -1,0 +1,69 @@
+/*
+ * One HTTP request, as handlers see it. Main thread only.
+ *
+ * The server's handler gets it once the headers are in, and either replies or says how to read the
+ * body. Every request must then get exactly one reply (reply.h), at once or later. It stays valid
+ * until that reply, even if the client has gone; only a body that breaks off ends it sooner.
+ */
+#pragma once
+
+#include "base/loop.h"
+#include "base/work.h"
+#include "server/http/url.h"
+#include "server/json/fields.h"
+
+struct request;
+typedef void request_handler(struct request *request);
+
+struct body_sink {
+    /* Returns false to be offered the same bytes again after request_continue. */
+    bool (*data)(struct request *request, struct slice bytes);
+    request_handler *end;
+
+    /* The request is about to be freed, and needs no reply. Not called after `end` or a reply. */
+    request_handler *broken_off;
+};
+
+struct request {
+    const char *method;
+    char *target;
+    struct slice path; /* Not decoded. */
+    struct query query;
+    int64_t content_length; /* -1 if the body is chunked. */
+    json_t *json;           /* Only during the handler that request_read_json calls. */
+
+    /* For the handler's use. These strings are freed with the request. */
+    const void *route;
+    char *tenant, *id, *file_path;
+    void *context;
+    request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
+    request_handler *finished;    /* Called once the reply has been sent or abandoned, if set. */
+
+    /* The rest is the transport's own. */
+    struct MHD_Connection *connection;
+    enum { REQUEST_HEADERS, REQUEST_BODY, REQUEST_HANDLING, REQUEST_REPLYING } phase;
+    const struct body_sink *sink;
+    request_handler *parsed;
+    struct buffer body;
+    size_t budget_held;
+    int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
+    struct job job;
+    struct error error;
+    bool suspended;
+    struct watch hangup;
+    struct MHD_Response *response;
+    unsigned status;
+    int64_t started_us;
+};
+
+/* Borrowed, or NULL. */
+const char *request_header(const struct request *request, const char *name);
+
+/* Calls `parsed` with `json` set to an object, or replies with the error. No body is `{}`. */
+void request_read_json(struct request *request, request_handler *parsed);
+
+void request_read_stream(struct request *request, const struct body_sink *sink);
+void request_continue(struct request *request);
+
+/* For reply.c. Takes the response. */
+void request_respond(struct request *request, unsigned status, struct MHD_Response *response);

@@ -1,0 +1,13 @@
+/* libmicrohttpd on our loop. */
+#pragma once
+
+#include "server/http/request.h"
+
+/* Takes the listening socket. */
+bool http_start(int listen_fd, request_handler *handler, struct error *err);
+
+/* Takes no more connections. */
+void http_quiesce(void);
+
+/* Whether no request is waiting for its handler, or for its reply to be sent. */
+bool http_idle(void);

@@ -1,0 +1,58 @@
+/* `warmcell keys`. It works on the store itself, so with or without a running server. */
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "sandbox/layers/identity.h"
+#include "server/commands.h"
+#include "server/store/keys.h"
+#include "server/store/state.h"
+#include "server/store/store.h"
+
+static void print_key(const struct key *key, void *context)
+{
+    char created[CLOCK_TEXT_BYTES];
+    clock_format(key->created_ms, created);
+    printf("%s  %s  %s\n", key->id, created, key->tenant);
+}
+
+/* Only the key goes to standard output, so that a script can capture it. */
+static bool create(const char *tenant, struct error *err)
+{
+    struct key key;
+    if (!keys_create(tenant, &key, err))
+        return false;
+    fprintf(stderr, "Key %s for the tenant %s. It cannot be shown again.\n", key.id, key.tenant);
+    puts(key.secret);
+    return true;
+}
+
+static bool list(const char *unused, struct error *err)
+{
+    return keys_list("", INT64_MAX, print_key, NULL, err);
+}
+
+static const struct action {
+    const char *name;
+    size_t words;
+    bool (*run)(const char *argument, struct error *err);
+} actions[] = { { "create", 3, create }, { "list", 2, list }, { "revoke", 3, keys_revoke } };
+
+bool command_keys(const struct options *options, struct error *err)
+{
+    const struct action *action = NULL;
+    for (size_t i = 0; i < LENGTH(actions); i++)
+        if (options->word_count == actions[i].words &&
+            strcmp(options->words[1], actions[i].name) == 0)
+            action = &actions[i];
+    if (action == NULL)
+        return fail(err, ERROR_INVALID_REQUEST,
+                    "expected `keys create TENANT`, `keys list` or `keys revoke ID`");
+
+    /* As the folder's owner: root must neither leave files there nor trust what it finds. */
+    static struct state state;
+    bool ok = state_enter(&state, options->state_dir, options->user, err) &&
+              (geteuid() != 0 || identity_leave_root(state.uid, state.gid, err)) &&
+              store_open(err) && action->run(options->words[2], err);
+    store_close();
+    return ok;
+}

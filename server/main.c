@@ -1,0 +1,74 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "server/commands.h"
+
+static const struct command {
+    const char *name;
+    bool (*run)(const struct options *options, struct error *err);
+    size_t most_words;
+} commands[] = {
+    { "serve", command_serve, 1 },
+    { "doctor", command_doctor, 1 },
+    { "keys", command_keys, 3 },
+};
+
+static void usage(FILE *out)
+{
+    fputs("warmcell runs Python cells in sandboxes, over HTTP.\n\n"
+          "  warmcell serve [flags]         start the server\n"
+          "  warmcell doctor [flags]        start one sandbox, and report on each of its layers\n"
+          "  warmcell keys create TENANT    print a new key\n"
+          "  warmcell keys list\n"
+          "  warmcell keys revoke ID\n"
+          "  warmcell --help | --version\n\n"
+          "WARMCELL_TOKEN sets the admin key. Without it, one is kept in the state folder.\n",
+          out);
+}
+
+/* Or the first file that we opened would become our log. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    close(fd);
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_descriptors();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    umask(022);
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts("warmcell " WARMCELL_VERSION) < 0;
+
+    struct options options;
+    struct error err;
+    if (!options_parse(&options, argc - 1, argv + 1, &err)) {
+        fprintf(stderr, "warmcell: %s\n", err.message);
+        return 2;
+    }
+    if (options.help) {
+        usage(stdout);
+        putchar('\n');
+        options_describe(stdout);
+        return 0;
+    }
+
+    for (size_t i = 0; options.word_count > 0 && i < LENGTH(commands); i++) {
+        if (strcmp(options.words[0], commands[i].name) != 0 ||
+            options.word_count > commands[i].most_words)
+            continue;
+        if (commands[i].run(&options, &err))
+            return 0;
+        fprintf(stderr, "warmcell: %s\n", err.message);
+        return 1;
+    }
+    usage(stderr);
+    return 2;
+}

@@ -1,0 +1,184 @@
+#include "server/options.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "server/limits.h"
+
+static const struct text_option {
+    const char *name;
+    size_t offset;
+    const char *usage, *help;
+} text_options[] = {
+    { "listen", offsetof(struct options, listen), "ADDRESS:PORT",
+      "where to serve; port 0 picks a free one (127.0.0.1:8420)" },
+    { "state_dir", offsetof(struct options, state_dir), "DIR",
+      "keys, sessions and files (~/.local/state/warmcell; as root, /var/lib/warmcell)" },
+    { "public_url", offsetof(struct options, public_url), "URL",
+      "how clients reach this server, for links (each request's own origin)" },
+    { "allow_hosts", offsetof(struct options, allow_hosts), "NAME,...",
+      "Host names to answer to, besides addresses, localhost and the public URL's" },
+    { "python_env", offsetof(struct options, python_env), "DIR",
+      "the virtual environment that sessions use (the one built with the server)" },
+    { "user", offsetof(struct options, user), "NAME",
+      "whom root becomes (the state folder's owner; else warmcell; else uid 65520)" },
+};
+
+static char *with_separator(const char *name, char from, char to)
+{
+    char *copy = xstrdup(name);
+    for (char *at = copy; (at = strchr(at, from)) != NULL; at++)
+        *at = to;
+    return copy;
+}
+
+/* `value` is NULL if it was missing. */
+static bool set_option(struct options *options, const char *written, const char *value,
+                       struct error *err)
+{
+    OWNED_STRING name = with_separator(written, '-', '_');
+    const struct limit *limit = limit_find(name);
+    const struct text_option *option = NULL;
+    for (size_t i = 0; i < LENGTH(text_options); i++)
+        if (strcmp(text_options[i].name, name) == 0)
+            option = &text_options[i];
+
+    if (limit == NULL && option == NULL)
+        return fail(err, ERROR_INVALID_REQUEST, "there is no setting \"%s\"; see `warmcell --help`",
+                    written);
+    if (value == NULL || value[0] == '\0')
+        return fail(err, ERROR_INVALID_REQUEST, "%s needs a value", written);
+    if (limit != NULL)
+        return limit_set(limit, value, err) || fail_within(err, "%s", written);
+    *(const char **)((char *)options + option->offset) = value;
+    return true;
+}
+
+static char *trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+/* A value runs to its closing quote, or else to a "#" that follows a space. */
+static bool parse_value(char **value, struct error *err)
+{
+    char *text = trim(*value);
+    if (text[0] == '"' || text[0] == '\'') {
+        char *end = strchr(text + 1, text[0]);
+        const char *after = end != NULL ? trim(end + 1) : NULL;
+        if (after == NULL || (after[0] != '\0' && after[0] != '#'))
+            return fail(err, ERROR_INVALID_REQUEST, "a quoted value must end at its closing quote");
+        *end = '\0';
+        *value = text + 1;
+        return true;
+    }
+    for (char *at = text; (at = strchr(at, '#')) != NULL; at++)
+        if (at == text || isspace((unsigned char)at[-1]))
+            *at = '\0';
+    *value = trim(text);
+    return true;
+}
+
+static bool parse_line(struct options *options, char *line, struct error *err)
+{
+    if (line[0] == '\0' || line[0] == '#')
+        return true;
+    const char *name = trim(strsep(&line, "="));
+    if (line == NULL)
+        return fail(err, ERROR_INVALID_REQUEST, "expected `name = value`, in UTF-8");
+    return parse_value(&line, err) && set_option(options, name, line, err);
+}
+
+bool options_parse_config(struct options *options, char *text, struct error *err)
+{
+    static const char BOM[] = "\xef\xbb\xbf";
+    if (strncmp(text, BOM, strlen(BOM)) == 0)
+        text += strlen(BOM);
+    for (int number = 1; text != NULL; number++) {
+        char *end = text + strcspn(text, "\r\n");
+        char *next = *end == '\0' ? NULL : end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
+        *end = '\0';
+        if (!parse_line(options, trim(text), err))
+            return fail_within(err, "line %d", number);
+        text = next;
+    }
+    return true;
+}
+
+static bool read_config(struct options *options, const char *path, struct error *err)
+{
+    static char text[64 * KIB];
+    if (path == NULL || text[0] != '\0')
+        return fail(err, ERROR_INVALID_REQUEST, "--config needs one file");
+    if (!file_read(AT_FDCWD, path, text, sizeof text))
+        return fail_errno(err, "cannot read %s", path);
+    if (strlen(text) == sizeof text - 1)
+        return fail(err, ERROR_INVALID_REQUEST, "%s is over 64 KiB; is it a config file?", path);
+    return options_parse_config(options, text, err) || fail_within(err, "%s", path);
+}
+
+/* Applies either only --config, or only the rest. */
+static bool parse_pass(struct options *options, int count, char **arguments, bool config_pass,
+                       struct error *err)
+{
+    options->word_count = 0;
+    for (int i = 0; i < count; i++) {
+        const char *argument = arguments[i];
+        if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
+            options->help = true;
+        } else if (strncmp(argument, "--", 2) == 0) {
+            OWNED_STRING name = xstrndup(argument + 2, strcspn(argument + 2, "="));
+            const char *equals = strchr(argument, '=');
+            const char *value = equals != NULL ? equals + 1 : i + 1 < count ? arguments[++i] : NULL;
+            if ((strcmp(name, "config") == 0) == config_pass &&
+                !(config_pass ? read_config(options, value, err)
+                              : set_option(options, name, value, err)))
+                return false;
+        } else if (options->word_count < LENGTH(options->words)) {
+            options->words[options->word_count++] = argument;
+        }
+    }
+    return true;
+}
+
+bool options_parse(struct options *options, int count, char **arguments, struct error *err)
+{
+    *options = (struct options){ .listen = "127.0.0.1:8420" };
+    limits_init();
+    return parse_pass(options, count, arguments, true, err) &&
+           parse_pass(options, count, arguments, false, err) && limits_finish(err);
+}
+
+static void describe(FILE *out, const char *name, const char *usage, const char *help)
+{
+    OWNED_STRING flag = with_separator(name, '_', '-');
+    OWNED_STRING left = xasprintf("--%s %s", flag, usage);
+    fprintf(out, "  %-34s %s\n", left, help);
+}
+
+void options_describe(FILE *out)
+{
+    fputs("Settings:\n", out);
+    describe(out, "config", "FILE", "lines of `name = value` for any flag below");
+    for (size_t i = 0; i < LENGTH(text_options); i++)
+        describe(out, text_options[i].name, text_options[i].usage, text_options[i].help);
+
+    fputs("\nLimits, with their defaults. A number of bytes may end in K, M or G:\n", out);
+    for (const struct limit *limit = limit_table; limit->name != NULL; limit++) {
+        double value = limit->initial;
+        const char *unit = "";
+        if (strstr(limit->name, "_bytes") != NULL && (size_t)value % KIB == 0) {
+            unit = value >= MIB ? "M" : "K";
+            value /= (double)(value >= MIB ? MIB : KIB);
+        }
+        OWNED_STRING usage = xasprintf("%.15g%s", value, unit);
+        describe(out, limit->name, usage, limit->help);
+    }
+}

@@ -1,0 +1,22 @@
+/* The command line and the config file, which take the same settings. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* The strings last as long as the process. NULL means not given. */
+struct options {
+    const char *listen, *state_dir, *python_env, *public_url, *allow_hosts, *user;
+    const char *words[4]; /* What is not a flag. */
+    size_t word_count;
+    bool help;
+};
+
+/* Also sets `limits`. Flags override the file that --config names. */
+bool options_parse(struct options *options, int count, char **arguments, struct error *err);
+
+/* Lines of `name = value`, as people write them. `text` is cut up, and must last. */
+bool options_parse_config(struct options *options, char *text, struct error *err);
+
+void options_describe(FILE *out);

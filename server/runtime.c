@@ -1,0 +1,172 @@
+#include "server/runtime.h"
+
+#include <libgen.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "sandbox/host/namespaces.h"
+#include "server/limits.h"
+#include "server/session/session.h"
+#include "server/store/store.h"
+
+enum { DRAIN_PATIENCE_MS = 3000 };
+
+static struct {
+    bool has_backend, has_sessions;
+    bool signalled, proven, failed;
+    struct error failure;
+    struct watch signals;
+    struct waiter proof;
+} runtime;
+
+static void on_signal(struct watch *watch, uint32_t events)
+{
+    struct signalfd_siginfo received;
+    if (read(watch->fd, &received, sizeof received) > 0)
+        runtime.signalled = true;
+}
+
+static void on_lost(void)
+{
+    if (!runtime.failed)
+        error_set(&runtime.failure, ERROR_INTERNAL,
+                  "no sandbox can be made; the lines above say why");
+    runtime.failed = true;
+}
+
+static void on_proof(struct waiter *waiter, const struct error *err)
+{
+    runtime.proven = err == NULL;
+    if (err != NULL && !runtime.failed) {
+        runtime.failure = *err;
+        runtime.failed = true;
+        error_prefix(&runtime.failure, "a first sandbox did not work, so no cell would");
+    }
+}
+
+static bool watch_signals(struct error *err)
+{
+    sigset_t stopping;
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    sigprocmask(SIG_BLOCK, &stopping, NULL);
+    int fd = signalfd(-1, &stopping, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (fd < 0)
+        return fail_errno(err, "cannot create a signalfd");
+    watch_start(&runtime.signals, fd, EPOLLIN, on_signal);
+    return true;
+}
+
+/* Running out of descriptors would fail requests at random, so the limits must fit in them. */
+static bool claim_descriptors(struct error *err)
+{
+    enum { PER_SESSION = 4, PER_CONNECTION = 2, SPARE = 512 };
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return fail_errno(err, "cannot read the limit on open files");
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+
+    int64_t room =
+        ((int64_t)files.rlim_max - SPARE - PER_SESSION * (limits.max_sessions + limits.pool)) /
+        PER_CONNECTION;
+    if (room < 64)
+        return fail(
+            err, ERROR_INTERNAL,
+            "the limit of %ju open files is too low for %jd sessions. Raise it (`ulimit -Hn`, or "
+            "LimitNOFILE in a systemd unit), or lower --max-sessions",
+            (uintmax_t)files.rlim_max, (intmax_t)limits.max_sessions);
+    if (room < limits.max_connections) {
+        log_line("the limit of %ju open files leaves room for only %jd connections",
+                 (uintmax_t)files.rlim_max, (intmax_t)room);
+        limits.max_connections = room;
+    }
+    return true;
+}
+
+bool runtime_start(const struct options *options, struct state *state, struct error *err)
+{
+    /* Resolved now, because the working directory is about to change. */
+    const char *given_env = options->python_env != NULL ? options->python_env : WARMCELL_PYTHON_ENV;
+    OWNED_STRING python_env = realpath(given_env, NULL);
+    if (python_env == NULL)
+        return fail(err, ERROR_INTERNAL,
+                    "cannot use the Python environment %s: %m. `./run build` makes one", given_env);
+    OWNED_STRING program = realpath("/proc/self/exe", NULL);
+    if (program == NULL)
+        return fail_errno(err, "cannot find my own program");
+
+    loop_init();
+    json_object_seed(0);
+    if (!claim_descriptors(err) || !state_enter(state, options->state_dir, options->user, err) ||
+        !state_lock(state, err) || !watch_signals(err))
+        return false;
+
+    const struct namespaces_config config = {
+        .instance = state->instance,
+        .lock_fd = state->fd,
+        .uid = state->uid,
+        .gid = state->gid,
+        .program_folder = dirname(program),
+        .python_env = python_env,
+        .sessions_folder = STATE_SESSIONS,
+        .memory_reserve_bytes = mb_to_bytes(limits.memory_reserve_mb),
+        .shared_memory_bytes = mb_to_bytes(limits.max_shm_mb),
+        .lost = on_lost,
+    };
+    runtime.has_backend = true;
+    const struct backend *backend = namespaces_start(&config, err);
+    if (backend == NULL || !store_open(err))
+        return false;
+
+    work_init();
+    runtime.proof.done = on_proof;
+    runtime.has_sessions = sessions_start(backend, &runtime.proof, err);
+    return runtime.has_sessions;
+}
+
+bool runtime_turn(void)
+{
+    if (!runtime.signalled && !runtime.failed)
+        loop_turn();
+    return !runtime.signalled && !runtime.failed;
+}
+
+bool runtime_check(struct error *err)
+{
+    if (runtime.failed)
+        *err = runtime.failure;
+    return !runtime.failed;
+}
+
+bool runtime_prove(void)
+{
+    while (!runtime.proven && runtime_turn())
+        continue;
+    return runtime.proven;
+}
+
+static bool all_done(bool (*drained)(void))
+{
+    return guests_all_gone() && work_idle() && (drained == NULL || drained());
+}
+
+void runtime_stop(bool (*drained)(void))
+{
+    if (runtime.has_sessions) {
+        /* The loop wakes at least with each of the disk monitor's ticks. */
+        int64_t deadline_us = clock_now_us() + DRAIN_PATIENCE_MS * 1000L;
+        sessions_stop();
+        while (!runtime.failed && !all_done(drained) && clock_now_us() < deadline_us)
+            loop_turn();
+        if (work_idle())
+            store_close();
+    }
+    if (runtime.has_backend)
+        namespaces_stop();
+}

@@ -1,0 +1,50 @@
+#include <string.h>
+
+#include "base/log.h"
+#include "server/api/rest.h"
+#include "server/commands.h"
+#include "server/http/listen.h"
+#include "server/http/origin.h"
+#include "server/http/server.h"
+#include "server/runtime.h"
+#include "server/store/keys.h"
+
+static void serve(const char *url, const struct state *state, bool has_token)
+{
+    if (!runtime_prove())
+        return;
+    service_set_ready(true);
+    if (!has_token)
+        log_line("the admin key is in %s/" STATE_ADMIN_KEY, state->path);
+    log_line("ready at %s", url);
+    while (runtime_turn())
+        continue;
+    log_line("stopping");
+}
+
+bool command_serve(const struct options *options, struct error *err)
+{
+    const char *token = getenv("WARMCELL_TOKEN");
+    if (token != NULL && token[0] == '\0')
+        token = NULL;
+    if (!origin_configure(options->public_url, options->allow_hosts, err))
+        return false;
+
+    /* First, since it is the likeliest to fail, and a low port needs the root that we give up. */
+    OWNED_STRING url = NULL;
+    int listen_fd = listen_open(options->listen, &url, err);
+    if (listen_fd < 0)
+        return false;
+
+    static struct state state;
+    bool ok = runtime_start(options, &state, err) && keys_start(token, err) &&
+              http_start(listen_fd, router_handle, err);
+    if (ok) {
+        serve(url, &state, token != NULL);
+        ok = runtime_check(err);
+    }
+    service_set_ready(false);
+    http_quiesce();
+    runtime_stop(http_idle);
+    return ok;
+}

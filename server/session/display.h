@@ -1,0 +1,27 @@
+/* One rich output: read from a sandbox's message, and written as an nbformat output. */
+#pragma once
+
+#include "sandbox/protocol.h"
+#include "server/session/excerpt.h"
+
+struct display {
+    enum display_kind kind;
+    struct buffer id;
+    struct buffer metadata; /* A JSON object. */
+    struct buffer parts;    /* Members of a JSON object: every type but plain text. */
+    struct text plain;      /* Apart, because it obeys the cap on characters. */
+    bool has_plain;
+    bool lost_parts; /* Some were too large, or were not the JSON that they claimed to be. */
+};
+
+/* Keeps the parts that fit in `room_bytes`. False if the message is malformed. Drop it either way.
+ */
+bool display_read(struct display *display, struct wire *fields, size_t keep_bytes,
+                  size_t room_bytes);
+void display_drop(struct display *display);
+
+size_t display_bytes(const struct display *display);
+
+/* Returns whether any text was left out. */
+bool display_render(const struct display *display, uint64_t execution_count, size_t most_chars,
+                    struct buffer *out);

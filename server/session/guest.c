@@ -1,0 +1,126 @@
+#include "server/session/guest.h"
+
+#include "base/log.h"
+#include "server/session/session.h"
+#include "server/workspace/workspace.h"
+
+const struct backend *guest_backend;
+static size_t guest_count;
+
+bool guests_all_gone(void)
+{
+    return guest_count == 0;
+}
+
+static void on_gone(void *context)
+{
+    struct guest *guest = context;
+    if (guest->started)
+        link_close(&guest->link);
+    session_unref(guest->session);
+    free(guest);
+    guest_count--;
+}
+
+void guest_drop(struct session *session)
+{
+    struct guest *guest = session->guest;
+    if (guest == NULL)
+        return;
+    session->guest = NULL;
+    guest->dropped = true;
+    if (guest->sandbox != NULL)
+        guest_backend->destroy(guest->sandbox, on_gone, guest);
+}
+
+struct guest *guest_running(const struct session *session)
+{
+    return session->guest != NULL && session->guest->started ? session->guest : NULL;
+}
+
+uint32_t guest_new_stream(struct guest *guest)
+{
+    return ++guest->last_stream;
+}
+
+static int64_t admit(struct link *link, uint32_t stream, unsigned type)
+{
+    const struct guest *guest = CONTAINER_OF(link, struct guest, link);
+    return guest->dropped ? -1 : kernel_admit(&guest->session->kernel, stream, type);
+}
+
+static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
+{
+    return kernel_take(&CONTAINER_OF(link, struct guest, link)->session->kernel, type, fields);
+}
+
+static void on_broken(struct link *link, const char *why)
+{
+    const struct guest *guest = CONTAINER_OF(link, struct guest, link);
+    if (guest->dropped)
+        return;
+    OWNED_STRING fate = why != NULL ? xasprintf("it broke the protocol (%s)", why)
+                                    : xstrdup("its init process ended");
+    log_line("session %s: the sandbox is lost: %s", guest->session->id, fate);
+    kernel_guest_lost(&guest->session->kernel, fate);
+}
+
+static void on_failed(void *owner, const struct error *err)
+{
+    const struct guest *guest = owner;
+    log_line("session %s: cannot start a sandbox: %s", guest->session->id, err->message);
+    kernel_guest_lost(&guest->session->kernel,
+                      "it could not be started; the server's log says why");
+}
+
+static void on_started(void *owner, int link_fd)
+{
+    static const struct link_events events = { .admit = admit,
+                                               .message = on_message,
+                                               .broken = on_broken };
+    struct guest *guest = owner;
+    link_open(&guest->link, link_fd, &events);
+    guest->started = true;
+
+    /* They may have been changed since the sandbox was ordered. */
+    if (guest_backend->set_limits(guest->sandbox, &guest->session->settings.limits, &guest->error))
+        kernel_guest_started(&guest->session->kernel);
+    else
+        on_failed(guest, &guest->error);
+}
+
+static void on_kernel_reaped(void *owner, uint32_t stream, int wait_status)
+{
+    const struct guest *guest = owner;
+    kernel_reaped(&guest->session->kernel, stream, wait_status);
+}
+
+static void prepare(struct job *job)
+{
+    struct guest *guest = CONTAINER_OF(job, struct guest, job);
+    guest->prepared = workspace_prepare(guest->session->id, &guest->error);
+}
+
+static void on_prepared(struct job *job)
+{
+    static const struct sandbox_events events = { on_started, on_failed, on_kernel_reaped };
+    struct guest *guest = CONTAINER_OF(job, struct guest, job);
+    struct session *session = guest->session;
+    if (guest->prepared && !guest->dropped) {
+        guest->sandbox =
+            guest_backend->create(session->id, &session->settings.limits, &events, guest);
+        return;
+    }
+    if (!guest->dropped)
+        on_failed(guest, &guest->error);
+    on_gone(guest);
+}
+
+void guest_start(struct session *session)
+{
+    struct guest *guest = xcalloc(1, sizeof *guest);
+    guest->session = session_ref(session); /* Its files stay until no process can be using them. */
+    session->guest = guest;
+    guest_count++;
+    work_submit(LANE_SETUP, &guest->job, prepare, on_prepared);
+}

@@ -1,0 +1,37 @@
+/* A session's running sandbox, and the link to it. A session outlives any number of these. */
+#pragma once
+
+#include "base/work.h"
+#include "sandbox/backend.h"
+#include "sandbox/link.h"
+
+struct session;
+
+struct guest {
+    struct session *session;
+    struct sandbox *sandbox; /* NULL while the session's folders are being made. */
+    bool started, dropped;
+    struct link link;
+    uint32_t last_stream;
+    struct job job;
+    struct error error;
+    bool prepared;
+};
+
+/* The back end that all sessions use. Set once, by sessions_start. */
+extern const struct backend *guest_backend;
+
+/* Sets session->guest. The session's kernel then hears kernel_guest_started or kernel_guest_lost.
+ */
+void guest_start(struct session *session);
+
+/* Kills session->guest, if there is one, and tells nobody. Safe within the link's events. */
+void guest_drop(struct session *session);
+
+/* NULL unless the session has one that has started. */
+struct guest *guest_running(const struct session *session);
+
+uint32_t guest_new_stream(struct guest *guest);
+
+/* Whether none exists, not even a dying one. */
+bool guests_all_gone(void);

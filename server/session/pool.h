@@ -1,0 +1,13 @@
+/* Sessions made in advance, each with its final id and a kernel that has run an empty cell. */
+#pragma once
+
+#include "server/session/session.h"
+
+/* Even a pool of none makes one session, to prove that it can be done. */
+void pool_start(struct waiter *proven);
+void pool_stop(void);
+
+/* The caller gets the pool's reference. NULL if none is ready. */
+struct session *pool_claim(void);
+
+size_t pool_ready(void);

@@ -1,0 +1,445 @@
+#include "server/session/session.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/hex.h"
+#include "base/log.h"
+#include "server/limits.h"
+#include "server/session/admission.h"
+#include "server/session/pool.h"
+#include "server/store/records.h"
+#include "server/store/state.h"
+#include "server/workspace/workspace.h"
+
+/* The first digits of an id name its node, so that a proxy can route without a database. */
+#define NODE_PREFIX "0000"
+
+static struct {
+    void *by_id; /* Every one that has a tenant and is still referenced. */
+    struct list all;
+    int64_t last_serial;
+    bool stopped;
+} sessions = { .all = { &sessions.all, &sessions.all } };
+
+const struct list *sessions_all(void)
+{
+    return &sessions.all;
+}
+
+/* Lifetime of the structure */
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static struct session *look_up(const char *id)
+{
+    struct session **slot = tfind(id, &sessions.by_id, compare_ids);
+    return slot != NULL ? *slot : NULL;
+}
+
+struct session *session_new(const char *id)
+{
+    struct session *session = xcalloc(1, sizeof *session);
+    if (id != NULL)
+        snprintf(session->id, sizeof session->id, "%s", id);
+    else
+        random_hex(stpcpy(session->id, NODE_PREFIX), SESSION_ID_DIGITS - strlen(NODE_PREFIX));
+    session->references = 1;
+    session->settings = settings_default();
+    list_init(&session->node);
+    list_init(&session->waiters);
+    kernel_init(&session->kernel, session);
+    disk_init(&session->disk);
+    return session;
+}
+
+struct session *session_ref(struct session *session)
+{
+    session->references++;
+    return session;
+}
+
+static void remove_files(struct job *job)
+{
+    workspace_destroy(CONTAINER_OF(job, struct session, removal)->id);
+}
+
+static void on_files_removed(struct job *job)
+{
+    struct session *session = CONTAINER_OF(job, struct session, removal);
+    settings_drop(&session->settings);
+    free(session->tenant);
+    free(session->end_reason);
+    free(session);
+}
+
+void session_unref(struct session *session)
+{
+    if (--session->references > 0)
+        return;
+    tdelete(session, &sessions.by_id, compare_ids);
+    work_submit(LANE_CLEANUP, &session->removal, remove_files, on_files_removed);
+}
+
+/* Expiry */
+
+static void on_idle(struct timer *timer)
+{
+    struct session *session = CONTAINER_OF(timer, struct session, idle);
+    OWNED_STRING reason =
+        xasprintf("it was idle for %g s (idle_timeout_s)", session->settings.idle_timeout_s);
+    session_end(session, reason, 0, NULL);
+}
+
+static void on_lifetime_over(struct timer *timer)
+{
+    struct session *session = CONTAINER_OF(timer, struct session, lifetime);
+    OWNED_STRING reason = xasprintf("it reached its lifetime of %g s (max_lifetime_s)",
+                                    session->settings.max_lifetime_s);
+    session_end(session, reason, 0, NULL);
+}
+
+static void start_lifetime(struct session *session)
+{
+    int64_t lifetime_ms = seconds_to_ms(session->settings.max_lifetime_s);
+    if (lifetime_ms > 0)
+        timer_start(&session->lifetime, MAX(session->created_ms + lifetime_ms - clock_wall_ms(), 0),
+                    on_lifetime_over);
+    else
+        timer_stop(&session->lifetime);
+}
+
+struct session *session_hold(struct session *session)
+{
+    session->holds++;
+    session->last_used_ms = clock_wall_ms();
+    timer_stop(&session->idle);
+    return session_ref(session);
+}
+
+void session_release(struct session *session)
+{
+    session->last_used_ms = clock_wall_ms();
+    if (--session->holds == 0 && session->phase == SESSION_OPEN && !sessions.stopped)
+        timer_start(&session->idle, seconds_to_ms(session->settings.idle_timeout_s), on_idle);
+    session_unref(session);
+}
+
+/* Storing */
+
+struct save {
+    struct session *session;
+    struct waiter *waiter;
+};
+
+static void on_saved(void *context, const struct error *err)
+{
+    struct save save = *(struct save *)context;
+    free(context);
+
+    /* An end stands even if it cannot be stored: deleting is how a full disk is cured. */
+    if (err != NULL && save.session->phase == SESSION_ENDED) {
+        log_line("session %s: %s", save.session->id, err->message);
+        err = NULL;
+    }
+    if (save.waiter != NULL)
+        save.waiter->done(save.waiter, err);
+    session_release(save.session);
+}
+
+static void save_session(struct session *session, struct waiter *waiter)
+{
+    bool ended = session->phase == SESSION_ENDED;
+    OWNED_JSON description = ended ? NULL : settings_describe(&session->settings, true);
+    OWNED_STRING text = ended ? NULL : json_dumps(description, JSON_COMPACT);
+    struct record record = {
+        session->id, session->tenant,     ended ? clock_wall_ms() : session->created_ms,
+        text,        session->end_reason, session->files_until_ms,
+    };
+    struct save *save = xcalloc(1, sizeof *save);
+    *save = (struct save){ session_hold(session), waiter };
+    records_write(&record, on_saved, save);
+}
+
+/* Ending */
+
+static bool fail_ended(const char *reason, struct error *err)
+{
+    return fail(err, ERROR_SESSION_ENDED, "the session has ended: %s. Create a new one", reason);
+}
+
+static bool check_serving(struct error *err)
+{
+    return !sessions.stopped ||
+           fail(err, ERROR_UNAVAILABLE, "the server is stopping; try again shortly");
+}
+
+bool session_check_open(const struct session *session, struct error *err)
+{
+    return session->phase == SESSION_ENDED ? fail_ended(session->end_reason, err)
+                                           : check_serving(err);
+}
+
+static void on_files_expired(struct timer *timer)
+{
+    session_unref(CONTAINER_OF(timer, struct session, lifetime));
+}
+
+/* The reference that the session had on itself while it was open goes when its files are due to. */
+static void mark_ended(struct session *session, const char *reason, int64_t files_until_ms)
+{
+    session->phase = SESSION_ENDED;
+    session->end_reason = xstrdup(reason);
+    session->files_until_ms = files_until_ms;
+    list_remove(&session->node);
+    timer_stop(&session->idle);
+    timer_start(&session->lifetime, MAX(files_until_ms - clock_wall_ms(), 0), on_files_expired);
+}
+
+void session_end(struct session *session, const char *reason, int64_t files_until_ms,
+                 struct waiter *waiter)
+{
+    bool ended_before = session->phase == SESSION_ENDED;
+    if (!ended_before) {
+        struct error ended;
+        mark_ended(session, reason, files_until_ms);
+        fail_ended(reason, &ended);
+        kernel_close(&session->kernel, STOP_SESSION_ENDED, &ended);
+    }
+    if (ended_before || (session->one_shot && files_until_ms == 0)) {
+        if (waiter != NULL)
+            waiter->done(waiter, NULL);
+        return;
+    }
+    if (files_until_ms > 0) {
+        session->disk.clear_tmp = true;
+        disk_count(session, NULL);
+    }
+    save_session(session, waiter);
+}
+
+/* Finding */
+
+struct session *session_find(const char *tenant, const char *id, struct error *err)
+{
+    struct session *session = look_up(id);
+    if (session != NULL && strcmp(session->tenant, tenant) == 0)
+        return session_check_open(session, err) ? session : NULL;
+
+    OWNED_STRING reason = records_end_reason(id, tenant);
+    if (reason != NULL)
+        fail_ended(reason, err);
+    else
+        error_set(err, ERROR_SESSION_NOT_FOUND,
+                  "you have no session with that id; list your sessions, or create one");
+    return NULL;
+}
+
+struct session *session_find_files(const char *id, struct error *err)
+{
+    struct session *session = look_up(id);
+    if (session == NULL)
+        error_set(err, ERROR_SESSION_ENDED, "the link's session has ended, and its files are gone");
+    else if (session->files_until_ms > clock_wall_ms() || session_check_open(session, err))
+        return session;
+    return NULL;
+}
+
+struct session *session_find_named(const char *tenant, const char *name)
+{
+    list_for_each (session, &sessions.all, struct session, node)
+        if (session->settings.name != NULL && strcmp(session->settings.name, name) == 0 &&
+            strcmp(session->tenant, tenant) == 0)
+            return session;
+    return NULL;
+}
+
+/* Opening */
+
+static void enrol(struct session *session, const char *tenant, int64_t created_ms)
+{
+    session->tenant = xstrdup(tenant);
+    session->created_ms = session->last_used_ms = created_ms;
+    session->serial = sessions.last_serial = MAX(sessions.last_serial + 1, created_ms * 1000);
+    list_append(&sessions.all, &session->node);
+    tsearch(session, &sessions.by_id, compare_ids);
+}
+
+static void on_opened(struct waiter *waiter, const struct error *err)
+{
+    struct session *session = CONTAINER_OF(waiter, struct session, opening);
+    struct error ended;
+    if (err != NULL)
+        session_end(session, "it could not be started", 0, NULL);
+    else if (!session_check_open(session, &ended))
+        err = &ended;
+    if (err == NULL) {
+        session->phase = SESSION_OPEN;
+        start_lifetime(session);
+    }
+    waiters_finish(&session->waiters, err);
+    session_release(session);
+}
+
+static void on_first_kernel(struct waiter *waiter, const struct error *err)
+{
+    struct session *session = CONTAINER_OF(waiter, struct session, opening);
+    waiter->done = on_opened;
+    if (err != NULL || session->one_shot)
+        on_opened(waiter, err);
+    else
+        save_session(session, waiter);
+}
+
+/* Gives a sandbox that exists the new limits. Takes *settings, and leaves the old ones there. */
+static bool adopt_settings(struct session *session, struct settings *settings, struct error *err)
+{
+    const struct guest *guest = guest_running(session);
+    if (guest != NULL && !guest_backend->set_limits(guest->sandbox, &settings->limits, err))
+        return false;
+
+    struct settings old = session->settings;
+    session->settings = *settings;
+    *settings = old;
+    const struct settings *new = &session->settings;
+    json_t *env =
+        session->phase == SESSION_POOLED && json_object_size(new->env) > 0 ? new->env : NULL;
+    if (env != NULL || new->limits.cpus != old.limits.cpus || new->disk_mb != old.disk_mb)
+        kernel_configure(&session->kernel, env);
+    return true;
+}
+
+struct session *session_create(const char *tenant, struct settings *settings, bool one_shot,
+                               struct error *err)
+{
+    if (!check_serving(err) || !admission_check_create(tenant, settings, err))
+        return NULL;
+    struct session *session = pool_claim();
+    if (session == NULL)
+        session = session_new(NULL);
+    if (!adopt_settings(session, settings, err)) {
+        kernel_close(&session->kernel, STOP_SESSION_ENDED, err);
+        session_unref(session);
+        return NULL;
+    }
+
+    enrol(session_hold(session), tenant, clock_wall_ms());
+    session->phase = SESSION_OPENING;
+    session->one_shot = one_shot;
+    session->opening.done = on_first_kernel;
+    kernel_wait_ready(&session->kernel, &session->opening);
+    return session;
+}
+
+void session_wait_open(struct session *session, struct waiter *waiter)
+{
+    if (session->phase == SESSION_OPENING)
+        list_append(&session->waiters, &waiter->node);
+    else
+        waiter->done(waiter, NULL);
+}
+
+/* Using */
+
+void session_change(struct session *session, json_t *patch, struct waiter *waiter)
+{
+    struct error err;
+    OWNED_SETTINGS settings = settings_copy(&session->settings);
+    if (!settings_apply(&settings, patch, SETTINGS_PATCH, &err) ||
+        !admission_check_change(session, &settings, &err) ||
+        !adopt_settings(session, &settings, &err)) {
+        waiter->done(waiter, &err);
+        return;
+    }
+    if (session->settings.disk_mb < settings.disk_mb) {
+        disk_forgive(session);
+        disk_count(session, NULL);
+    }
+    start_lifetime(session);
+    save_session(session, waiter);
+}
+
+struct execution *session_execute(struct session *session, const struct execution_request *request,
+                                  struct error *err)
+{
+    const struct kernel *kernel = &session->kernel;
+    if (!disk_check_session(session, err))
+        return NULL;
+    if (kernel->queue_length + (kernel->running != NULL) > (size_t)limits.max_queued) {
+        error_set(err, ERROR_QUEUE_FULL,
+                  "the session has its limit of %" PRId64
+                  " cells waiting (max_queued); wait for one to end",
+                  limits.max_queued);
+        return NULL;
+    }
+    struct execution *execution = execution_new(request, err);
+    if (execution != NULL)
+        kernel_enqueue(&session->kernel, execution);
+    return execution;
+}
+
+/* The server's start and stop */
+
+static bool restore(const struct record *record, struct error *err)
+{
+    struct session *session = session_new(record->id);
+    enrol(session, record->tenant, record->time_ms);
+    if (record->settings == NULL) {
+        mark_ended(session, record->reason, record->files_until_ms);
+        return true;
+    }
+    OWNED_JSON stored = json_loads(record->settings, 0, NULL);
+    if (!json_is_object(stored))
+        return fail(err, ERROR_INTERNAL, "its settings are not a JSON object");
+    if (!settings_apply(&session->settings, stored, SETTINGS_STORED, err))
+        return false;
+
+    session->phase = SESSION_OPEN;
+    session->kernel.variables_lost = true;
+    session->disk.counted = false;
+    start_lifetime(session);
+    session_release(session_hold(session)); /* Time while the server was down is not idleness. */
+    return true;
+}
+
+/* Pooled and one-shot sessions, and ended ones whose removal was cut short. */
+static void remove_strays(void)
+{
+    OWNED_DIR dir = dir_open(AT_FDCWD, STATE_SESSIONS);
+    for (struct dirent *entry; dir != NULL && (entry = dir_next(dir)) != NULL;)
+        if (strlen(entry->d_name) == SESSION_ID_DIGITS && look_up(entry->d_name) == NULL)
+            session_unref(session_new(entry->d_name));
+    incoming_discard_all();
+}
+
+bool sessions_start(const struct backend *backend, struct waiter *proven, struct error *err)
+{
+    guest_backend = backend;
+    disk_start();
+    if (!records_load(restore, err))
+        return false;
+    remove_strays();
+    pool_start(proven);
+    return true;
+}
+
+void sessions_stop(void)
+{
+    struct error stopping;
+    sessions.stopped = true;
+    check_serving(&stopping);
+    pool_stop();
+    list_for_each (session, &sessions.all, struct session, node) {
+        timer_stop(&session->idle);
+        timer_stop(&session->lifetime);
+        kernel_close(&session->kernel, STOP_SHUTDOWN, &stopping);
+    }
+}

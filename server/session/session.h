@@ -1,0 +1,98 @@
+/*
+ * The session core, which every protocol translates into. It knows nothing of HTTP. Main thread
+ * only.
+ *
+ * A session is its settings and its files. Its sandbox and kernel come and go beneath it.
+ */
+#pragma once
+
+#include "server/session/disk.h"
+#include "server/session/guest.h"
+#include "server/session/kernel.h"
+#include "server/session/settings.h"
+
+enum { SESSION_ID_DIGITS = 32 };
+
+enum session_phase {
+    SESSION_POOLED,  /* Nobody's yet. */
+    SESSION_OPENING, /* Waiting for its first kernel, and to be stored. */
+    SESSION_OPEN,
+    SESSION_ENDED,
+};
+
+/* Others may read these fields, and change them only through the functions. */
+struct session {
+    char id[SESSION_ID_DIGITS + 1]; /* First, so that an id is a key for the index. */
+    enum session_phase phase;
+    struct list node; /* In the pool, or in sessions_all(). */
+    char *tenant;
+    struct settings settings;
+    bool one_shot; /* For one cell: neither listed nor stored. */
+    int64_t created_ms, last_used_ms;
+    int64_t serial; /* Rises along sessions_all(). */
+
+    struct guest *guest; /* Or NULL. */
+    struct kernel kernel;
+    struct disk disk;
+
+    char *end_reason;
+    int64_t files_until_ms;
+
+    unsigned references, holds;
+    struct timer idle, lifetime;
+    struct waiter opening;
+    struct list waiters; /* For it to open. */
+    struct job removal;
+};
+
+/* Loads the stored sessions and fills the pool. `proven` hears whether a first sandbox worked. */
+bool sessions_start(const struct backend *backend, struct waiter *proven, struct error *err);
+
+/* Kills every sandbox and ends every cell. The sessions and their files stay, for the next start.
+ */
+void sessions_stop(void);
+
+/* Those that are opening or open, oldest first. */
+const struct list *sessions_all(void);
+
+/* Borrowed. A session of another tenant's is not found; one that has ended says why. */
+struct session *session_find(const char *tenant, const char *id, struct error *err);
+
+/* For a link that has been verified. Also finds an ended session whose files are still kept. */
+struct session *session_find_files(const char *id, struct error *err);
+struct session *session_find_named(const char *tenant, const char *name);
+
+/* Borrowed, or NULL if it is not admitted. The caller still drops *settings, which it swaps. */
+struct session *session_create(const char *tenant, struct settings *settings, bool one_shot,
+                               struct error *err);
+
+/* Here and below, a waiter's `done` may be called at once. */
+void session_wait_open(struct session *session, struct waiter *waiter);
+
+/* A JSON merge patch. Nothing changes unless all of it can. */
+void session_change(struct session *session, json_t *patch, struct waiter *waiter);
+
+/*
+ * `reason` completes "the session has ended: ". Its links work until `files_until_ms`, which may
+ * be 0. `waiter` may be NULL.
+ */
+void session_end(struct session *session, const char *reason, int64_t files_until_ms,
+                 struct waiter *waiter);
+
+/* False, with the reason, if it has ended. */
+bool session_check_open(const struct session *session, struct error *err);
+
+/* Borrowed until its `done` is called, or NULL. */
+struct execution *session_execute(struct session *session, const struct execution_request *request,
+                                  struct error *err);
+
+/* A reference keeps the structure and the files, even after the session has ended. */
+struct session *session_ref(struct session *session);
+void session_unref(struct session *session);
+
+/* A hold is a reference that also keeps the session from being idle. */
+struct session *session_hold(struct session *session);
+void session_release(struct session *session);
+
+/* For pool.c. A session that is nobody's, with one reference. `id` is NULL for a new one. */
+struct session *session_new(const char *id);

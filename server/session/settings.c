@@ -1,0 +1,190 @@
+#include "server/session/settings.h"
+
+#include "sandbox/wire.h"
+#include "server/limits.h"
+
+enum { NAME_MAX_BYTES = 256 };
+
+/* Far above any ceiling that can be set, and safe in every calculation. */
+#define UNBOUNDED 1e9
+
+void settings_drop(struct settings *settings)
+{
+    free(settings->name);
+    json_decref(settings->env);
+    json_decref(settings->metadata);
+    *settings = (struct settings){ 0 };
+}
+
+struct settings settings_default(void)
+{
+    return (struct settings){
+        .env = json_object(),
+        .metadata = json_object(),
+        .idle_timeout_s = limits.idle_timeout_s,
+        .limits = { limits.memory_mb, limits.cpus, limits.processes },
+        .disk_mb = limits.disk_mb,
+    };
+}
+
+struct settings settings_copy(const struct settings *settings)
+{
+    struct settings copy = *settings;
+    copy.name = settings->name != NULL ? xstrdup(settings->name) : NULL;
+    copy.env = json_copy(settings->env);
+    copy.metadata = json_copy(settings->metadata);
+    return copy;
+}
+
+bool settings_check_env(json_t *env, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (env, name, value)
+        if (name[0] == '\0' || strchr(name, '=') != NULL)
+            return fail(err, ERROR_INVALID_REQUEST,
+                        "`env` cannot have the name \"%.100s\": it is empty or holds \"=\"", name);
+    return fields_check_map(env, "env", limits.max_env_entries, limits.max_env_bytes, err);
+}
+
+void settings_put_env(struct buffer *fields, json_t *env)
+{
+    OWNED_BUFFER pairs = { 0 };
+    const char *name;
+    json_t *value;
+    json_object_foreach (env, name, value) {
+        wire_put_bytes(&pairs, slice_of(name));
+        wire_put_bytes(&pairs, slice_of(json_string_value(value)));
+    }
+    wire_put_bytes(fields, buffer_slice(&pairs));
+}
+
+static bool merge(const struct fields *fields, const char *name, json_t *into)
+{
+    json_t *changes = NULL;
+    const char *key;
+    json_t *value;
+    if (!fields_object(fields, name, &changes))
+        return false;
+    json_object_foreach (changes, key, value) {
+        if (json_is_null(value))
+            json_object_del(into, key);
+        else
+            json_object_set(into, key, value);
+    }
+    return true;
+}
+
+static bool apply_name(struct settings *settings, const struct fields *fields)
+{
+    const char *name = NULL;
+    if (!fields_text(fields, "name", &name))
+        return false;
+    if (name == NULL)
+        return true;
+    if (name[0] == '\0' || strlen(name) > NAME_MAX_BYTES)
+        return fail(fields->err, ERROR_INVALID_REQUEST, "`name` must have 1 to %d bytes",
+                    NAME_MAX_BYTES);
+    free(settings->name);
+    settings->name = xstrdup(name);
+    return true;
+}
+
+static bool apply_limits(struct settings *settings, const struct fields *outer, bool bounded)
+{
+    struct fields fields = { NULL, "limits.", outer->err };
+    struct sandbox_limits *own = &settings->limits;
+    const int64_t any = (int64_t)UNBOUNDED;
+    return fields_object(outer, "limits", &fields.object) &&
+           fields_only(&fields, "memory_mb cpus processes disk_mb") &&
+           fields_whole(&fields, "memory_mb", LEAST_MEMORY_MB, bounded ? limits.max_memory_mb : any,
+                        &own->memory_mb) &&
+           fields_number(&fields, "cpus", LEAST_CPUS, bounded ? limits.max_cpus : UNBOUNDED,
+                         &own->cpus) &&
+           fields_whole(&fields, "processes", LEAST_PROCESSES, bounded ? limits.max_processes : any,
+                        &own->processes) &&
+           fields_whole(&fields, "disk_mb", 1, bounded ? limits.max_disk_mb : any,
+                        &settings->disk_mb);
+}
+
+/* Each of these has one value that this server can honour. Any other is refused, not ignored. */
+static bool check_fixed(const struct fields *fields)
+{
+    const char *template = "default";
+    const char *on_idle = "delete";
+    bool recover = false;
+    struct fields network = { NULL, "network.", fields->err };
+    if (!fields_text(fields, "template", &template) || !fields_text(fields, "on_idle", &on_idle) ||
+        !fields_flag(fields, "recover_variables", &recover) ||
+        !fields_object(fields, "network", &network.object) || !fields_only(&network, "allow"))
+        return false;
+
+    json_t *allow = json_object_get(network.object, "allow");
+    const char *problem = NULL;
+    if (strcmp(template, "default") != 0)
+        problem = "`template` must be \"default\", the only one on this server";
+    else if (strcmp(on_idle, "delete") != 0)
+        problem = "`on_idle` must be \"delete\": this server cannot pause sessions";
+    else if (recover)
+        problem = "`recover_variables` must be false: this server cannot roll a cell back";
+    else if (allow != NULL && !json_is_null(allow) &&
+             (!json_is_array(allow) || json_array_size(allow) > 0))
+        problem = "`network.allow` must be an empty list: sessions on this server have no network";
+    return problem == NULL || fail(fields->err, ERROR_INVALID_REQUEST, "%s", problem);
+}
+
+bool settings_apply(struct settings *settings, json_t *object, enum settings_source source,
+                    struct error *err)
+{
+#define CHANGEABLE "metadata idle_timeout_s on_idle max_lifetime_s network limits"
+    const struct fields fields = { object, "", err };
+    bool bounded = source != SETTINGS_STORED;
+    if (json_is_null(json_object_get(object, "max_lifetime_s")))
+        settings->max_lifetime_s = 0;
+
+    return fields_only(&fields, source == SETTINGS_PATCH
+                                    ? CHANGEABLE
+                                    : "name template env recover_variables " CHANGEABLE) &&
+           check_fixed(&fields) && apply_name(settings, &fields) &&
+           apply_limits(settings, &fields, bounded) &&
+           fields_number(&fields, "idle_timeout_s", LEAST_SECONDS,
+                         bounded ? limits.max_idle_timeout_s : UNBOUNDED,
+                         &settings->idle_timeout_s) &&
+           fields_number(&fields, "max_lifetime_s", LEAST_SECONDS, UNBOUNDED,
+                         &settings->max_lifetime_s) &&
+           merge(&fields, "env", settings->env) && merge(&fields, "metadata", settings->metadata) &&
+           (!bounded || (settings_check_env(settings->env, err) &&
+                         fields_check_map(settings->metadata, "metadata", limits.max_metadata_keys,
+                                          limits.max_metadata_bytes, err)));
+}
+
+static json_t *names_of(json_t *object)
+{
+    json_t *names = json_array();
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value)
+        json_array_append_new(names, json_string(name));
+    return names;
+}
+
+json_t *settings_describe(const struct settings *settings, bool secrets)
+{
+    // clang-format off
+    return json_pack("{s:s?, s:s, s:o, s:O, s:b, s:o, s:s, s:o, s:{s:[]}, s:{s:I, s:o, s:I, s:I}}",
+        "name", settings->name,
+        "template", "default",
+        "env", secrets ? json_incref(settings->env) : names_of(settings->env),
+        "metadata", settings->metadata,
+        "recover_variables", false,
+        "idle_timeout_s", fields_plain_number(settings->idle_timeout_s),
+        "on_idle", "delete",
+        "max_lifetime_s", settings->max_lifetime_s > 0 ? fields_plain_number(settings->max_lifetime_s) : json_null(),
+        "network", "allow",
+        "limits",
+            "memory_mb", (json_int_t)settings->limits.memory_mb,
+            "cpus", fields_plain_number(settings->limits.cpus),
+            "processes", (json_int_t)settings->limits.processes,
+            "disk_mb", (json_int_t)settings->disk_mb);
+    // clang-format on
+}

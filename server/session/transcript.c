@@ -1,0 +1,295 @@
+#include "server/session/transcript.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "server/budget.h"
+#include "server/json/text.h"
+#include "server/limits.h"
+
+/* Past this, new text joins its stream's last entry: order is lost rather than memory. */
+enum { MAX_TEXT_ENTRIES = 10000 };
+
+struct entry {
+    struct list node, in_stream;
+    bool is_text;
+    enum text_stream which;
+    struct buffer text;
+    struct display display;
+};
+
+void transcript_init(struct transcript *transcript, size_t keep_bytes)
+{
+    *transcript = (struct transcript){ .keep_bytes = keep_bytes };
+    list_init(&transcript->entries);
+    for (int i = 0; i < TEXT_STREAM_COUNT; i++) {
+        list_init(&transcript->streams[i].head);
+        list_init(&transcript->streams[i].tail);
+    }
+}
+
+static struct entry *add_entry(struct transcript *transcript)
+{
+    struct entry *entry = xcalloc(1, sizeof *entry);
+    list_init(&entry->in_stream);
+    list_append(&transcript->entries, &entry->node);
+    return entry;
+}
+
+static void free_entry(struct entry *entry)
+{
+    list_remove(&entry->node);
+    list_remove(&entry->in_stream);
+    buffer_drop(&entry->text);
+    display_drop(&entry->display);
+    free(entry);
+}
+
+void transcript_drop(struct transcript *transcript)
+{
+    list_for_each (entry, &transcript->entries, struct entry, node)
+        free_entry(entry);
+    budget_set(&transcript->budget_held, 0);
+    transcript_init(transcript, transcript->keep_bytes);
+}
+
+size_t transcript_bytes(const struct transcript *transcript)
+{
+    size_t bytes = transcript->display_bytes;
+    for (int i = 0; i < TEXT_STREAM_COUNT; i++)
+        bytes += transcript->streams[i].head_bytes + transcript->streams[i].tail_bytes;
+    return bytes;
+}
+
+static void append_text(struct transcript *transcript, enum text_stream which, struct list *part,
+                        struct slice text)
+{
+    if (text.length == 0)
+        return;
+    struct entry *entry = list_last(part, struct entry, in_stream);
+    if (entry == NULL ||
+        (entry->node.next != &transcript->entries && transcript->text_entries < MAX_TEXT_ENTRIES)) {
+        entry = add_entry(transcript);
+        entry->is_text = true;
+        entry->which = which;
+        list_append(part, &entry->in_stream);
+        transcript->text_entries++;
+    }
+    buffer_add(&entry->text, text);
+}
+
+static void trim_tail(struct transcript *transcript, struct stream_record *stream,
+                      size_t most_bytes)
+{
+    list_for_each (entry, &stream->tail, struct entry, in_stream) {
+        if (stream->tail_bytes <= most_bytes)
+            return;
+        struct slice text = buffer_slice(&entry->text);
+        text.length = utf8_boundary(text, MIN(text.length, stream->tail_bytes - most_bytes));
+        stream->cut_chars = excerpt_add_cut(stream->cut_chars, utf8_count(text));
+        stream->tail_bytes -= text.length;
+        buffer_consume(&entry->text, text.length);
+        if (entry->text.length > 0)
+            return;
+        free_entry(entry);
+        transcript->text_entries--;
+    }
+}
+
+/* `text` is valid UTF-8. */
+static void add_text(struct transcript *transcript, enum text_stream which, struct slice text)
+{
+    struct stream_record *stream = &transcript->streams[which];
+    if (stream->tail_bytes == 0 && stream->cut_chars == 0) {
+        size_t fits =
+            utf8_boundary(text, MIN(text.length, transcript->keep_bytes - stream->head_bytes));
+        append_text(transcript, which, &stream->head, (struct slice){ text.data, fits });
+        stream->head_bytes += fits;
+        text = slice_from(text, fits);
+    }
+    append_text(transcript, which, &stream->tail, text);
+    stream->tail_bytes += text.length;
+    trim_tail(transcript, stream, transcript->keep_bytes);
+}
+
+static bool take_text(struct transcript *transcript, struct wire *fields)
+{
+    uint64_t which = wire_number(fields);
+    uint64_t skipped_chars = wire_number(fields);
+    struct slice bytes = wire_bytes(fields);
+    if (!wire_finished(fields) || which >= TEXT_STREAM_COUNT)
+        return false;
+
+    struct stream_record *stream = &transcript->streams[which];
+    if (skipped_chars > 0) {
+        trim_tail(transcript, stream, 0); /* It no longer joins up with what follows. */
+        stream->cut_chars =
+            excerpt_add_cut(stream->cut_chars + (stream->carry.length > 0), skipped_chars);
+        stream->carry.length = 0;
+    }
+    OWNED_BUFFER text = { 0 };
+    utf8_repair(&text, bytes, &stream->carry);
+    add_text(transcript, which, buffer_slice(&text));
+    return true;
+}
+
+/* The entry that `display` would take the place of, or NULL. */
+static struct entry *find_replaced(struct transcript *transcript, const struct display *display)
+{
+    struct entry *found = NULL;
+    if (display->kind == DISPLAY_RESULT && transcript->result != NULL)
+        return CONTAINER_OF(transcript->result, struct entry, display);
+    if (display->kind == DISPLAY_UPDATE && display->id.length > 0)
+        list_for_each (entry, &transcript->entries, struct entry, node)
+            if (slice_equal(buffer_slice(&entry->display.id), buffer_slice(&display->id)))
+                found = entry;
+    return found;
+}
+
+/* Takes over *display, unless that would break a limit. The result is always kept. */
+static bool keep_display(struct transcript *transcript, struct display *display)
+{
+    struct entry *entry = find_replaced(transcript, display);
+    size_t bytes = transcript->display_bytes + display_bytes(display) -
+                   (entry != NULL ? display_bytes(&entry->display) : 0);
+    struct error unused;
+    if (display->kind != DISPLAY_RESULT &&
+        ((entry == NULL && transcript->displays >= (size_t)limits.max_displays) ||
+         (!display->has_plain && display->parts.length == 0) ||
+         bytes > (size_t)limits.max_cell_display_bytes ||
+         !budget_hold(&transcript->budget_held, bytes, &unused)))
+        return false;
+
+    if (entry == NULL) {
+        entry = add_entry(transcript);
+        transcript->displays += display->kind != DISPLAY_RESULT;
+    }
+    display_drop(&entry->display);
+    entry->display = *display;
+    *display = (struct display){ 0 };
+    if (entry->display.kind == DISPLAY_RESULT)
+        transcript->result = &entry->display;
+    transcript->display_bytes = bytes;
+    budget_set(&transcript->budget_held, bytes);
+    return true;
+}
+
+static bool take_display(struct transcript *transcript, struct wire *fields)
+{
+    int64_t left = limits.max_cell_display_bytes - (int64_t)transcript->display_bytes;
+    size_t room = (size_t)MAX(MIN(left, limits.max_display_bytes), 0);
+    __attribute__((cleanup(display_drop))) struct display display;
+    if (!display_read(&display, fields, transcript->keep_bytes, room))
+        return false;
+    bool whole = !display.lost_parts;
+    transcript->dropped_displays += !keep_display(transcript, &display) || !whole;
+    return true;
+}
+
+bool transcript_take(struct transcript *transcript, enum message_type type, struct wire *fields)
+{
+    bool wait = type == MESSAGE_CLEAR && wire_number(fields) != 0;
+    if (transcript->clear_pending || (type == MESSAGE_CLEAR && !wait))
+        transcript_drop(transcript);
+    transcript->clear_pending = wait;
+
+    if (type == MESSAGE_TEXT)
+        return take_text(transcript, fields);
+    if (type == MESSAGE_DISPLAY)
+        return take_display(transcript, fields);
+    transcript->dropped_displays += type == MESSAGE_DROPPED;
+    return wire_finished(fields);
+}
+
+void transcript_notice(struct transcript *transcript, const char *sentence)
+{
+    OWNED_STRING line = xasprintf("[warmcell: %s]\n", sentence);
+    add_text(transcript, TEXT_STDERR, slice_of(line));
+}
+
+void transcript_finish(struct transcript *transcript)
+{
+    for (enum text_stream which = 0; which < TEXT_STREAM_COUNT; which++) {
+        struct utf8_carry *carry = &transcript->streams[which].carry;
+        OWNED_BUFFER text = { 0 };
+        utf8_repair(&text, (struct slice){ carry->bytes, carry->length }, NULL);
+        add_text(transcript, which, buffer_slice(&text));
+    }
+    if (transcript->dropped_displays == 0)
+        return;
+    OWNED_STRING sentence = xasprintf(
+        "%" PRIu64 " rich outputs were left out, whole or in part. A cell may show %" PRId64
+        ", of %" PRId64 " bytes each and %" PRId64 " in all; write larger ones to files",
+        transcript->dropped_displays, limits.max_displays, limits.max_display_bytes,
+        limits.max_cell_display_bytes);
+    transcript_notice(transcript, sentence);
+}
+
+static uint64_t count_chars(const struct list *part)
+{
+    uint64_t count = 0;
+    list_for_each (entry, part, struct entry, in_stream)
+        count += utf8_count(buffer_slice(&entry->text));
+    return count;
+}
+
+static void separate(struct buffer *outputs)
+{
+    buffer_puts(outputs, outputs->length > 0 ? "," : "");
+}
+
+/* Makes one output of all that a stream has gained since `written[which]`. */
+static void close_stream_output(struct rendered *out, enum text_stream which, size_t *written)
+{
+    struct slice fresh = slice_from(buffer_slice(&out->streams[which]), written[which]);
+    if (fresh.length == 0)
+        return;
+    separate(&out->outputs);
+    buffer_printf(&out->outputs, "{\"output_type\":\"stream\",\"name\":\"%s\",\"text\":",
+                  which == TEXT_STDOUT ? "stdout" : "stderr");
+    jtext_quote(&out->outputs, fresh);
+    buffer_puts(&out->outputs, "}");
+    written[which] += fresh.length;
+}
+
+void transcript_render(const struct transcript *transcript, uint64_t execution_count,
+                       size_t most_chars, struct rendered *out)
+{
+    struct excerpt excerpts[TEXT_STREAM_COUNT];
+    size_t written[TEXT_STREAM_COUNT] = { 0 };
+    *out = (struct rendered){ .truncated = transcript->dropped_displays > 0 };
+    for (int i = 0; i < TEXT_STREAM_COUNT; i++) {
+        const struct stream_record *stream = &transcript->streams[i];
+        excerpts[i] = excerpt_plan(count_chars(&stream->head), stream->cut_chars,
+                                   count_chars(&stream->tail), most_chars);
+        out->truncated |= excerpt_cuts(&excerpts[i]);
+        if (list_empty(&stream->head))
+            excerpt_pass(&excerpts[i], slice_of(""), &out->streams[i]);
+    }
+
+    enum text_stream open = TEXT_STDOUT;
+    list_for_each (entry, &transcript->entries, struct entry, node) {
+        if (!entry->is_text) {
+            close_stream_output(out, open, written);
+            separate(&out->outputs);
+            out->truncated |=
+                display_render(&entry->display, execution_count, most_chars, &out->outputs);
+            continue;
+        }
+        struct buffer *text = &out->streams[entry->which];
+        excerpt_pass(&excerpts[entry->which], buffer_slice(&entry->text), text);
+        if (entry->which != open && text->length > written[entry->which]) {
+            close_stream_output(out, open, written);
+            open = entry->which;
+        }
+    }
+    for (int i = 0; i < TEXT_STREAM_COUNT; i++)
+        close_stream_output(out, (open + i) % TEXT_STREAM_COUNT, written);
+}
+
+void rendered_drop(struct rendered *rendered)
+{
+    for (int i = 0; i < TEXT_STREAM_COUNT; i++)
+        buffer_drop(&rendered->streams[i]);
+    buffer_drop(&rendered->outputs);
+}

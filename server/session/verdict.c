@@ -1,0 +1,152 @@
+#include "server/session/verdict.h"
+
+#include <inttypes.h>
+#include <sys/wait.h>
+
+#include "server/limits.h"
+
+static const struct {
+    const char *status, *error;
+} names[] = {
+    [STATUS_OK] = { "ok", NULL },
+    [STATUS_ERROR] = { "error", NULL },
+    [STATUS_TIMEOUT] = { "timeout", "TimeoutError" },
+    [STATUS_INTERRUPTED] = { "interrupted", "KeyboardInterrupt" },
+    [STATUS_OUT_OF_MEMORY] = { "out_of_memory", "MemoryError" },
+    [STATUS_OUT_OF_DISK] = { "out_of_disk", "DiskLimitError" },
+    [STATUS_CRASHED] = { "crashed", "KernelCrashed" },
+};
+
+const char *verdict_status_name(enum execution_status status)
+{
+    return names[status].status;
+}
+
+static enum execution_status decide(const struct execution *execution,
+                                    const struct circumstances *known)
+{
+    bool died = (execution->end_flags & END_KERNEL_DIED) != 0 || !execution->ended;
+
+    /* A stop that reached the sandbox after the cell had ended changed nothing. */
+    bool stopped = execution->stop != STOP_NONE &&
+                   ((execution->end_flags & END_STOPPED) != 0 || !execution->ended);
+
+    if (execution->stop == STOP_DISK)
+        return STATUS_OUT_OF_DISK;
+    if ((execution->end_flags & END_TIMED_OUT) != 0 || (known->overdue && !stopped))
+        return STATUS_TIMEOUT;
+    if (stopped)
+        return STATUS_INTERRUPTED;
+    if (known->refusals.memory_kills > 0 && (died || execution->failed))
+        return STATUS_OUT_OF_MEMORY;
+    if (died)
+        return STATUS_CRASHED;
+    if (!execution->failed)
+        return STATUS_OK;
+    return execution->cause == CAUSE_MEMORY ? STATUS_OUT_OF_MEMORY
+           : execution->cause == CAUSE_DISK ? STATUS_OUT_OF_DISK
+                                            : STATUS_ERROR;
+}
+
+static void describe_crash(const struct execution *execution, const struct circumstances *known,
+                           struct buffer *out)
+{
+    int status = execution->wait_status;
+    if (known->sandbox_fate != NULL)
+        buffer_printf(out, "The session's sandbox failed: %s.", known->sandbox_fate);
+    else if (WIFSIGNALED(status))
+        buffer_printf(out, "The kernel was killed by signal %d (%s).", WTERMSIG(status),
+                      strsignal(WTERMSIG(status)));
+    else
+        buffer_printf(out, "The kernel exited with status %d.", WEXITSTATUS(status));
+}
+
+static void describe(const struct execution *execution, const struct circumstances *known,
+                     struct buffer *out)
+{
+    static const char *const stops[] = {
+        [STOP_INTERRUPT] = "on request",
+        [STOP_RESTART] = "because the session was restarted",
+        [STOP_SHUTDOWN] = "because the server is stopping",
+        [STOP_SESSION_ENDED] = "because the session has ended",
+    };
+    switch (execution->status) {
+    case STATUS_TIMEOUT:
+        buffer_printf(out,
+                      "The cell ran past its timeout of %g s and was stopped, with every process "
+                      "that it started. "
+                      "Do less in one cell, or raise `timeout_s`.",
+                      execution->request.timeout_s);
+        break;
+    case STATUS_INTERRUPTED:
+        buffer_printf(out, "The cell was %s %s.",
+                      execution->count > 0 ? "interrupted" : "cancelled before it started,",
+                      stops[execution->stop]);
+        break;
+    case STATUS_OUT_OF_MEMORY:
+        buffer_printf(out,
+                      "The cell ran out of memory: the session's limit is %" PRId64
+                      " MiB (`limits.memory_mb`). "
+                      "Work through the data in chunks, load fewer columns, or raise the limit.",
+                      known->settings->limits.memory_mb);
+        break;
+    case STATUS_OUT_OF_DISK:
+        buffer_printf(
+            out,
+            "The cell ran out of disk: %s. The session's limit is %" PRId64
+            " MiB (`limits.disk_mb`) and %" PRId64
+            " files, for the workspace and /tmp together. Delete files, or raise the limit.",
+            execution->stop == STOP_DISK ? known->disk_problem
+                                         : "a file reached that limit, or /dev/shm is full",
+            known->settings->disk_mb, limits.max_files);
+        break;
+    default:
+        describe_crash(execution, known, out);
+    }
+}
+
+static const char *fate_of_variables(const struct execution *execution)
+{
+    if (execution->stop == STOP_SESSION_ENDED)
+        return "";
+    return execution->kernel_reset
+               ? " The kernel was reset: all variables and imports are gone, and files remain."
+               : " The variables are kept.";
+}
+
+static void append_sentence(struct text *text, const char *sentence)
+{
+    buffer_puts(text->tail.length > 0 || text->cut_chars > 0 ? &text->tail : &text->head, sentence);
+}
+
+/* The usual exception for this is only "Resource temporarily unavailable". */
+static void mention_process_limit(struct execution *execution, const struct settings *settings)
+{
+    OWNED_STRING hint =
+        xasprintf(" (The session reached its limit of %" PRId64 " processes and threads, "
+                  "`limits.processes`. Start fewer, end some, or restart the session.)",
+                  settings->limits.processes);
+    append_sentence(&execution->error[ERROR_MESSAGE], hint);
+}
+
+void verdict_give(struct execution *execution, const struct circumstances *circumstances)
+{
+    transcript_finish(&execution->transcript);
+    execution->status = decide(execution, circumstances);
+    if (execution->status == STATUS_ERROR && circumstances->refusals.forks > 0)
+        mention_process_limit(execution, circumstances->settings);
+    const char *name = names[execution->status].error;
+    if (name == NULL)
+        return;
+
+    struct text *error = execution->error;
+    text_drop(&error[ERROR_NAME]);
+    text_drop(&error[ERROR_MESSAGE]);
+    buffer_puts(&error[ERROR_NAME].head, name);
+    describe(execution, circumstances, &error[ERROR_MESSAGE].head);
+    append_sentence(&error[ERROR_MESSAGE], fate_of_variables(execution));
+
+    /* Python's own traceback, if there is one, shows where the cell was. */
+    if (!execution->failed)
+        buffer_printf(&error[ERROR_TRACEBACK].head, "%s: %s", name, error[ERROR_MESSAGE].head.data);
+}

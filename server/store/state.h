@@ -1,0 +1,33 @@
+/*
+ * The state folder, which becomes the working directory: its user may have no way to it by path.
+ *
+ *     warmcell.db         the store; its user_version is the version of this whole layout
+ *     admin-key           unless WARMCELL_TOKEN is set
+ *     sessions/ID/home    a session's workspace
+ *     sessions/ID/tmp     its /tmp
+ *     incoming/           uploads that are not whole yet
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define STATE_DATABASE "warmcell.db"
+#define STATE_ADMIN_KEY "admin-key"
+#define STATE_SESSIONS "sessions"
+#define STATE_INCOMING "incoming"
+
+struct state {
+    char *path; /* Absolute. For messages only. */
+    int fd;
+    uid_t uid; /* Its owner, whom the caller is or must become. Never root. */
+    gid_t gid;
+    char instance[40]; /* Names this folder on this machine. */
+};
+
+/* Creates it if need be. `path` and `user` may be NULL, for the defaults. */
+bool state_enter(struct state *state, const char *path, const char *user, struct error *err);
+
+/* Against a second server. The lock lasts while any copy of `fd` is open. */
+bool state_lock(const struct state *state, struct error *err);

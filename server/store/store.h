@@ -1,0 +1,43 @@
+/*
+ * The SQLite database. Reads happen on the loop, where write-ahead logging keeps them from ever
+ * waiting. Writes happen on LANE_STORE, or before there are workers.
+ */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* In the working directory. Creates or migrates the tables, and refuses a newer format. */
+bool store_open(struct error *err);
+void store_close(void);
+
+/* What has been written survives a crash of the server. After this, a loss of power too. */
+bool store_sync(struct error *err);
+
+enum store_access { STORE_READ, STORE_WRITE };
+
+struct statement {
+    sqlite3_stmt *handle;
+    int status;
+};
+
+/*
+ * Binds one argument for each letter of `types`: 't' for text, 'i' for int64_t. Text must outlive
+ * the statement. `sql` must be a literal: its address is what finds the compiled statement again.
+ */
+struct statement store_query(enum store_access access, const char *sql, const char *types, ...);
+
+/* Whether there is another row. */
+bool statement_next(struct statement *statement);
+
+/* Runs it to its end, and says whether all went well. */
+bool statement_finish(struct statement *statement, struct error *err);
+
+/* Borrowed until the next step. NULL for NULL. */
+const char *statement_text(const struct statement *statement, int column);
+int64_t statement_integer(const struct statement *statement, int column);
+
+void statement_drop(struct statement *statement);
+#define OWNED_STATEMENT __attribute__((cleanup(statement_drop))) struct statement

@@ -1,0 +1,108 @@
+#include "server/workspace/path.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <strings.h>
+
+#include "sandbox/layers/rootfs.h"
+#include "server/limits.h"
+
+static bool strip_root(struct slice *path, struct error *err)
+{
+    static const char *const roots[] = { ROOTFS_WORKSPACE, ROOTFS_WORKSPACE_LINKS };
+    for (size_t i = 0; i < LENGTH(roots); i++) {
+        size_t length = strlen(roots[i]);
+        if (path->length >= length && memcmp(path->data, roots[i], length) == 0 &&
+            (path->length == length || path->data[length] == '/')) {
+            *path = slice_from(*path, length);
+            return true;
+        }
+    }
+    return fail(
+        err, ERROR_INVALID_PATH,
+        "that path is outside the workspace; use a relative one, or one under " ROOTFS_WORKSPACE);
+}
+
+bool path_normalize(struct slice text, char **out, struct error *err)
+{
+    if (slice_has(text, '\0'))
+        return fail(err, ERROR_INVALID_PATH, "a path cannot hold a NUL character");
+    if (text.length > 0 && text.data[0] == '/' && !strip_root(&text, err))
+        return false;
+
+    OWNED_BUFFER path = { 0 };
+    for (int64_t depth = 0; text.length > 0;) {
+        struct slice part = slice_split(&text, '/');
+        if (part.length == 0 || slice_is(part, "."))
+            continue;
+        if (slice_is(part, ".."))
+            return fail(err, ERROR_INVALID_PATH,
+                        "a path cannot have \"..\" in it; write it from the workspace down");
+        if (part.length > NAME_MAX)
+            return fail(err, ERROR_INVALID_PATH,
+                        "a name in that path is over %d bytes, which Linux does not allow",
+                        NAME_MAX);
+        if (++depth > limits.max_path_depth)
+            return fail(err, ERROR_INVALID_PATH,
+                        "that path has more than %" PRId64 " parts (max_path_depth)",
+                        limits.max_path_depth);
+        buffer_puts(&path, depth > 1 ? "/" : "");
+        buffer_add(&path, part);
+    }
+    if (path.length > (size_t)limits.max_path_bytes)
+        return fail(err, ERROR_INVALID_PATH, "that path is over %" PRId64 " bytes (max_path_bytes)",
+                    limits.max_path_bytes);
+    *out = buffer_take(&path);
+    return true;
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash != NULL ? slash + 1 : path;
+}
+
+/* Our own, so that a file's type does not depend on what the host has installed. */
+static const char *const mime_types[][2] = {
+    { "csv", "text/csv" },
+    { "docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document" },
+    { "gif", "image/gif" },
+    { "gz", "application/gzip" },
+    { "htm", "text/html" },
+    { "html", "text/html" },
+    { "ipynb", "application/x-ipynb+json" },
+    { "jpeg", "image/jpeg" },
+    { "jpg", "image/jpeg" },
+    { "json", "application/json" },
+    { "jsonl", "application/jsonl" },
+    { "log", "text/plain" },
+    { "md", "text/markdown" },
+    { "mp3", "audio/mpeg" },
+    { "mp4", "video/mp4" },
+    { "parquet", "application/vnd.apache.parquet" },
+    { "pdf", "application/pdf" },
+    { "png", "image/png" },
+    { "pptx", "application/vnd.openxmlformats-officedocument.presentationml.presentation" },
+    { "py", "text/x-python" },
+    { "svg", "image/svg+xml" },
+    { "tar", "application/x-tar" },
+    { "tsv", "text/tab-separated-values" },
+    { "txt", "text/plain" },
+    { "wav", "audio/wav" },
+    { "webp", "image/webp" },
+    { "xls", "application/vnd.ms-excel" },
+    { "xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet" },
+    { "xml", "application/xml" },
+    { "yaml", "application/yaml" },
+    { "yml", "application/yaml" },
+    { "zip", "application/zip" },
+};
+
+const char *path_mime_type(const char *path)
+{
+    const char *dot = strrchr(path_name(path), '.');
+    for (size_t i = 0; dot != NULL && i < LENGTH(mime_types); i++)
+        if (strcasecmp(dot + 1, mime_types[i][0]) == 0)
+            return mime_types[i][1];
+    return "application/octet-stream";
+}

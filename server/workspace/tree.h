@@ -1,0 +1,17 @@
+/* Whole folder trees that a sandbox made: of any depth, and perhaps changing meanwhile. Blocking.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Follows no link. Succeeds if `name` does not exist; failure leaves errno set. */
+bool tree_remove(int dir_fd, const char *name);
+
+struct tree_size {
+    int64_t bytes; /* On disk, so a hole counts for nothing, and a hard link for its share. */
+    int64_t entries;
+};
+
+/* Adds what lies beneath `name`. Stops early once there are more than `most_entries`. */
+void tree_measure(int dir_fd, const char *name, int64_t most_entries, struct tree_size *size);
