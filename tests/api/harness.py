@@ -1,0 +1,179 @@
+"""A real warmcell server for a test, and a small client for it."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("WARMCELL_BINARY", ROOT / "build/release/warmcell")).resolve()
+LAUNCH_PREFIX = shlex.split(os.environ.get("WARMCELL_LAUNCH_PREFIX", ""))
+ADMIN_KEY = "admin-key-for-tests"
+
+# Multiplies every wait, for slow machines such as an emulator. No test asserts on speed.
+PATIENCE = float(os.environ.get("WARMCELL_TEST_PATIENCE", "1"))
+
+
+def wait_until(condition, what, seconds=30):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds * PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.01)
+    return value
+
+
+def error_of(response, status):
+    """The `error` object of a response that must have failed with this status."""
+    assert response.status_code == status, response.text
+    return response.json()["error"]
+
+
+def children_of(pid):
+    found = []
+    try:
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            found += map(int, (task / "children").read_text().split())
+    except (FileNotFoundError, ProcessLookupError):
+        pass
+    return found
+
+
+def descendants_of(pid):
+    return [found for child in children_of(pid) for found in (child, *descendants_of(child))]
+
+
+def read_proc(pid, name):
+    """A file of /proc/PID, or "" if the process has gone."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def is_running(pid):
+    return read_proc(pid, "stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+
+
+class Session:
+    def __init__(self, client, description):
+        self.client = client
+        self.description = description
+        self.id = description["id"]
+        self.path = f"/v1/sessions/{self.id}"
+
+    def post_cell(self, code, **fields):
+        return self.client.post(f"{self.path}/execute", json={"code": code, **fields})
+
+    def run(self, code, **fields):
+        """The reply to a cell, however the cell ended."""
+        response = self.post_cell(code, **fields)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def ok(self, code, **fields):
+        reply = self.run(code, **fields)
+        assert reply["status"] == "ok", reply["error"]
+        return reply
+
+    def file_url(self, path):
+        return f"{self.path}/files/{quote(path)}"
+
+    def upload(self, path, content):
+        response = self.client.put(self.file_url(path), content=content)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def download(self, path):
+        response = self.client.get(self.file_url(path))
+        assert response.status_code == 200, response.text
+        return response.content
+
+    def get(self):
+        response = self.client.get(self.path)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def delete(self):
+        assert self.client.delete(self.path).status_code == 204
+
+
+class Client(httpx.Client):
+    def session(self, **settings):
+        response = self.post("/v1/sessions", json=settings)
+        assert response.status_code == 201, response.text
+        return Session(self, response.json())
+
+
+class Server:
+    """Keeps its state and its log in `folder`. Can be started again after it has stopped."""
+
+    def __init__(self, folder, *flags, env=None, prefix=LAUNCH_PREFIX):
+        self.state = Path(folder) / "state"
+        self.log_path = Path(folder) / "log"
+        self.env = {"WARMCELL_TOKEN": ADMIN_KEY} if env is None else env
+        self.command = [*prefix, BINARY, "serve", "--listen", "127.0.0.1:0"]
+        self.command += ["--state-dir", self.state, *map(str, flags)]
+        self.process = None
+        self.clients = []
+
+    def launch(self):
+        env = {name: value for name, value in os.environ.items() if name != "WARMCELL_TOKEN"}
+        with self.log_path.open("w") as log:
+            self.process = subprocess.Popen(
+                self.command, env=env | self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self.pid = self.process.pid
+
+    def start(self):
+        def announcement():
+            assert self.process.poll() is None, self.log()
+            return re.search(r"ready at (http://\S+:(\d+))\n", self.log())
+
+        self.launch()
+        self.url, port = wait_until(announcement, "the server is ready", 60).groups()
+        self.port = int(port)
+        self.client = self.client_for(self.env.get("WARMCELL_TOKEN"))
+        return self
+
+    def client_for(self, key):
+        client = Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=100 * PATIENCE,
+            limits=httpx.Limits(max_connections=None),
+            trust_env=False,
+            verify=False,  # There is no TLS here, and loading certificates is slow.
+        )
+        self.clients.append(client)
+        return client
+
+    def session(self, **settings):
+        return self.client.session(**settings)
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def processes(self, name=None):
+        """The ids of the server's descendants, or of those with this name in /proc/PID/comm."""
+        found = descendants_of(self.pid)
+        return [pid for pid in found if name in (None, read_proc(pid, "comm").strip())]
+
+    def stop(self, signal_number=signal.SIGTERM):
+        """Returns the exit status, once every process of the server's has gone too."""
+        left = self.processes() if self.process.poll() is None else []
+        self.process.send_signal(signal_number)
+        try:
+            status = self.process.wait(60 * PATIENCE)
+        finally:
+            self.process.kill()
+            for client in self.clients:
+                client.close()
+        wait_until(lambda: not any(map(is_running, left)), "the server's processes have gone")
+        return status
