@@ -14,10 +14,14 @@
 #define READ_BYTES (64 * KIB)
 #define MAX_BACKLOG_BYTES (1 * MIB)
 
+enum { SMALL_READ_BYTES = 1024, EAGER_READS = 256 };
+
 struct pipe {
     struct watch watch;
     struct kernel *kernel;
     enum text_stream which;
+    unsigned small_reads; /* Since the cell began. */
+    struct timer nap;
 };
 
 struct kernel {
@@ -82,10 +86,25 @@ static void drain_pipes(struct kernel *kernel)
     drain_pipe(&kernel->pipes[TEXT_STDERR]);
 }
 
+static void on_pipe(struct watch *watch, uint32_t events);
+
+static void on_nap_over(struct timer *timer)
+{
+    struct pipe *pipe = CONTAINER_OF(timer, struct pipe, nap);
+    watch_start(&pipe->watch, pipe->kernel->fds[HELLO_STDOUT + pipe->which], EPOLLIN, on_pipe);
+}
+
 static void on_pipe(struct watch *watch, uint32_t events)
 {
-    if (drain_pipe(CONTAINER_OF(watch, struct pipe, watch)) == 0 && (events & EPOLLHUP))
+    struct pipe *pipe = CONTAINER_OF(watch, struct pipe, watch);
+    size_t count = drain_pipe(pipe);
+    if (count == 0 && (events & EPOLLHUP)) {
         watch_stop(watch);
+    } else if (count < SMALL_READ_BYTES && ++pipe->small_reads > EAGER_READS) {
+        /* Waking us costs a print more than all else that it does, so let many pile up. */
+        watch_stop(watch);
+        timer_start(&pipe->nap, 1, on_nap_over);
+    }
 }
 
 static void finish_run(struct kernel *kernel, const int *wait_status)
@@ -228,6 +247,7 @@ bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields)
         return false;
 
     drain_pipes(kernel);
+    kernel->pipes[TEXT_STDOUT].small_reads = kernel->pipes[TEXT_STDERR].small_reads = 0;
     uint64_t tag = process_tag(kernel->stream, ++kernel->cells);
     kernel->run = xcalloc(1, sizeof *kernel->run);
     *kernel->run = (struct run){
@@ -281,6 +301,7 @@ void kernel_ended(struct kernel *kernel, int wait_status)
     fd_drop(&kernel->fds[HELLO_BARRIER]);
     for (enum text_stream which = 0; which < TEXT_STREAM_COUNT; which++) {
         watch_stop(&kernel->pipes[which].watch);
+        timer_stop(&kernel->pipes[which].nap);
         discard_until_closed(fd_take(&kernel->fds[HELLO_STDOUT + which]));
     }
     buffer_drop(&kernel->in);
