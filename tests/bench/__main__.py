@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 
+from . import neighbour
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
@@ -19,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         action="append",
-        choices=[measure.name for measure in MEASURES],
+        choices=[*(measure.name for measure in MEASURES), "neighbour"],
         help="take only this measure; may be repeated",
     )
     parser.add_argument("--rounds", type=int, help="turns for each side, instead of the default")
@@ -27,6 +28,11 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
+
+
+def report_failure(name: str, error: Exception) -> None:
+    notes = getattr(error, "__notes__", [])
+    print(f"bench: {name} failed: {error}", *notes, sep="\n", file=sys.stderr)
 
 
 def main() -> int:
@@ -41,16 +47,23 @@ def main() -> int:
         try:
             comparisons.append(compare(measure, arguments.rounds or measure.rounds))
         except (BenchError, OSError) as error:
-            notes = getattr(error, "__notes__", [])
-            print(f"bench: {measure.name} failed: {error}", *notes, sep="\n", file=sys.stderr)
+            report_failure(measure.name, error)
             failed = True
 
+    met = all(comparison.target_met for comparison in comparisons)
     if comparisons:
-        print(f"{format_table(comparisons)}\n\n- Under test: {comparisons[0].ours.contestant}")
-        print(machine)
+        print(f"{format_table(comparisons)}\n")
+    if not arguments.only or "neighbour" in arguments.only:
+        print("bench: measuring neighbour", file=sys.stderr)
+        try:
+            met &= neighbour.measure_and_print()
+        except (BenchError, OSError) as error:
+            report_failure("neighbour", error)
+            failed = True
+    print(machine)
     if failed:
         return 2
-    return 0 if all(comparison.target_met for comparison in comparisons) else 1
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

@@ -24,8 +24,11 @@ class Series:
 
     @property
     def p95(self) -> float:
-        """By nearest rank, so the largest of fewer than 20 samples."""
-        return sorted(self.samples)[math.ceil(len(self.samples) * 0.95) - 1]
+        return self.percentile(95)
+
+    def percentile(self, percent: int) -> float:
+        """By nearest rank, so p95 is the largest of fewer than 20 samples."""
+        return sorted(self.samples)[math.ceil(len(self.samples) * percent / 100) - 1]
 
 
 @dataclass(frozen=True)

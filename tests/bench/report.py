@@ -41,7 +41,10 @@ def describe_machine() -> str:
 
 
 def format_table(comparisons: Sequence[Comparison]) -> str:
-    rows = [COLUMNS, *map(_row, comparisons)]
+    return markdown_table([COLUMNS, *map(_row, comparisons)])
+
+
+def markdown_table(rows: list[tuple[str, ...]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, tuple("-" * width for width in widths))
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)

@@ -6,6 +6,7 @@ import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 from .contestant import BenchError
 from .http_client import HOST, HttpClient
@@ -13,12 +14,15 @@ from .process import free_port, running_server, wait_until
 
 
 class WarmcellSession:
-    def __init__(self, client: HttpClient) -> None:
+    def __init__(self, client: HttpClient, **settings: object) -> None:
         self._client = client
-        self._path = "/v1/sessions/" + client.request("POST", "/v1/sessions", {})["id"]
+        self._path = "/v1/sessions/" + client.request("POST", "/v1/sessions", settings)["id"]
+
+    def execute(self, code: str, **fields: object) -> Any:
+        return self._client.request("POST", self._path + "/execute", {"code": code, **fields})
 
     def run(self, code: str) -> str | None:
-        reply = self._client.request("POST", self._path + "/execute", {"code": code})
+        reply = self.execute(code)
         if reply["status"] != "ok":
             raise BenchError(f"{code!r} ended as {reply['status']}: {reply['error']}")
         result: str | None = reply["result"]
@@ -35,6 +39,9 @@ class Warmcell:
 
     def open_session(self) -> WarmcellSession:
         return WarmcellSession(self._client)
+
+    def new_client(self) -> HttpClient:
+        return HttpClient(self._client.port, self._client.authorization)
 
     def prepare(self) -> None:
         self._client.reconnect()
