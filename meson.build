@@ -9,7 +9,7 @@ project(
 
 cc = meson.get_compiler('c')
 hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
-             '-mbranch-protection=standard', '-ftrivial-auto-var-init=zero']
+             '-mbranch-protection=standard']
 warnings = ['-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wformat=2', '-Wvla',
             '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wundef', '-Wno-unused-parameter',
             '-Wno-format-truncation']

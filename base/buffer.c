@@ -7,7 +7,7 @@
 /* Moves the bytes to the start of the allocation. */
 static void compact(struct buffer *buffer)
 {
-    if (buffer->consumed == 0)
+    if (buffer->data == NULL || buffer->consumed == 0)
         return;
     buffer->data = memmove(buffer->data - buffer->consumed, buffer->data, buffer->length + 1);
     buffer->capacity += buffer->consumed;

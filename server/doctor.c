@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "sandbox/layers/landlock.h"
 #include "server/commands.h"
 #include "server/limits.h"
 #include "server/runtime.h"
@@ -35,8 +36,7 @@ static const struct check {
       NULL },
     { "seccomp", REFUSED("os.chroot('/')", "errno.ENOSYS,"), STATUS_OK, NULL },
     { "landlock", REFUSED("open('/proc/self/comm', 'w')", "errno.EACCES,"), STATUS_OK,
-      "a second lock on the file system. It needs Linux 5.19, with landlock in the lsm= boot "
-      "parameter" },
+      LANDLOCK_REMEDY },
     { "CPU limit",
       "cpu, wall = time.process_time(), time.time()\nwhile time.time() - wall < 1: pass\nassert "
       "time.process_time() - cpu < 0.8",

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "sandbox/layers/landlock.h"
 #include "server/api/rest.h"
 #include "server/commands.h"
 #include "server/http/listen.h"
@@ -9,11 +10,22 @@
 #include "server/runtime.h"
 #include "server/store/keys.h"
 
+static void report_layers(void)
+{
+    OWNED_BUFFER names = { 0 };
+    for (const char *const *layer = guest_backend->layers(); *layer != NULL; layer++)
+        buffer_printf(&names, " %s", *layer);
+    log_line("sandbox layers:%s", names.data);
+    if (!slice_has_word(buffer_slice(&names), ' ', slice_of("landlock")))
+        log_line("Landlock is missing: " LANDLOCK_REMEDY);
+}
+
 static void serve(const char *url, const struct state *state, bool has_token)
 {
     if (!runtime_prove())
         return;
     service_set_ready(true);
+    report_layers();
     if (!has_token)
         log_line("the admin key is in %s/" STATE_ADMIN_KEY, state->path);
     log_line("ready at %s", url);

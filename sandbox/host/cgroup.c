@@ -165,6 +165,8 @@ struct sandbox_usage cgroup_usage(const struct cgroup_tree *tree, const char *na
 {
     return (struct sandbox_usage){
         .memory_bytes = memory_held(tree, name),
+        .dirty_bytes =
+            get(tree, CONTROLLER_MEMORY, name, "memory.stat", tree->v2 ? "file_dirty" : "dirty"),
         .cpu_us = cgroup_cpu_us(tree, name),
         .processes = get(tree, CONTROLLER_PIDS, name, "pids.current", NULL),
     };

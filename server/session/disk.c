@@ -34,6 +34,7 @@ static struct {
     struct timer tick;
     dev_t device;
     struct tree_size free, fallen;
+    int64_t fallen_at_tick;
     bool counts_inodes;
 } host;
 
@@ -114,7 +115,7 @@ bool disk_check_session(const struct session *session, struct error *err)
 }
 
 /* First the cell and the background processes. If it still grows, the kernel is the writer. */
-static void stop_writers(struct session *session, struct guest *guest)
+static void stop_writers(struct session *session, bool at_once)
 {
     struct disk *disk = &session->disk;
     struct kernel *kernel = &session->kernel;
@@ -124,7 +125,7 @@ static void stop_writers(struct session *session, struct guest *guest)
             ? "the session went over its limit, and its background processes were stopped too"
             : "the server's own disk is nearly full";
     disk->clear_tmp = !disk_check_session(session, &unused); /* The API cannot reach /tmp. */
-    bool escalate = disk->clear_tmp || (disk->warned && kernel->running == NULL);
+    bool escalate = at_once || disk->clear_tmp || (disk->warned && kernel->running == NULL);
     log_line("session %s: out of disk: %s", session->id, disk->problem);
 
     if (kernel->running != NULL)
@@ -138,17 +139,16 @@ static void stop_writers(struct session *session, struct guest *guest)
     if (escalate)
         kernel_guest_lost(kernel, "it kept writing with no disk left");
     else
-        link_send(&guest->link, STREAM_SANDBOX, MESSAGE_KILL_BACKGROUND, slice_of(""));
+        link_send(&session->guest->link, STREAM_SANDBOX, MESSAGE_KILL_BACKGROUND, slice_of(""));
 }
 
 static void judge(struct session *session, const struct count *count)
 {
     struct disk *disk = &session->disk;
-    struct guest *guest = guest_running(session);
     const struct execution *running = session->kernel.running;
     bool being_stopped = running != NULL && running->stop == STOP_DISK;
-    bool excused = guest == NULL || !disk->counted || count->started_us < disk->lenient_until_us ||
-                   being_stopped;
+    bool excused = guest_running(session) == NULL || !disk->counted ||
+                   count->started_us < disk->lenient_until_us || being_stopped;
     bool too_large = exceeds(count->size, allowance(session));
     bool fits = !exceeds(count->size, limit_of(session)) && !host_is_low();
 
@@ -164,7 +164,7 @@ static void judge(struct session *session, const struct count *count)
     }
     if (too_large && !excused) {
         disk_forgive(session);
-        stop_writers(session, guest);
+        stop_writers(session, false);
     }
 }
 
@@ -296,10 +296,36 @@ static void watch_session(struct session *session, int64_t now_us)
     disk->cpu_mark_us = cpu_us;
 }
 
+/*
+ * A count cannot see a deleted file that is kept only by a mapping, or in a socket's queue. So if
+ * the disk goes on filling well below its floor, the heaviest writer loses its sandbox, and with
+ * it whatever it was hiding.
+ */
+static void sacrifice_heaviest_writer(void)
+{
+    struct session *heaviest = NULL;
+    int64_t most_bytes = SLACK.bytes;
+    list_for_each (session, sessions_all(), struct session, node) {
+        const struct guest *guest = guest_running(session);
+        int64_t bytes = guest != NULL ? guest_backend->usage(guest->sandbox).dirty_bytes : 0;
+        if (bytes > most_bytes) {
+            heaviest = session;
+            most_bytes = bytes;
+        }
+    }
+    if (heaviest != NULL)
+        stop_writers(heaviest, true);
+}
+
 static void on_tick(struct timer *timer)
 {
     int64_t now_us = clock_now_us();
     look_at_host();
+    int64_t emergency_bytes = MIN(mb_to_bytes(limits.min_free_disk_mb) / 2, 512 * (int64_t)MIB);
+    if (host.free.bytes < emergency_bytes && host.fallen.bytes - host.fallen_at_tick > SLACK.bytes)
+        sacrifice_heaviest_writer();
+    host.fallen_at_tick = host.fallen.bytes;
+
     list_for_each (session, sessions_all(), struct session, node)
         watch_session(session, now_us);
     timer_start(timer, TICK_MS, on_tick);

@@ -60,12 +60,10 @@ bool display_read(struct display *display, struct wire *fields, size_t keep_byte
         struct slice mime = wire_bytes(fields);
         bool json = wire_number(fields) != 0;
         struct clipped body = wire_clipped(fields);
-        if (count >= MAX_PARTS) {
-            display->lost_parts = true;
-        } else if (slice_is(mime, "text/plain")) {
+        if (slice_is(mime, "text/plain") && !display->has_plain) {
             text_set(&display->plain, body, keep_bytes);
             display->has_plain = true;
-        } else if (!add_part(display, mime, json, body.head, room_bytes)) {
+        } else if (count >= MAX_PARTS || !add_part(display, mime, json, body.head, room_bytes)) {
             display->lost_parts = true;
         }
     }
