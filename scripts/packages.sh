@@ -6,7 +6,10 @@ readonly SERVE_PACKAGES=(
     libsqlite3-dev media-types meson nettle-dev ninja-build pkg-config python3-dev python3-venv
     tzdata zlib1g-dev
 )
-readonly TEST_PACKAGES=(check clang-format clang-tidy curl git procps shellcheck)
+TEST_PACKAGES=(check clang clang-format clang-tidy curl git libclang-rt-dev procps shellcheck)
+# For the tests that boot another kernel, which run only on x86-64.
+[[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static cpio qemu-system-x86)
+readonly TEST_PACKAGES
 
 # Prints those of the arguments that are not installed, one on each line.
 packages_missing() {
