@@ -154,4 +154,5 @@ custom_target(
 
 if get_option('tests')
   subdir('tests/unit')
+  subdir('tests/fuzz')
 endif
