@@ -1,7 +1,12 @@
 unit_sources = files(
+  'core.c',
+  'fake_backend.c',
   'main.c',
   'outside.c',
   'test_buffer.c',
+  'test_session_faults.c',
+  'test_session_requests.c',
+  'test_session_walk.c',
 )
 
 # outside.c stands in for these.

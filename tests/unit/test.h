@@ -5,11 +5,16 @@
  */
 #pragma once
 
-#include <check.h>
 #include <stdint.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
+
+/* Check has a deprecated macro of the same name as ours. */
+#pragma push_macro("fail")
+#undef fail
+#include <check.h>
+#pragma pop_macro("fail")
 
 void test_register(const TTest *test, int runs);
 

@@ -1,0 +1,218 @@
+#include "tests/unit/core.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "server/budget.h"
+#include "server/limits.h"
+#include "server/store/state.h"
+#include "server/store/store.h"
+
+enum { QUIET_TURNS = 12, YEAR_S = 365 * 86400 };
+
+static struct {
+    struct session *session;
+    struct sandbox *sandbox;
+    struct cell cell;
+} bystander;
+
+static int descriptors_at_start;
+
+static void on_answer(struct waiter *waiter, const struct error *err)
+{
+    struct answer *answer = CONTAINER_OF(waiter, struct answer, waiter);
+    ck_assert_msg(!answer->done, "answered twice");
+    answer->done = true;
+    answer->ok = err == NULL;
+    if (err != NULL)
+        answer->err = *err;
+}
+
+struct waiter *answer_await(struct answer *answer)
+{
+    *answer = (struct answer){ .waiter.done = on_answer };
+    return &answer->waiter;
+}
+
+static void on_cell_done(struct execution *execution)
+{
+    struct cell *cell = execution->request.context;
+    ck_assert_msg(cell->execution == execution, "done twice, or from within session_execute");
+    struct rendered rendered;
+    transcript_render(&execution->transcript, execution->count, 1000, &rendered);
+    snprintf(cell->output, sizeof cell->output, "%s",
+             buffer_slice(&rendered.streams[TEXT_STDOUT]).data);
+    snprintf(cell->message, sizeof cell->message, "%s",
+             buffer_slice(&execution->error[ERROR_MESSAGE].head).data);
+    rendered_drop(&rendered);
+    cell->status = execution->status;
+    cell->count = execution->count;
+    cell->reset = execution->kernel_reset;
+    cell->execution = NULL;
+    execution_free(execution);
+    if (cell->then != NULL)
+        cell->then(cell);
+}
+
+static bool submit(struct cell *cell, struct session *session, struct slice code, double timeout_s)
+{
+    const struct execution_request request = {
+        .code = code,
+        .timeout_s = timeout_s,
+        .max_output_chars = 1000,
+        .done = on_cell_done,
+        .context = cell,
+    };
+    struct error err;
+    *cell = (struct cell){ 0 };
+    cell->execution = session_execute(session, &request, &err);
+    return cell->execution != NULL;
+}
+
+bool cell_submit(struct cell *cell, struct session *session, struct slice code)
+{
+    return submit(cell, session, code, limits.timeout_s);
+}
+
+struct sandbox *sandbox_of(const struct session *session)
+{
+    return session->guest != NULL ? session->guest->sandbox : NULL;
+}
+
+static void oblige(struct sandbox *sandbox)
+{
+    fake_start(sandbox);
+    fake_ready(sandbox);
+    if (sandbox->cell_count == 0)
+        fake_end_cell(sandbox, 0);
+    fake_vanish(sandbox);
+}
+
+static void run_until_quiet(bool obliging)
+{
+    for (int quiet = 0; quiet < QUIET_TURNS; quiet++) {
+        for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+            while (outside_step_lane(lane))
+                quiet = 0;
+        if (obliging)
+            list_for_each (sandbox, &fake.sandboxes, struct sandbox, node)
+                oblige(sandbox);
+        outside_turn();
+    }
+}
+
+void core_deliver(void)
+{
+    run_until_quiet(false);
+}
+
+void core_settle(void)
+{
+    run_until_quiet(true);
+}
+
+void core_pass_ms(int64_t duration_ms)
+{
+    outside_pass_ms(duration_ms);
+    core_deliver();
+}
+
+struct session *core_create(bool one_shot)
+{
+    struct error err;
+    OWNED_SETTINGS settings = settings_default();
+    struct session *session = session_create("tenant", &settings, one_shot, &err);
+    return session != NULL ? session_ref(session) : NULL;
+}
+
+struct session *core_open(void)
+{
+    struct session *session = core_create(false);
+    ck_assert(session != NULL);
+    core_settle();
+    ck_assert_int_eq(session->phase, SESSION_OPEN);
+    return session;
+}
+
+void core_close(struct session *session)
+{
+    session_end(session, "it was deleted", 0, NULL);
+    session_unref(session);
+}
+
+struct sandbox *core_run(struct cell *cell, struct session *session)
+{
+    ck_assert(cell_submit(cell, session, slice_of("code")));
+    core_settle();
+    ck_assert(sandbox_of(session) != NULL && sandbox_of(session)->cell != 0);
+    return sandbox_of(session);
+}
+
+bool core_run_whole(struct session *session)
+{
+    struct cell cell;
+    fake_end_cell(core_run(&cell, session), 0);
+    core_settle();
+    ck_assert(cell.execution == NULL);
+    ck_assert_msg(cell.status == STATUS_OK, "%s", cell.message);
+    return cell.reset;
+}
+
+static int count_entries(const char *path)
+{
+    int count = 0;
+    OWNED_DIR dir = dir_open(AT_FDCWD, path);
+    ck_assert(dir != NULL);
+    while (dir_next(dir) != NULL)
+        count++;
+    return count;
+}
+
+bool core_is_bystander(const struct sandbox *sandbox)
+{
+    return sandbox == bystander.sandbox;
+}
+
+void core_start(void)
+{
+    struct error err;
+    struct answer proof;
+    write_file(STATE_DATABASE, "");
+    ck_assert(mkdir(STATE_SESSIONS, 0700) == 0 && mkdir(STATE_INCOMING, 0700) == 0);
+    descriptors_at_start = count_entries("/proc/self/fd");
+    ck_assert_msg(store_open(&err), "%s", err.message);
+    ck_assert_msg(sessions_start(&fake_backend, answer_await(&proof), &err), "%s", err.message);
+    core_settle();
+    ck_assert(proof.ok);
+
+    bystander.session = core_open();
+    ck_assert(submit(&bystander.cell, bystander.session, slice_of("wait"), YEAR_S));
+    core_settle();
+    bystander.sandbox = sandbox_of(bystander.session);
+}
+
+void core_stop(void)
+{
+    ck_assert(bystander.cell.execution != NULL);
+    fake_end_cell(bystander.sandbox, 0);
+    core_settle();
+    ck_assert(bystander.cell.execution == NULL && bystander.cell.status == STATUS_OK);
+    ck_assert(!bystander.cell.reset);
+    core_close(bystander.session);
+    bystander.session = NULL;
+
+    ck_assert(list_empty(sessions_all()));
+    sessions_stop();
+    core_settle();
+    store_close();
+    ck_assert(guests_all_gone() && list_empty(&fake.sandboxes));
+    ck_assert_int_eq(count_entries(STATE_SESSIONS), 0);
+    ck_assert_int_eq(count_entries("/proc/self/fd"), descriptors_at_start);
+
+    size_t held = 0;
+    struct error err;
+    ck_assert_msg(budget_hold(&held, (size_t)limits.max_buffered_bytes, &err), "budget was lost");
+}

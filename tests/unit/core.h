@@ -1,0 +1,57 @@
+/* The session core on the fake back end, used as a protocol would use it. */
+#pragma once
+
+#include "server/session/session.h"
+#include "tests/unit/fake_backend.h"
+#include "tests/unit/outside.h"
+#include "tests/unit/test.h"
+
+/* Outcomes are copied, so that there is nothing to free. */
+struct answer {
+    struct waiter waiter;
+    bool done, ok;
+    struct error err;
+};
+
+struct cell {
+    struct execution *execution; /* NULL once it is done. */
+    enum execution_status status;
+    uint64_t count;
+    bool reset;
+    char output[64], message[256];
+    void (*then)(struct cell *cell); /* Optional. */
+};
+
+struct waiter *answer_await(struct answer *answer);
+
+/* False if it is refused. */
+bool cell_submit(struct cell *cell, struct session *session, struct slice code);
+
+/* Also opens a bystander, whose cell runs until core_stop. */
+void core_start(void);
+
+/* Checks that the bystander was undisturbed, and that ending every session leaves nothing. */
+void core_stop(void);
+
+bool core_is_bystander(const struct sandbox *sandbox);
+
+/* Delivers messages and finishes jobs. No sandbox does anything. */
+void core_deliver(void);
+
+/* The same, while sandboxes start, get ready, warm up and vanish. Clients' cells keep running. */
+void core_settle(void);
+
+void core_pass_ms(int64_t duration_ms);
+
+/* These give the caller a reference, which core_close takes. */
+struct session *core_create(bool one_shot);
+struct session *core_open(void);
+void core_close(struct session *session);
+
+/* Starts a cell, and returns the sandbox in which it is running. */
+struct sandbox *core_run(struct cell *cell, struct session *session);
+
+/* Runs a cell to a good end, and returns whether it was told of a reset. */
+bool core_run_whole(struct session *session);
+
+struct sandbox *sandbox_of(const struct session *session);

@@ -1,0 +1,234 @@
+#include "tests/unit/fake_backend.h"
+
+#include <sys/socket.h>
+
+#include "tests/unit/test.h"
+
+struct fake fake = { .sandboxes = { &fake.sandboxes, &fake.sandboxes } };
+
+static bool is_live(const struct sandbox *sandbox)
+{
+    return sandbox->gone == NULL && !sandbox->failed;
+}
+
+/* The back end */
+
+static struct sandbox *create(const char *folder, const struct sandbox_limits *limits,
+                              const struct sandbox_events *events, void *owner)
+{
+    struct sandbox *sandbox = xcalloc(1, sizeof *sandbox);
+    *sandbox = (struct sandbox){
+        .folder = xstrdup(folder), .events = events, .owner = owner, .limits = *limits
+    };
+    list_append(&fake.sandboxes, &sandbox->node);
+    fake.created++;
+    return sandbox;
+}
+
+static void spawn_kernel(struct sandbox *sandbox, uint32_t kernel)
+{
+    ck_assert(sandbox->started && is_live(sandbox));
+    sandbox->kernel = kernel;
+    sandbox->ready = false;
+}
+
+static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *limits,
+                       struct error *err)
+{
+    ck_assert(sandbox->started && is_live(sandbox));
+    if (fake.refuses_limits)
+        return fail(err, ERROR_CONFLICT, "the limits are refused");
+    sandbox->limits = *limits;
+    return true;
+}
+
+static struct sandbox_usage usage(struct sandbox *sandbox)
+{
+    ck_assert(sandbox->started && is_live(sandbox));
+    return (struct sandbox_usage){ .dirty_bytes = 100 * MIB };
+}
+
+static struct sandbox_refusals refusals(struct sandbox *sandbox)
+{
+    return sandbox->refusals;
+}
+
+static int64_t cpu_us(struct sandbox *sandbox)
+{
+    static int64_t total;
+    return ++total;
+}
+
+static const char *identify(struct sandbox *sandbox)
+{
+    return sandbox->folder;
+}
+
+static int64_t deleted_bytes(const char *token, dev_t device)
+{
+    return fake.disk_hog != NULL && strcmp(token, fake.disk_hog) == 0 ? fake.deleted_bytes : 0;
+}
+
+static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *context)
+{
+    ck_assert_msg(sandbox->gone == NULL, "destroyed twice");
+    sandbox->gone = gone;
+    sandbox->gone_context = context;
+}
+
+static bool exhausted(void)
+{
+    return fake.exhausted;
+}
+
+const struct backend fake_backend = {
+    .name = "fake",
+    .create = create,
+    .spawn_kernel = spawn_kernel,
+    .set_limits = set_limits,
+    .usage = usage,
+    .refusals = refusals,
+    .cpu_us = cpu_us,
+    .identify = identify,
+    .deleted_bytes = deleted_bytes,
+    .destroy = destroy,
+    .exhausted = exhausted,
+};
+
+/* What init hears */
+
+static int64_t admit(struct link *link, uint32_t stream, unsigned type)
+{
+    return MESSAGE_MAX_BYTES;
+}
+
+static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
+{
+    struct sandbox *sandbox = CONTAINER_OF(link, struct sandbox, link);
+    if (type == MESSAGE_EXECUTE && wire_number(fields) == sandbox->kernel) {
+        for (int skipped = 0; skipped < 3; skipped++)
+            wire_number(fields);
+        sandbox->cell = stream;
+        sandbox->cell_count = wire_number(fields);
+        sandbox->stop_asked = false;
+        sandbox->cells_given++;
+    }
+    sandbox->stop_asked |= type == MESSAGE_STOP && stream == sandbox->cell;
+    sandbox->background_kills += type == MESSAGE_KILL_BACKGROUND;
+    return true;
+}
+
+static void on_broken(struct link *link, const char *why)
+{
+    ck_assert_msg(why == NULL, "the server broke the protocol: %s", why);
+}
+
+/* What the test makes happen */
+
+void fake_start(struct sandbox *sandbox)
+{
+    static const struct link_events events = { .admit = admit,
+                                               .message = on_message,
+                                               .broken = on_broken };
+    if (sandbox->started || !is_live(sandbox))
+        return;
+    int ends[2];
+    ck_assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    link_open(&sandbox->link, ends[0], &events);
+    sandbox->started = true;
+    sandbox->events->started(sandbox->owner, ends[1]);
+}
+
+void fake_fail(struct sandbox *sandbox)
+{
+    if (!is_live(sandbox) || sandbox->ready)
+        return;
+    sandbox->failed = true;
+    sandbox->events->failed(sandbox->owner, &(struct error){ ERROR_INTERNAL, "told to fail" });
+    ck_assert_msg(sandbox->gone != NULL, "a sandbox that failed was not destroyed");
+}
+
+void fake_send(struct sandbox *sandbox, uint32_t stream, unsigned type, struct slice fields)
+{
+    if (sandbox->started)
+        link_send(&sandbox->link, stream, type, fields);
+}
+
+void fake_send_raw(struct sandbox *sandbox, struct slice bytes)
+{
+    if (sandbox->started && sandbox->link.fd >= 0)
+        send(sandbox->link.fd, bytes.data, bytes.length, MSG_NOSIGNAL);
+}
+
+void fake_send_end(struct sandbox *sandbox, uint32_t stream, unsigned flags, int wait_status)
+{
+    OWNED_BUFFER fields = { 0 };
+    wire_put_number(&fields, flags);
+    wire_put_number(&fields, (unsigned)wait_status);
+    fake_send(sandbox, stream, MESSAGE_END, buffer_slice(&fields));
+}
+
+void fake_ready(struct sandbox *sandbox)
+{
+    if (sandbox->kernel == 0 || sandbox->ready)
+        return;
+    sandbox->ready = true;
+    fake_send(sandbox, sandbox->kernel, MESSAGE_KERNEL_READY, slice_of(""));
+}
+
+void fake_print(struct sandbox *sandbox, const char *text)
+{
+    if (sandbox->cell == 0)
+        return;
+    OWNED_BUFFER fields = { 0 };
+    wire_put_number(&fields, TEXT_STDOUT);
+    wire_put_number(&fields, 0);
+    wire_put_bytes(&fields, slice_of(text));
+    fake_send(sandbox, sandbox->cell, MESSAGE_TEXT, buffer_slice(&fields));
+}
+
+static void end_cell(struct sandbox *sandbox, unsigned flags, int wait_status)
+{
+    if (sandbox->cell != 0)
+        fake_send_end(sandbox, sandbox->cell, flags | (sandbox->stop_asked ? END_STOPPED : 0),
+                      wait_status);
+    sandbox->cell = 0;
+}
+
+void fake_end_cell(struct sandbox *sandbox, unsigned flags)
+{
+    end_cell(sandbox, flags, 0);
+}
+
+void fake_reap_kernel(struct sandbox *sandbox, int wait_status)
+{
+    if (is_live(sandbox) && sandbox->kernel != 0)
+        sandbox->events->kernel_reaped(sandbox->owner, sandbox->kernel, wait_status);
+}
+
+void fake_kernel_died(struct sandbox *sandbox, int wait_status)
+{
+    if (!sandbox->ready)
+        return;
+    end_cell(sandbox, END_KERNEL_DIED, wait_status);
+    fake_send(sandbox, sandbox->kernel, MESSAGE_KERNEL_GONE, slice_of(""));
+    sandbox->kernel = 0;
+    sandbox->ready = false;
+}
+
+void fake_hang_up(struct sandbox *sandbox)
+{
+    if (sandbox->started)
+        link_close(&sandbox->link);
+}
+
+void fake_vanish(struct sandbox *sandbox)
+{
+    if (sandbox->gone == NULL)
+        return;
+    fake_hang_up(sandbox);
+    list_remove(&sandbox->node);
+    sandbox->gone(sandbox->gone_context);
+    free(sandbox->folder);
+    free(sandbox);
+}

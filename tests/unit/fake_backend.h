@@ -1,0 +1,54 @@
+/* A back end with no processes, where the test plays each sandbox's init over a real link. */
+#pragma once
+
+#include "sandbox/backend.h"
+#include "sandbox/link.h"
+#include "sandbox/protocol.h"
+
+struct sandbox {
+    struct list node;
+    char *folder;
+    const struct sandbox_events *events;
+    void *owner;
+    void (*gone)(void *context); /* Set once it is destroyed. */
+    void *gone_context;
+    bool started, failed;
+    struct sandbox_limits limits;
+    struct sandbox_refusals refusals;
+
+    /* Its init. A stream is 0 while there is no such thing. */
+    struct link link;
+    uint32_t kernel, cell;
+    uint64_t cell_count;
+    bool ready, stop_asked;
+    unsigned cells_given, background_kills;
+};
+
+struct fake {
+    struct list sandboxes;
+    unsigned created;
+    bool refuses_limits, exhausted;
+    int64_t deleted_bytes; /* Charged to `disk_hog`. */
+    const char *disk_hog;
+};
+
+extern struct fake fake;
+extern const struct backend fake_backend;
+
+/* Each of these does nothing where an honest back end or init could not do it. */
+void fake_start(struct sandbox *sandbox);
+void fake_fail(struct sandbox *sandbox);
+void fake_ready(struct sandbox *sandbox);
+void fake_print(struct sandbox *sandbox, const char *text);
+void fake_end_cell(struct sandbox *sandbox, unsigned flags);
+void fake_reap_kernel(struct sandbox *sandbox, int wait_status);
+void fake_kernel_died(struct sandbox *sandbox, int wait_status);
+void fake_hang_up(struct sandbox *sandbox);
+
+/* Frees it, if it was destroyed. */
+void fake_vanish(struct sandbox *sandbox);
+
+/* These send whatever they are told to. */
+void fake_send(struct sandbox *sandbox, uint32_t stream, unsigned type, struct slice fields);
+void fake_send_end(struct sandbox *sandbox, uint32_t stream, unsigned flags, int wait_status);
+void fake_send_raw(struct sandbox *sandbox, struct slice bytes);
