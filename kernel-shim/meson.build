@@ -7,18 +7,23 @@ endforeach
 
 # Distributions optimise the static library as they do their own python3, and it is not position
 # independent. The shared one runs Python code about a fifth slower.
-archive = config['LIBPL'] / config['LIBRARY']
-static_python = import('fs').is_file(archive)
+whole_archive = ['-Wl,--whole-archive', config['LIBPL'] / config['LIBRARY'], '-Wl,--no-whole-archive']
+foreach word : ' '.join(config['LIBS'], config['MODLIBS'], config['SYSLIBS']).split()
+  if word.startswith('-l')
+    whole_archive += word
+  endif
+endforeach
+
+# Some have none, and Ubuntu 24.04's refers to objects that it does not ship.
+static_python = cc.links(
+  'int main(void) { return 0; }',
+  args: ['-no-pie', whole_archive],
+  name: 'static libpython',
+)
 if static_python
-  needed = []
-  foreach word : ' '.join(config['LIBS'], config['MODLIBS'], config['SYSLIBS']).split()
-    if word.startswith('-l')
-      needed += word
-    endif
-  endforeach
   libpython = declare_dependency(
     compile_args: ['-isystem', config['INCLUDEPY']],
-    link_args: ['-Wl,--whole-archive', archive, '-Wl,--no-whole-archive', needed],
+    link_args: whole_archive,
   )
 else
   libpython = dependency('python-@0@-embed'.format(config['LDVERSION']), include_type: 'system')

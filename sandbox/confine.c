@@ -35,8 +35,8 @@ static const struct {
     rlim_t most;
 } process_limits[] = {
     { RLIMIT_CORE, 1 }, /* Unlike 0, this also keeps dumps from the host's crash handler. */
-    { RLIMIT_NOFILE, 8192 }, { RLIMIT_SIGPENDING, 1024 }, { RLIMIT_MEMLOCK, 1 * MIB },
-    { RLIMIT_MSGQUEUE, 0 },  { RLIMIT_NICE, 0 },          { RLIMIT_RTPRIO, 0 },
+    { RLIMIT_SIGPENDING, 1024 }, { RLIMIT_MEMLOCK, 1 * MIB }, { RLIMIT_MSGQUEUE, 0 },
+    { RLIMIT_NICE, 0 },          { RLIMIT_RTPRIO, 0 },
 };
 
 static bool join_cgroups(const int *fds, struct error *err)
@@ -135,8 +135,22 @@ bool confine_kernel_enter(int init_pidfd, const int *cgroup_fds, struct error *e
            join_namespaces(init_pidfd, err) && limit_process(err);
 }
 
+/*
+ * Linux counts descriptors in transit per host user, and refuses a sender whose own limit is below
+ * the count. So cells get well under what we have, and only once we have sent ours.
+ */
+static bool limit_descriptors(struct error *err)
+{
+    enum { MOST = 8192 };
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail_errno(err, "cannot read the limit on open files");
+    limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max / 4, MOST);
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0 || fail_errno(err, "cannot limit open files");
+}
+
 bool confine_kernel_seal(const struct sock_fprog *filter, struct error *err)
 {
-    return identity_keep_only(0, err) && landlock_restrict(err) && syscalls_restrict(filter, err) &&
-           set_inspectable(true, err);
+    return limit_descriptors(err) && identity_keep_only(0, err) && landlock_restrict(err) &&
+           syscalls_restrict(filter, err) && set_inspectable(true, err);
 }

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/host/namespaces.h"
+#include "sandbox/layers/rootfs.h"
 #include "server/limits.h"
 #include "server/session/session.h"
 #include "server/store/store.h"
@@ -106,6 +107,12 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     if (!claim_descriptors(err) || !state_enter(state, options->state_dir, options->user, err) ||
         !state_lock(state, err) || !watch_signals(err))
         return false;
+
+    if (rootfs_exposes(state->path, python_env))
+        return fail(err, ERROR_INTERNAL,
+                    "every session could read the state folder %s, because /usr and the Python "
+                    "environment are shared with them. Choose another with --state-dir",
+                    state->path);
 
     const struct namespaces_config config = {
         .instance = state->instance,

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,7 +28,8 @@ static const struct {
     unsigned attributes;
 } host_paths[] = {
     { "/{usr,bin,sbin,lib,lib32,lib64}", READ_ONLY },
-    { "/etc/{alternatives,fonts,ld.so.cache,mime.types,python3.*,ssl/certs}", READ_ONLY },
+    { "/etc/{alternatives,fonts,ld.so.cache,mime.types,protocols,python3.*,services,ssl/certs}",
+      READ_ONLY },
     { "/dev/{null,zero,full,random,urandom}", DEVICE },
 };
 
@@ -68,11 +70,33 @@ static const struct entry {
       "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n" },
     { TEXT, "/etc/group", "user:x:1000:\nnogroup:x:65534:\n" },
     { TEXT, "/etc/hosts", "127.0.0.1 localhost warmcell\n::1 localhost\n" },
-    { TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n" },
+    { TEXT, "/etc/nsswitch.conf",
+      "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n" },
 };
 
 /* These describe the host, or its user's keys, whatever the namespace. */
 static const char *const masked_paths[] = { "/proc/cmdline", "/proc/keys", "/proc/key-users" };
+
+static bool lies_in(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+bool rootfs_exposes(const char *path, const char *python_env)
+{
+    bool exposed = lies_in(path, python_env);
+    for (size_t i = 0; i < LENGTH(host_paths); i++) {
+        glob_t found = { 0 };
+        glob(host_paths[i].pattern, GLOB_BRACE, NULL, &found);
+        for (size_t k = 0; k < found.gl_pathc; k++) {
+            OWNED_STRING folder = realpath(found.gl_pathv[k], NULL);
+            exposed |= folder != NULL && lies_in(path, folder);
+        }
+        globfree(&found);
+    }
+    return exposed;
+}
 
 /* `path` is absolute, and is made beneath the working directory. */
 static bool make_entry(const struct entry *entry, struct error *err)
@@ -143,6 +167,18 @@ static bool populate(int first_source_fd, struct error *err)
     return ok;
 }
 
+/* A new /proc must keep access times in the same way as the host's. */
+static unsigned long proc_atime_flags(void)
+{
+    struct statvfs host;
+    if (statvfs("/proc", &host) < 0)
+        return 0;
+    return (host.f_flag & ST_NODIRATIME ? MS_NODIRATIME : 0) |
+           (host.f_flag & ST_NOATIME    ? MS_NOATIME
+            : host.f_flag & ST_RELATIME ? 0
+                                        : MS_STRICTATIME);
+}
+
 bool rootfs_build(int first_source_fd, struct error *err)
 {
     /* Any folder will do as the building site: the sources are already in hand. */
@@ -154,7 +190,8 @@ bool rootfs_build(int first_source_fd, struct error *err)
         return false;
 
     /* Linux allows a new /proc only while an unobstructed one is in sight. */
-    if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+    if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | proc_atime_flags(), NULL) <
+        0)
         return fail_errno(err, "cannot mount /proc (in a container, the host's must be unmasked)");
 
     struct mount_attr read_only = { .attr_set = READ_ONLY };

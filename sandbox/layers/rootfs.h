@@ -16,6 +16,9 @@
 /* Links to the workspace: the places where models are used to finding their files. */
 #define ROOTFS_WORKSPACE_LINKS "/workspace", "/work", "/mnt/data"
 
+/* Whether sessions could read this path of the host's. Neither path may pass through a link. */
+bool rootfs_exposes(const char *path, const char *python_env);
+
 /*
  * In the anchor, once: builds a read-only root on an empty tmpfs, and leaves the host's for good.
  * `first_source_fd` starts the run of descriptors in `enum source`. Every session's folder is

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -17,7 +19,8 @@
 
 /*
  * Left out on purpose: mounts, namespaces, ptrace and other processes' memory, keyrings, bpf, perf,
- * io_uring and aio, userfaultfd, NUMA policy, host-wide sync, and mincore, which would show what
+ * io_uring and aio, userfaultfd, NUMA policy, host-wide sync, System V IPC, whose memory would
+ * outlive a killed kernel, and mincore, which would show what
  * neighbours read. Also clone3, whose flags a filter cannot see: libc falls back on clone.
  */
 static const char always_allowed[] =
@@ -37,10 +40,10 @@ static const char always_allowed[] =
     /* Processes and threads. */
     "arch_prctl capget execve execveat exit exit_group fork futex futex_waitv getcpu getegid "
     "geteuid getgid getgroups getpgid getpgrp getpid getppid getpriority getresgid getresuid "
-    "getrlimit getrusage getsid gettid getuid ioprio_get pidfd_open prctl rseq "
+    "getrlimit getrusage getsid gettid getuid ioprio_get ioprio_set pidfd_open rseq "
     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr sched_getparam "
     "sched_getscheduler sched_rr_get_interval sched_yield set_robust_list set_tid_address setgid "
-    "setpgid setregid setresgid setresuid setreuid setrlimit setsid setuid vfork wait4 waitid "
+    "setpgid setregid setresgid setresuid setreuid setsid setuid vfork wait4 waitid "
     "sched_setaffinity sched_setparam sched_setscheduler setpriority "
     /* Signals and time. */
     "alarm clock_getres clock_gettime clock_nanosleep getitimer gettimeofday kill nanosleep pause "
@@ -51,10 +54,9 @@ static const char always_allowed[] =
     /* Waiting for events. */
     "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 "
     "inotify_add_watch inotify_init inotify_init1 inotify_rm_watch poll ppoll pselect6 select "
-    /* Sockets that exist, and System V IPC, both within the sandbox's own namespaces. */
+    /* Sockets that exist. */
     "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
-    "recvmsg sendmmsg sendmsg sendto setsockopt shutdown semctl semget semop semtimedop shmat "
-    "shmctl shmdt shmget "
+    "recvmsg sendmmsg sendmsg sendto setsockopt shutdown "
     /* The machine. */
     "getrandom sysinfo uname";
 
@@ -72,16 +74,38 @@ static const int allowed_fcntls[] = {
     F_DUPFD_CLOEXEC, F_GETPIPE_SZ, F_SETPIPE_SZ, F_ADD_SEALS, F_GET_SEALS,
 };
 
-/* Family and protocol. Protocol 0 is TCP or UDP; the rest would load rarely used kernel code. */
-static const int allowed_sockets[][2] = {
-    { AF_UNIX, 0 },
-    { AF_NETLINK, NETLINK_ROUTE },
-    { AF_INET, 0 },
-    { AF_INET, IPPROTO_TCP },
-    { AF_INET, IPPROTO_UDP },
-    { AF_INET6, 0 },
-    { AF_INET6, IPPROTO_TCP },
-    { AF_INET6, IPPROTO_UDP },
+/* Not PR_SET_DUMPABLE, with which a process could hide its open files from the disk quota. */
+static const int allowed_prctls[] = {
+    PR_CAPBSET_READ,
+    PR_CAP_AMBIENT,
+    PR_GET_CHILD_SUBREAPER,
+    PR_GET_DUMPABLE,
+    PR_GET_KEEPCAPS,
+    PR_GET_NAME,
+    PR_GET_NO_NEW_PRIVS,
+    PR_GET_PDEATHSIG,
+    PR_GET_SECCOMP,
+    PR_GET_SECUREBITS,
+    PR_GET_THP_DISABLE,
+    PR_GET_TIMERSLACK,
+    PR_SET_CHILD_SUBREAPER,
+    PR_SET_NAME,
+    PR_SET_NO_NEW_PRIVS,
+    PR_SET_PDEATHSIG,
+    PR_SET_THP_DISABLE,
+    PR_SET_TIMERSLACK,
+    PR_SET_VMA,
+    PR_SVE_GET_VL,
+};
+
+/* Any other type or protocol would have the host load rarely used kernel code. */
+static const struct {
+    unsigned type, protocol;
+} allowed_transports[] = {
+    { SOCK_STREAM, 0 },
+    { SOCK_STREAM, IPPROTO_TCP },
+    { SOCK_DGRAM, 0 },
+    { SOCK_DGRAM, IPPROTO_UDP },
 };
 
 enum {
@@ -118,10 +142,13 @@ static bool add_argument_rules(scmp_filter_ctx filter)
     bool ok = allow_if(filter, SCMP_SYS(clone),
                        SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS | CLONE_PARENT, 0));
 
-    /* Cells share init's user, so could set its limits. Anyone's may be read. */
-    ok &= allow_if(filter, SCMP_SYS(prlimit64), SCMP_A0(SCMP_CMP_EQ, 0));
-    ok &= allow_if(filter, SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0));
+    for (size_t i = 0; i < LENGTH(allowed_prctls); i++)
+        ok &= allow_if(filter, SCMP_SYS(prctl), SCMP_A0(SCMP_CMP_EQ, (unsigned)allowed_prctls[i]));
+    ok &= seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prctl), 2,
+                           SCMP_A0(SCMP_CMP_EQ, PR_SET_DUMPABLE), SCMP_A1(SCMP_CMP_EQ, 1)) == 0;
 
+    ok &= seccomp_rule_add(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(ioctl), 1,
+                           SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, SIOCETHTOOL)) == 0;
     for (size_t i = 0; i < LENGTH(allowed_ioctls); i++)
         ok &= allow_if(filter, SCMP_SYS(ioctl),
                        SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, allowed_ioctls[i]));
@@ -129,12 +156,42 @@ static bool add_argument_rules(scmp_filter_ctx filter)
     ok &= allow_if(filter, SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_LT, F_SETLEASE));
     for (size_t i = 0; i < LENGTH(allowed_fcntls); i++)
         ok &= allow_if(filter, SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, (unsigned)allowed_fcntls[i]));
+    return ok;
+}
 
-    ok &= allow_if(filter, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_EQ, AF_UNIX));
-    for (size_t i = 0; i < LENGTH(allowed_sockets); i++)
-        ok &= seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
-                               SCMP_A0(SCMP_CMP_EQ, (unsigned)allowed_sockets[i][0]),
-                               SCMP_A2(SCMP_CMP_EQ, (unsigned)allowed_sockets[i][1])) == 0;
+static bool add_socket_rules(scmp_filter_ctx filter)
+{
+    enum { TYPE_BITS = 0xf }; /* Above them are flags. */
+    static const unsigned families[] = { AF_INET, AF_INET6 };
+    bool ok = allow_if(filter, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_EQ, AF_UNIX)) &&
+              allow_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_UNIX)) &&
+              seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
+                               SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
+                               SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE)) == 0;
+    for (size_t f = 0; f < LENGTH(families); f++)
+        for (size_t t = 0; t < LENGTH(allowed_transports); t++)
+            ok &=
+                seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 3,
+                                 SCMP_A0(SCMP_CMP_EQ, families[f]),
+                                 SCMP_A1(SCMP_CMP_MASKED_EQ, TYPE_BITS, allowed_transports[t].type),
+                                 SCMP_A2(SCMP_CMP_EQ, allowed_transports[t].protocol)) == 0;
+    return ok;
+}
+
+/*
+ * Cells share init's user, so could set its limits: they may read anyone's, and set only their own.
+ * Setting RLIMIT_CORE does nothing, since even 0 would let a crash start the host's crash handler.
+ */
+static bool add_limit_rules(scmp_filter_ctx filter)
+{
+    bool ok = allow_if(filter, SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0));
+    for (unsigned resource = 0; resource < RLIMIT_NLIMITS; resource++) {
+        uint32_t action = resource == RLIMIT_CORE ? SCMP_ACT_ERRNO(0) : SCMP_ACT_ALLOW;
+        ok &= seccomp_rule_add(filter, action, SCMP_SYS(setrlimit), 1,
+                               SCMP_A0(SCMP_CMP_EQ, resource)) == 0;
+        ok &= seccomp_rule_add(filter, action, SCMP_SYS(prlimit64), 3, SCMP_A0(SCMP_CMP_EQ, 0),
+                               SCMP_A1(SCMP_CMP_EQ, resource), SCMP_A2(SCMP_CMP_NE, 0)) == 0;
+    }
     return ok;
 }
 
@@ -159,8 +216,8 @@ bool syscalls_compile(struct sock_fprog *program, struct error *err)
     bool ok = filter != NULL &&
               seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
               seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
-              add_plain_rules(filter) && add_argument_rules(filter) &&
-              export_program(filter, program);
+              add_plain_rules(filter) && add_argument_rules(filter) && add_socket_rules(filter) &&
+              add_limit_rules(filter) && export_program(filter, program);
     seccomp_release(filter);
     return ok || fail(err, ERROR_INTERNAL,
                       "cannot build the seccomp filter; Linux needs CONFIG_SECCOMP_FILTER");

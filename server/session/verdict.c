@@ -107,7 +107,8 @@ static void describe(const struct execution *execution, const struct circumstanc
 
 static const char *fate_of_variables(const struct execution *execution)
 {
-    if (execution->stop == STOP_SESSION_ENDED)
+    if (execution->stop == STOP_SESSION_ENDED ||
+        (execution->count == 0 && !execution->kernel_reset))
         return "";
     return execution->kernel_reset
                ? " The kernel was reset: all variables and imports are gone, and files remain."
