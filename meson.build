@@ -25,6 +25,10 @@ if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
+if not cc.has_header_symbol('sys/mount.h', 'open_tree')
+  error('warmcell needs glibc 2.36 or later, as in Debian 12 and Ubuntu 24.04')
+endif
+
 seccomp = dependency('libseccomp')
 threads = dependency('threads')
 
@@ -112,6 +116,7 @@ server = static_library(
   'server/session/excerpt.c',
   'server/session/execution.c',
   'server/session/guest.c',
+  'server/session/hoarding.c',
   'server/session/kernel.c',
   'server/session/pool.c',
   'server/session/session.c',

@@ -7,29 +7,59 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+enum { RETRY_MS = 10 };
+
 static struct {
     int epoll_fd;
     struct epoll_event batch[64];
     int batch_length;
-    struct timer **heap; /* Earliest first. Slot 0 is unused. */
+    struct list deferred; /* Watches that Linux had no room for. */
+    struct timer **heap;  /* Earliest first. Slot 0 is unused. */
     size_t heap_length, heap_capacity;
 } loop;
 
 void loop_init(void)
 {
+    list_init(&loop.deferred);
     loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (loop.epoll_fd < 0)
         die("cannot create the event loop: %m");
 }
 
+/* False only if Linux has no room for it now. */
+static bool add_watch(struct watch *watch)
+{
+    struct epoll_event event = { .events = watch->events, .data.ptr = watch };
+    if (epoll_ctl(loop.epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) == 0)
+        return true;
+    if (errno != ENOSPC && errno != ENOMEM)
+        die("cannot watch a descriptor: %m");
+    return false;
+}
+
 void watch_start(struct watch *watch, int fd, uint32_t events, watch_handler *ready)
 {
     bool started = watch->ready != NULL;
+    bool changed = events != watch->events;
+    watch->ready = ready;
+    watch->fd = fd;
+    watch->events = events;
+
     struct epoll_event event = { .events = events, .data.ptr = watch };
-    if ((!started || events != watch->events) &&
-        epoll_ctl(loop.epoll_fd, started ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event) < 0)
-        die("cannot watch a descriptor: %m");
-    *watch = (struct watch){ ready, fd, events };
+    if (!started) {
+        list_init(&watch->deferred);
+        if (!add_watch(watch))
+            list_append(&loop.deferred, &watch->deferred);
+    } else if (changed && list_empty(&watch->deferred) &&
+               epoll_ctl(loop.epoll_fd, EPOLL_CTL_MOD, fd, &event) < 0) {
+        die("cannot change a watch: %m");
+    }
+}
+
+bool loop_out_of_watches(int spare_fd)
+{
+    struct watch probe = { .fd = spare_fd };
+    return !add_watch(&probe) || epoll_ctl(loop.epoll_fd, EPOLL_CTL_DEL, spare_fd, NULL) < 0;
 }
 
 void watch_stop(struct watch *watch)
@@ -37,6 +67,7 @@ void watch_stop(struct watch *watch)
     if (watch->ready == NULL)
         return;
     watch->ready = NULL;
+    list_remove(&watch->deferred);
     epoll_ctl(loop.epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
 
     /* Its owner may be freed before the rest of this batch is handled. */
@@ -115,6 +146,12 @@ void loop_turn(void)
 {
     /* A timer may have done what the caller is waiting for, so do not sleep after one. */
     int wait_ms = run_timers() ? 0 : time_to_next_timer_ms();
+    list_for_each (watch, &loop.deferred, struct watch, deferred)
+        if (add_watch(watch))
+            list_remove(&watch->deferred);
+    if (!list_empty(&loop.deferred) && (wait_ms < 0 || wait_ms > RETRY_MS))
+        wait_ms = RETRY_MS;
+
     int count = epoll_wait(loop.epoll_fd, loop.batch, (int)LENGTH(loop.batch), wait_ms);
     if (count < 0 && errno != EINTR)
         die("cannot wait for events: %m");

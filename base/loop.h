@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <sys/epoll.h>
 
+#include "base/list.h"
+
 struct watch;
 typedef void watch_handler(struct watch *watch, uint32_t events);
 
@@ -16,6 +18,7 @@ struct watch {
     watch_handler *ready; /* NULL while stopped. */
     int fd;
     uint32_t events;
+    struct list deferred;
 };
 
 struct timer;
@@ -35,6 +38,12 @@ void loop_turn(void);
 /* Level-triggered. Starting a started watch changes its events. The descriptor stays borrowed. */
 void watch_start(struct watch *watch, int fd, uint32_t events, watch_handler *ready);
 void watch_stop(struct watch *watch);
+
+/*
+ * Linux allows each user only so many watches, and cells run as our user. When they are used up, a
+ * new watch waits until there is room. `spare_fd` is any unwatched descriptor that can be polled.
+ */
+bool loop_out_of_watches(int spare_fd);
 
 /* Fires once. Starting a started timer moves it. With no delay it fires before the loop sleeps. */
 void timer_start(struct timer *timer, int64_t delay_ms, timer_handler *expired);

@@ -20,7 +20,8 @@ struct sandbox_limits {
 /* As the host counts it: nothing here is the sandbox's own word. */
 struct sandbox_usage {
     int64_t memory_bytes;
-    int64_t dirty_bytes; /* Written to files, and not yet to the disk. */
+    int64_t dirty_bytes;  /* Written to files, and not yet to the disk. */
+    int64_t kernel_bytes; /* What Linux itself holds for it. */
     int64_t cpu_us;
     int64_t processes;
 };

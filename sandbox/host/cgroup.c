@@ -167,6 +167,9 @@ struct sandbox_usage cgroup_usage(const struct cgroup_tree *tree, const char *na
         .memory_bytes = memory_held(tree, name),
         .dirty_bytes =
             get(tree, CONTROLLER_MEMORY, name, "memory.stat", tree->v2 ? "file_dirty" : "dirty"),
+        .kernel_bytes =
+            tree->v2 ? get(tree, CONTROLLER_MEMORY, name, "memory.stat", "slab_unreclaimable")
+                     : get(tree, CONTROLLER_MEMORY, name, "memory.kmem.usage_in_bytes", NULL),
         .cpu_us = cgroup_cpu_us(tree, name),
         .processes = get(tree, CONTROLLER_PIDS, name, "pids.current", NULL),
     };

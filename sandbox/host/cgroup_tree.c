@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -48,34 +47,52 @@ static char *find_membership(const char *controller)
     return NULL;
 }
 
-static char *find_mount(const char *controller)
+/* A line of mountinfo is "id parent device root folder ... - type source options". */
+static char *folder_in_mount(struct slice line, const char *controller, const char *membership)
 {
-    char *found = NULL;
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    if (table == NULL)
+    const char *dash = strstr(line.data, " - ");
+    struct slice kind = slice_of(dash != NULL ? dash + 3 : "");
+    struct slice type = slice_split(&kind, ' ');
+    slice_split(&kind, ' ');
+    if (!slice_is(type, controller != NULL ? "cgroup" : "cgroup2") ||
+        (controller != NULL &&
+         !slice_has_word(slice_split(&kind, '\n'), ',', slice_of(controller))))
         return NULL;
-    for (struct mntent *mount; found == NULL && (mount = getmntent(table)) != NULL;)
-        if (strcmp(mount->mnt_type, controller != NULL ? "cgroup" : "cgroup2") == 0 &&
-            (controller == NULL ||
-             slice_has_word(slice_of(mount->mnt_opts), ',', slice_of(controller))))
-            found = xstrdup(mount->mnt_dir);
-    endmntent(table);
+
+    for (int skipped = 0; skipped < 3; skipped++)
+        slice_split(&line, ' ');
+    struct slice root = slice_split(&line, ' '); /* A container may be shown only its own part. */
+    struct slice folder = slice_split(&line, ' ');
+    size_t hidden = slice_is(root, "/") ? 0 : root.length;
+    if (strncmp(membership, root.data, hidden) != 0)
+        return NULL;
+    return xasprintf("%.*s%s", (int)folder.length, folder.data, membership + hidden);
+}
+
+static char *find_own_folder(const char *controller)
+{
+    OWNED_STRING membership = find_membership(controller);
+    FILE *mounts = membership != NULL ? fopen("/proc/self/mountinfo", "re") : NULL;
+    if (mounts == NULL)
+        return NULL;
+    char *found = NULL;
+    OWNED_STRING line = NULL;
+    for (size_t capacity = 0; found == NULL && getline(&line, &capacity, mounts) > 0;)
+        found = folder_in_mount(slice_of(line), controller, membership);
+    fclose(mounts);
     return found;
 }
 
 static bool find_hierarchy(struct cgroup_tree *tree, int index, struct error *err)
 {
-    const char *controller = tree->v2 ? NULL : v1_names[index];
-    OWNED_STRING mount = find_mount(controller);
-    OWNED_STRING membership = find_membership(controller);
-    if (mount == NULL || membership == NULL)
+    struct hierarchy *hierarchy = &tree->of[index];
+    hierarchy->own_path = find_own_folder(tree->v2 ? NULL : v1_names[index]);
+    if (hierarchy->own_path == NULL)
         return fail(err, ERROR_INTERNAL,
                     "no cgroup file system with the %s controller is mounted, so sessions cannot "
                     "be limited. Mount cgroup2 at /sys/fs/cgroup",
                     v1_names[index]);
 
-    struct hierarchy *hierarchy = &tree->of[index];
-    hierarchy->own_path = xasprintf("%s%s", mount, membership);
     hierarchy->own_fd = open(hierarchy->own_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (hierarchy->own_fd < 0)
         return fail(err, ERROR_INTERNAL, "cannot open the cgroup %s: %m. %s", hierarchy->own_path,

@@ -69,9 +69,15 @@ static const unsigned long allowed_ioctls[] = {
     SIOCGIFNAME, SIOCGIFMTU, SIOCGIFNETMASK, SIOCGIFHWADDR,
 };
 
-/* Beyond those below F_SETLEASE. A lease on a shared file would stall a neighbour who opens it. */
+/*
+ * Beyond those below F_SETLEASE. A lease on a shared file would stall a neighbour who opens it, and
+ * large pipes come out of an allowance that all sessions share.
+ */
 static const int allowed_fcntls[] = {
-    F_DUPFD_CLOEXEC, F_GETPIPE_SZ, F_SETPIPE_SZ, F_ADD_SEALS, F_GET_SEALS,
+    F_DUPFD_CLOEXEC,
+    F_GETPIPE_SZ,
+    F_ADD_SEALS,
+    F_GET_SEALS,
 };
 
 /* Not PR_SET_DUMPABLE, with which a process could hide its open files from the disk quota. */
@@ -184,13 +190,20 @@ static bool add_socket_rules(scmp_filter_ctx filter)
  */
 static bool add_limit_rules(scmp_filter_ctx filter)
 {
-    bool ok = allow_if(filter, SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0));
+    /* No two of these overlap: libseccomp silently drops one of a pair that do. */
+    const struct scmp_arg_cmp own = SCMP_A0(SCMP_CMP_EQ, 0);
+    const struct scmp_arg_cmp reading = SCMP_A2(SCMP_CMP_EQ, 0);
+    bool ok = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 2,
+                               SCMP_A0(SCMP_CMP_NE, 0), reading) == 0;
     for (unsigned resource = 0; resource < RLIMIT_NLIMITS; resource++) {
         uint32_t action = resource == RLIMIT_CORE ? SCMP_ACT_ERRNO(0) : SCMP_ACT_ALLOW;
+        const struct scmp_arg_cmp which = SCMP_A1(SCMP_CMP_EQ, resource);
         ok &= seccomp_rule_add(filter, action, SCMP_SYS(setrlimit), 1,
-                               SCMP_A0(SCMP_CMP_EQ, resource)) == 0;
-        ok &= seccomp_rule_add(filter, action, SCMP_SYS(prlimit64), 3, SCMP_A0(SCMP_CMP_EQ, 0),
-                               SCMP_A1(SCMP_CMP_EQ, resource), SCMP_A2(SCMP_CMP_NE, 0)) == 0;
+                               SCMP_A0(SCMP_CMP_EQ, resource)) == 0 &&
+              seccomp_rule_add(filter, action, SCMP_SYS(prlimit64), 3, own, which,
+                               SCMP_A2(SCMP_CMP_NE, 0)) == 0 &&
+              seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 3, own, which,
+                               reading) == 0;
     }
     return ok;
 }

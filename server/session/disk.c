@@ -296,6 +296,11 @@ static void watch_session(struct session *session, int64_t now_us)
     disk->cpu_mark_us = cpu_us;
 }
 
+static int64_t dirty_bytes(const struct sandbox_usage *usage)
+{
+    return usage->dirty_bytes;
+}
+
 /*
  * A count cannot see a deleted file that is kept only by a mapping, or in a socket's queue. So if
  * the disk goes on filling well below its floor, the heaviest writer loses its sandbox, and with
@@ -303,16 +308,7 @@ static void watch_session(struct session *session, int64_t now_us)
  */
 static void sacrifice_heaviest_writer(void)
 {
-    struct session *heaviest = NULL;
-    int64_t most_bytes = SLACK.bytes;
-    list_for_each (session, sessions_all(), struct session, node) {
-        const struct guest *guest = guest_running(session);
-        int64_t bytes = guest != NULL ? guest_backend->usage(guest->sandbox).dirty_bytes : 0;
-        if (bytes > most_bytes) {
-            heaviest = session;
-            most_bytes = bytes;
-        }
-    }
+    struct session *heaviest = guest_heaviest(dirty_bytes, SLACK.bytes);
     if (heaviest != NULL)
         stop_writers(heaviest, true);
 }

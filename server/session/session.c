@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "server/limits.h"
 #include "server/session/admission.h"
+#include "server/session/hoarding.h"
 #include "server/session/pool.h"
 #include "server/store/records.h"
 #include "server/store/state.h"
@@ -424,6 +425,7 @@ bool sessions_start(const struct backend *backend, struct waiter *proven, struct
 {
     guest_backend = backend;
     disk_start();
+    hoarding_start();
     if (!records_load(restore, err))
         return false;
     remove_strays();
