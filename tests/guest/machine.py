@@ -1,0 +1,121 @@
+"""Boots the guest: emulated, with no network device, and able to write to one folder only."""
+
+import contextlib
+import json
+import os
+import platform
+import shutil
+import subprocess
+from dataclasses import asdict, dataclass
+from xml.etree import ElementTree
+
+from tests.api.harness import BINARY, PATIENCE, ROOT
+
+from .kernel import ensure_kernel, make_initramfs, run
+
+TIME_LIMIT_S = 1500 * PATIENCE
+GUEST_PATIENCE = 10 * PATIENCE
+MEMORY_MB = 3072
+DISK_MB = 8192  # Sparse.
+
+# Debian keeps mkfs.ext4 off an ordinary user's PATH.
+SEARCH_PATH = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
+PACKAGES = {
+    "qemu-system-x86_64": "qemu-system-x86",
+    "busybox": "busybox-static",
+    "cpio": "cpio",
+    "mkfs.ext4": "e2fsprogs",
+}
+
+
+@dataclass
+class Suite:
+    """One run of pytest in the guest."""
+
+    as_root: bool
+    arguments: list[str]
+
+
+def obstacle():
+    """Why this host cannot run the guest, or None."""
+    if platform.machine() != "x86_64":
+        return "the guest runs the host's programs, which must be for x86-64"
+    if platform.freedesktop_os_release()["ID"] != "debian":
+        return "the guest's kernel comes from apt, so the host must be Debian"
+    for program, package in PACKAGES.items():
+        if shutil.which(program, path=SEARCH_PATH) is None:
+            return f"the guest needs the package {package}"
+    return None
+
+
+def escaped(path):
+    return str(path).replace(",", ",,")
+
+
+def share(tag, path, writable=False):
+    options = f"local,path={escaped(path)},mount_tag={tag},security_model=none,multidevs=remap"
+    return ["-virtfs", options if writable else f"{options},readonly=on"]
+
+
+class Guest:
+    def __init__(self, folder):
+        self.folder = folder
+        self.exchange = folder / "exchange"
+        self.console_path = folder / "console"
+        self.disk = folder / "disk"
+
+    def run(self, suites):
+        """Boots, runs the suites, and returns once the guest is off or out of time."""
+        plan = {
+            "checkout": str(ROOT),
+            "uid": ROOT.stat().st_uid or 1000,
+            "patience": GUEST_PATIENCE,
+            "suites": {name: asdict(suite) for name, suite in suites.items()},
+        }
+        self.exchange.mkdir()
+        (self.exchange / "plan.json").write_text(json.dumps(plan))
+        mkfs = shutil.which("mkfs.ext4", path=SEARCH_PATH)
+        run(mkfs, "-q", "-E", "lazy_itable_init,lazy_journal_init", self.disk, f"{DISK_MB}M")
+        try:
+            with (
+                self.console_path.open("w") as console,
+                contextlib.suppress(subprocess.TimeoutExpired),
+            ):
+                subprocess.run(
+                    self.command(),
+                    stdin=subprocess.DEVNULL,
+                    stdout=console,
+                    stderr=console,
+                    timeout=TIME_LIMIT_S,
+                    check=False,
+                )
+        finally:
+            self.disk.unlink()
+
+    def command(self):
+        return [
+            *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
+            *("-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", str(MEMORY_MB)),
+            *("-nic", "none", "-display", "none", "-serial", "stdio"),
+            *("-kernel", ensure_kernel(), "-initrd", make_initramfs(self.folder)),
+            *("-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off no_timer_check"),
+            *("-drive", f"file={escaped(self.disk)},format=raw,if=virtio,cache=unsafe"),
+            *share("root", "/"),
+            *share("checkout", ROOT),
+            *share("programs", BINARY.parent),
+            *share("exchange", self.exchange, writable=True),
+        ]
+
+    def console(self):
+        return self.console_path.read_text(errors="replace")
+
+    def outcomes(self, suite):
+        """Maps each test to passed, failure, error or skipped. Empty if the suite never ended."""
+        report = self.exchange / f"{suite}.xml"
+        if not report.exists():
+            return {}
+        found = {}
+        for case in ElementTree.parse(report).iter("testcase"):
+            mishaps = [part.tag for part in case if part.tag in ("failure", "error", "skipped")]
+            found[f"{case.get('classname')}::{case.get('name')}"] = [*mishaps, "passed"][0]
+        return found

@@ -1,0 +1,49 @@
+"""One session from create to delete, with values of its own so that a mix-up would show."""
+
+from random import Random
+
+from . import faults
+from .client import Client, Session, expect
+from .faults import Fault, Outcome, Scene
+
+LIMITS = {"memory_mb": faults.MEMORY_MB, "disk_mb": faults.DISK_MB, "processes": faults.PROCESSES}
+
+ADD_UP = "import os, pandas\ntotal = int(pandas.read_csv('input.csv').n.sum())\ntotal"
+REPORT = """
+import os
+with open('output.txt', 'w') as file: file.write(os.environ['MARK'] + open('input.csv').read())
+print(os.environ['MARK'])
+globals().get('total', 'gone')"""
+
+
+def check_survivor(session: Session, outcome: Outcome, mark: str, table: str, total: int) -> None:
+    reply = session.run(REPORT)
+    if outcome == Outcome.EITHER:
+        outcome = faults.reported(reply)
+    if outcome == Outcome.KEPT:
+        expect("kernel_state", reply["kernel_state"], "kept")
+    expect("the variable", reply["result"], repr(total if outcome == Outcome.KEPT else "gone"))
+    expect("stdout", reply["stdout"], f"{mark}\n")
+    expect("the artifacts", [each["path"] for each in reply["artifacts"]], ["output.txt"])
+    expect("the download", session.download("output.txt").decode(), mark + table)
+
+
+def live(client: Client, random: Random, fault: Fault | None, server_pid: int) -> None:
+    mark = random.randbytes(8).hex()
+    numbers = [random.randrange(10**6) for _ in range(random.randint(1, 200))]
+    table = "\n".join(["n", *map(str, numbers)])
+
+    session = Session(client, env={"MARK": mark}, limits=LIMITS)
+    try:
+        session.upload("input.csv", table.encode())
+        expect("the sum", session.run(ADD_UP)["result"], str(sum(numbers)))
+        outcome = fault(Scene(session, random, server_pid)) if fault else Outcome.KEPT
+        if outcome != Outcome.DELETED:
+            check_survivor(session, outcome, mark, table, sum(numbers))
+    except Exception as error:
+        error.add_note(f"in session {session.id}")
+        client.close()  # It may be in the middle of a request.
+        raise
+    finally:
+        session.delete()
+    client.request("GET", session.path, status=410)
