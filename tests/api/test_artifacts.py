@@ -208,7 +208,7 @@ def test_random_writes_moves_and_removals_match_a_model(session, seed):
         before, moved = dict(model.files), set()
         code = "\n".join(model.step(moved) for _ in range(model.random.randint(1, 8)))
         after = model.files
-        expected = {path: "deleted" for path in before.keys() - after.keys()} | {
+        expected = dict.fromkeys(before.keys() - after.keys(), "deleted") | {
             path: "modified" if path in before else "created"
             for path in after
             if after[path] != before.get(path)

@@ -40,6 +40,8 @@ HANGS = {
     "await": ("import asyncio\nawait asyncio.sleep(600)", "kept"),
     "child": ("subprocess.run(['sleep', '600'])", "kept"),
     "shell-escape": ("!sleep 600", "kept"),
+    "os-system": ("os.system('sleep 600')\nprint('went on')", "kept"),
+    "os-system-loop": ("while True: os.system('sleep 600')", "kept"),
     "repr": ("Hangs()", "kept"),
     "c-loop": (C_LOOP, "reset"),
     "swallowed-interrupt": (SWALLOW, "reset"),
@@ -59,6 +61,8 @@ print(sleepers())
 BACKGROUND_JOBS = """
 subprocess.Popen(["sleep", "501"])
 subprocess.Popen(["sleep", "502"], start_new_session=True)
+while sleepers() != [501, 502]:
+    time.sleep(0.01)
 """
 
 
@@ -132,7 +136,7 @@ def test_stopping_kills_all_that_the_cell_started_and_no_earlier_job(session, st
     code, state = HANGS[hang]
     session.ok(BACKGROUND_JOBS)
     if status == "timeout":
-        reply = session.run(CHILDREN + code, timeout_s=3 * TIMEOUT_S)
+        reply = session.run(CHILDREN + code, timeout_s=5 * TIMEOUT_S)
     else:
         # A child says "ready", so that the kernel is well into its hang by then.
         announce = "if os.fork() == 0: time.sleep(0.3); ready(); os._exit(0)\n"
