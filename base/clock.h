@@ -8,6 +8,9 @@ enum { CLOCK_TEXT_BYTES = 40 };
 /* Monotonic: for deadlines and durations. */
 int64_t clock_now_us(void);
 
+/* The processor time that this thread has used. */
+int64_t clock_thread_us(void);
+
 /* Since the epoch: for what users see and what is stored. */
 int64_t clock_wall_ms(void);
 

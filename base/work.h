@@ -7,12 +7,13 @@
 
 /* Each lane has its own threads, so slow work in one never delays another. */
 enum lane {
-    LANE_FILES,   /* What clients do to workspaces. */
-    LANE_SETUP,   /* Folders and cgroups for new sandboxes. */
-    LANE_JSON,    /* Large bodies and replies. One thread, which bounds the memory for it. */
-    LANE_STORE,   /* One thread: writes happen in the order submitted. */
-    LANE_MEASURE, /* Counting disk use. */
-    LANE_CLEANUP, /* Nobody waits for these. */
+    LANE_FILES,         /* What clients do to workspaces. */
+    LANE_SETUP,         /* Folders and cgroups for new sandboxes. */
+    LANE_JSON,          /* Large bodies and replies. One thread, which bounds the memory for it. */
+    LANE_STORE,         /* One thread: writes happen in the order submitted. */
+    LANE_MEASURE,       /* Counting disk use. */
+    LANE_MEASURE_LARGE, /* The same, for workspaces that are known to take long. */
+    LANE_CLEANUP,       /* Nobody waits for these. */
     LANE_COUNT,
 };
 

@@ -54,7 +54,8 @@ static void initialize(void)
 
 void interpreter_start(void)
 {
-    static const char doing[] = "loading the shell; `./run build` makes a complete --python-env";
+    static const char doing[] = "loading the shell. The Python environment may lack a library; "
+                                "`./run build` makes a complete one";
     initialize();
     OWNED_OBJECT archive = check(PyUnicode_FromString(ROOTFS_SHELL), doing);
     if (PyList_Append(PySys_GetObject("path"), archive) < 0)

@@ -20,7 +20,6 @@ struct sandbox_limits {
 /* As the host counts it: nothing here is the sandbox's own word. */
 struct sandbox_usage {
     int64_t memory_bytes;
-    int64_t dirty_bytes;  /* Written to files, and not yet to the disk. */
     int64_t kernel_bytes; /* What Linux itself holds for it. */
     int64_t cpu_us;
     int64_t processes;
@@ -64,9 +63,10 @@ struct backend {
     /*
      * The disk that deleted files on `device` take up while a process keeps them open. It blocks,
      * and is safe on any thread: `token` is a copy of what `identify` gave, and may be stale.
+     * With `evasive`, it also looks for files that are held in a way that hides their size.
      */
     const char *(*identify)(struct sandbox *sandbox);
-    int64_t (*deleted_bytes)(const char *token, dev_t device);
+    int64_t (*deleted_bytes)(const char *token, dev_t device, bool *evasive);
 
     /* Kills every process. No event follows; `gone` is called once none is left. */
     void (*destroy)(struct sandbox *sandbox, void (*gone)(void *context), void *context);

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <locale.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -44,6 +45,7 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     umask(022);
+    setlocale(LC_CTYPE, "C.UTF-8"); /* So that a glob's ? matches a character. */
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
         return puts("warmcell " WARMCELL_VERSION) < 0;
 

@@ -54,7 +54,7 @@ def _run(shell: Shell, code: str) -> Failure | None:
     pid = os.getpid()
     failure = None
     try:
-        shell.run_cell(code, store_history=True)
+        shell.run_cell(code.removeprefix("\ufeff"), store_history=True)
     except KeyboardInterrupt:
         raise
     except BaseException as error:

@@ -56,14 +56,37 @@ static int64_t memory_held(const struct cgroup_tree *tree, const char *name)
            get(tree, memory, name, "memory.stat", "total_shmem");
 }
 
-static bool set_memory(const struct cgroup_tree *tree, const char *name, int64_t bytes)
+static int64_t memory_with_cache(const struct cgroup_tree *tree, const char *name)
 {
-    if (tree->v2)
-        return set(tree, CONTROLLER_MEMORY, name, "memory.max", bytes);
+    return get(tree, CONTROLLER_MEMORY, name, tree->v2 ? "memory.current" : "memory.usage_in_bytes",
+               NULL);
+}
 
+bool cgroup_set_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
+                       struct error *err)
+{
     /* v1 counts TCP buffers apart, and only if it was built to. */
-    (void)set(tree, CONTROLLER_MEMORY, name, "memory.kmem.tcp.limit_in_bytes", bytes / 4);
-    return set(tree, CONTROLLER_MEMORY, name, "memory.limit_in_bytes", bytes);
+    int64_t bytes = memory_mb * (int64_t)MIB;
+    if (!tree->v2)
+        (void)set(tree, CONTROLLER_MEMORY, name, "memory.kmem.tcp.limit_in_bytes", bytes / 4);
+    return set(tree, CONTROLLER_MEMORY, name, tree->v2 ? "memory.max" : "memory.limit_in_bytes",
+               bytes) ||
+           fail_errno(err, "cannot set the memory limit");
+}
+
+bool cgroup_try_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
+                       struct error *err)
+{
+    if (memory_with_cache(tree, name) <= memory_mb * (int64_t)MIB)
+        return cgroup_set_memory(tree, name, memory_mb, err);
+
+    /* v2 would kill to make it fit. */
+    int64_t held_mb = memory_held(tree, name) / (int64_t)MIB;
+    return held_mb < memory_mb ||
+           fail(err, ERROR_CONFLICT,
+                "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
+                "free some memory or restart the session first",
+                held_mb);
 }
 
 static bool set_cpus(const struct cgroup_tree *tree, const char *name, double cpus)
@@ -77,20 +100,10 @@ static bool set_cpus(const struct cgroup_tree *tree, const char *name, double cp
            (errno == EINVAL && set(tree, CONTROLLER_CPU, name, "cpu.cfs_quota_us", -1));
 }
 
-bool cgroup_set_limits(const struct cgroup_tree *tree, const char *name,
+bool cgroup_set_shares(const struct cgroup_tree *tree, const char *name,
                        const struct sandbox_limits *old, const struct sandbox_limits *limits,
                        struct error *err)
 {
-    /* Memory first, as the only one that can be refused. v2 would kill to make it fit. */
-    int64_t bytes = limits->memory_mb * (int64_t)MIB;
-    int64_t held = old != NULL && limits->memory_mb < old->memory_mb ? memory_held(tree, name) : 0;
-    if (held > bytes)
-        return fail(err, ERROR_CONFLICT,
-                    "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
-                    "free some memory or restart the session first",
-                    held / (int64_t)MIB);
-    if ((old == NULL || old->memory_mb != limits->memory_mb) && !set_memory(tree, name, bytes))
-        return fail_errno(err, "cannot set the memory limit");
     if ((old == NULL || old->cpus != limits->cpus) && !set_cpus(tree, name, limits->cpus))
         return fail_errno(err, "cannot set the CPU limit");
     if ((old == NULL || old->processes != limits->processes) &&
@@ -105,7 +118,8 @@ bool cgroup_create(const struct cgroup_tree *tree, const char *name,
     for (int i = 0; i < CONTROLLER_COUNT; i++)
         if (!tree->of[i].repeat && mkdirat(tree->of[i].sandboxes_fd, name, 0755) < 0)
             return fail_errno(err, "cannot create a cgroup");
-    return cgroup_set_limits(tree, name, NULL, limits, err);
+    return cgroup_set_memory(tree, name, limits->memory_mb, err) &&
+           cgroup_set_shares(tree, name, NULL, limits, err);
 }
 
 bool cgroup_open_joins(const struct cgroup_tree *tree, const char *name,
@@ -165,8 +179,6 @@ struct sandbox_usage cgroup_usage(const struct cgroup_tree *tree, const char *na
 {
     return (struct sandbox_usage){
         .memory_bytes = memory_held(tree, name),
-        .dirty_bytes =
-            get(tree, CONTROLLER_MEMORY, name, "memory.stat", tree->v2 ? "file_dirty" : "dirty"),
         .kernel_bytes =
             tree->v2 ? get(tree, CONTROLLER_MEMORY, name, "memory.stat", "slab_unreclaimable")
                      : get(tree, CONTROLLER_MEMORY, name, "memory.kmem.usage_in_bytes", NULL),
@@ -192,6 +204,5 @@ bool cgroup_memory_short(const struct cgroup_tree *tree, int64_t bytes)
 
     /* The total includes the page cache, but is much cheaper to read, and mostly settles it. */
     int64_t most = tree->memory_budget_bytes - bytes;
-    const char *total = tree->v2 ? "memory.current" : "memory.usage_in_bytes";
-    return get(tree, CONTROLLER_MEMORY, ".", total, NULL) > most && memory_held(tree, ".") > most;
+    return memory_with_cache(tree, ".") > most && memory_held(tree, ".") > most;
 }

@@ -59,9 +59,17 @@ bool cgroup_open_joins(const struct cgroup_tree *tree, const char *name,
 /* Blocks while the last processes leave. */
 void cgroup_remove(const struct cgroup_tree *tree, const char *name);
 
-/* Changes what differs from `old`, or everything if that is NULL. */
-bool cgroup_set_limits(const struct cgroup_tree *tree, const char *name,
+/* CPU and processes. Changes what differs from `old`, or both if that is NULL. */
+bool cgroup_set_shares(const struct cgroup_tree *tree, const char *name,
                        const struct sandbox_limits *old, const struct sandbox_limits *limits,
+                       struct error *err);
+
+/* Blocks while Linux makes room. */
+bool cgroup_set_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
+                       struct error *err);
+
+/* Refuses a limit below what cannot be reclaimed. Sets it only if that would not block. */
+bool cgroup_try_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
                        struct error *err);
 
 struct sandbox_usage cgroup_usage(const struct cgroup_tree *tree, const char *name);

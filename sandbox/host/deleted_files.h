@@ -2,5 +2,6 @@
 
 #include "sandbox/host/cgroup.h"
 
-/* The bytes on `device` of the files that have no name but are open in the cgroup. Blocking. */
-int64_t deleted_files_measure(const struct cgroup_tree *tree, const char *cgroup, dev_t device);
+/* The back end's `deleted_bytes`, for the sandbox in this cgroup. */
+int64_t deleted_files_measure(const struct cgroup_tree *tree, const char *cgroup, dev_t device,
+                              bool *evasive);

@@ -42,6 +42,7 @@ struct sandbox {
     struct watch watch;
     struct job job;
     struct launch_reply reply;
+    struct resize *resize; /* Under way, or NULL. */
 
     const struct sandbox_events *events; /* NULL once destroyed. */
     void *owner;
@@ -189,16 +190,6 @@ static struct sandbox *create(const char *folder, const struct sandbox_limits *l
     return sandbox;
 }
 
-static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *context)
-{
-    spawner_forget(sandbox);
-    sandbox->events = NULL;
-    sandbox->gone = gone;
-    sandbox->gone_context = context;
-    if (sandbox->phase == RUNNING)
-        kill_sandbox(sandbox);
-}
-
 static void spawn_kernel(struct sandbox *sandbox, uint32_t kernel)
 {
     spawner_request(sandbox, kernel);
@@ -231,41 +222,82 @@ static void on_kernel_reaped(void *owner, uint32_t kernel, int wait_status)
     sandbox->events->kernel_reaped(sandbox->owner, kernel, wait_status);
 }
 
+/* Lowering a limit makes Linux write back and drop the page cache, which can take seconds. */
 struct resize {
     struct job job;
+    struct sandbox *sandbox; /* NULL once destroyed. */
+    char cgroup[sizeof(((struct sandbox *)0)->cgroup)];
+    int64_t memory_mb;
     struct launch_request request;
     int init_pidfd;
+    bool ok;
+    struct error error;
 };
 
-static void send_resize(struct job *job)
+static void run_resize(struct job *job)
 {
     struct resize *resize = CONTAINER_OF(job, struct resize, job);
-    if (!packet_send(host.outer.launch_fd, &resize->request, sizeof resize->request,
-                     &resize->init_pidfd, 1))
-        log_line("session %s: cannot resize /dev/shm: %m", resize->request.folder);
+    resize->ok = cgroup_set_memory(cgroups, resize->cgroup, resize->memory_mb, &resize->error) &&
+                 (packet_send(host.outer.launch_fd, &resize->request, sizeof resize->request,
+                              &resize->init_pidfd, 1) ||
+                  fail_errno(&resize->error, "cannot resize /dev/shm"));
     fd_drop(&resize->init_pidfd);
 }
 
-static void on_resize_sent(struct job *job)
+static void start_resize(struct sandbox *sandbox);
+
+static void on_resized(struct job *job)
 {
-    free(CONTAINER_OF(job, struct resize, job));
+    struct resize *resize = CONTAINER_OF(job, struct resize, job);
+    struct sandbox *sandbox = resize->sandbox;
+    if (sandbox != NULL) {
+        sandbox->resize = NULL;
+        if (resize->memory_mb != sandbox->limits.memory_mb)
+            start_resize(sandbox);
+        else if (!resize->ok)
+            sandbox->events->failed(sandbox->owner, &resize->error);
+    }
+    free(resize);
 }
 
-static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *limits,
+static void start_resize(struct sandbox *sandbox)
+{
+    struct resize *resize = sandbox->resize = xcalloc(1, sizeof *resize);
+    *resize = (struct resize){
+        .sandbox = sandbox,
+        .memory_mb = sandbox->limits.memory_mb,
+        .request = launch_request_for(sandbox),
+        .init_pidfd = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0),
+    };
+    resize->request.action = LAUNCH_RESIZE;
+    memcpy(resize->cgroup, sandbox->cgroup, sizeof resize->cgroup);
+    work_submit(LANE_FILES, &resize->job, run_resize, on_resized);
+}
+
+static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *wanted,
                        struct error *err)
 {
-    if (!cgroup_set_limits(cgroups, sandbox->cgroup, &sandbox->limits, limits, err))
+    bool memory_changes = wanted->memory_mb != sandbox->limits.memory_mb;
+    if (memory_changes && !cgroup_try_memory(cgroups, sandbox->cgroup, wanted->memory_mb, err))
         return false;
-    bool resized = shared_memory_bytes(limits) != shared_memory_bytes(&sandbox->limits);
-    sandbox->limits = *limits;
-    if (resized) {
-        struct resize *resize = xcalloc(1, sizeof *resize);
-        resize->request = launch_request_for(sandbox);
-        resize->request.action = LAUNCH_RESIZE;
-        resize->init_pidfd = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0);
-        work_submit(LANE_SETUP, &resize->job, send_resize, on_resize_sent);
-    }
+    if (!cgroup_set_shares(cgroups, sandbox->cgroup, &sandbox->limits, wanted, err))
+        return false;
+    sandbox->limits = *wanted;
+    if (memory_changes && sandbox->resize == NULL)
+        start_resize(sandbox);
     return true;
+}
+
+static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *context)
+{
+    spawner_forget(sandbox);
+    if (sandbox->resize != NULL)
+        sandbox->resize->sandbox = NULL;
+    sandbox->events = NULL;
+    sandbox->gone = gone;
+    sandbox->gone_context = context;
+    if (sandbox->phase == RUNNING)
+        kill_sandbox(sandbox);
 }
 
 static struct sandbox_usage usage(struct sandbox *sandbox)
@@ -283,9 +315,9 @@ static const char *identify(struct sandbox *sandbox)
     return sandbox->cgroup;
 }
 
-static int64_t deleted_bytes(const char *token, dev_t device)
+static int64_t deleted_bytes(const char *token, dev_t device, bool *evasive)
 {
-    return deleted_files_measure(cgroups, token, device);
+    return deleted_files_measure(cgroups, token, device, evasive);
 }
 
 static struct sandbox_refusals refusals(struct sandbox *sandbox)

@@ -247,7 +247,7 @@ static unsigned go_to(const struct node *node)
     return depth + 1;
 }
 
-/* Handles the events that are queued now, and no later ones. False if any were lost. */
+/* Handles the events that are queued now, and no later ones. False if that is not enough. */
 static bool follow_events(void)
 {
     int queued = 0;
@@ -267,7 +267,7 @@ static bool follow_events(void)
         if (folder != NULL && event->len > 0)
             examine(folder, event->name, go_to(folder), event->mask & IN_MODIFY);
     }
-    return length > 0;
+    return length > 0 && !survey.has_blind_spot; /* It may have been lifted. */
 }
 
 static void scan_everything(void)

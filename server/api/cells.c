@@ -4,7 +4,7 @@
 #include "server/limits.h"
 
 /* Rendering this much takes about a millisecond. */
-#define RENDER_ON_LOOP_BYTES (256 * KIB)
+#define RENDER_ON_LOOP_BYTES (64 * KIB)
 
 struct call {
     struct request *request;
@@ -22,7 +22,8 @@ static bool read_cell(struct request *request, const char *known, struct executi
     const char *code = NULL;
     int64_t chars = limits.output_chars;
     bool background = false;
-    *cell = (struct execution_request){ .timeout_s = limits.timeout_s };
+    *cell = (struct execution_request){ .timeout_s = limits.timeout_s,
+                                        .account = request->charge.account };
     if (!fields_only(&fields, known) || !fields_text(&fields, "code", &code) ||
         !fields_number(&fields, "timeout_s", 0, limits.max_timeout_s, &cell->timeout_s) ||
         !fields_whole(&fields, "max_output_chars", 1, limits.max_output_chars, &chars) ||
@@ -72,8 +73,7 @@ static void on_done(struct execution *execution)
         session_end(call->session, "it was made for one cell",
                     execution->artifact_count > 0 ? call->links.expires_s * 1000 : 0, NULL);
 
-    if (transcript_bytes(&execution->transcript) + execution->artifact_count * KIB >
-        RENDER_ON_LOOP_BYTES) {
+    if (execution_bytes(execution) > RENDER_ON_LOOP_BYTES) {
         work_submit(LANE_JSON, &call->job, render, on_rendered);
         return;
     }
@@ -84,6 +84,7 @@ static void on_done(struct execution *execution)
 static void on_client_gone(struct request *request)
 {
     struct call *call = request->context;
+    call->execution->abandoned = true;
     kernel_stop(&call->session->kernel, call->execution, STOP_INTERRUPT);
 }
 

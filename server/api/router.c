@@ -62,6 +62,7 @@ static bool authenticate(struct request *request, bool admin_only, struct error 
     if (!keys_authenticate(secret, &key, err))
         return false;
     request->tenant = xstrdup(key.tenant);
+    request->charge.account = budget_account(key.tenant);
     return key.admin || !admin_only || fail(err, ERROR_FORBIDDEN, "only the admin key may do that");
 }
 
@@ -150,7 +151,8 @@ void router_handle(struct request *request)
     } else if (route->body == BODY_STREAM) {
         call_handler(request);
     } else {
-        request_read_json(request, call_handler);
+        request_read_json(request, route->body == BODY_JSON ? INT64_MAX : (int64_t)KIB,
+                          call_handler);
     }
 }
 

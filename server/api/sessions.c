@@ -52,8 +52,6 @@ static void on_done(struct waiter *waiter, const struct error *err)
     struct error ended;
     if (err != NULL) {
         reply_error(pending->request, err);
-    } else if (pending->status == 204) {
-        reply_empty(pending->request, 204);
     } else if (!session_check_open(pending->session, &ended)) {
         reply_error(pending->request, &ended);
     } else {
@@ -132,16 +130,19 @@ void sessions_list(struct request *request, struct session *session)
 
     json_t *page = json_array();
     json_t *next = json_null();
+    size_t bytes = 0;
     list_for_each (listed, sessions_all(), struct session, node) {
         if (listed->serial <= after || listed->phase != SESSION_OPEN || listed->one_shot ||
             strcmp(listed->tenant, request->tenant) != 0 ||
             !passes_filters(listed, &request->query))
             continue;
-        if (json_array_size(page) == (size_t)most) {
+        if (json_array_size(page) == (size_t)most || bytes > MIB) {
             next = json_sprintf("%" PRId64, after);
             break;
         }
-        json_array_append_new(page, describe(listed));
+        json_t *description = describe(listed);
+        bytes += json_dumpb(description, NULL, 0, JSON_COMPACT);
+        json_array_append_new(page, description);
         after = listed->serial;
     }
     reply_json(request, 200, json_pack("{s:o, s:o}", "sessions", page, "next", next));
@@ -151,7 +152,7 @@ void sessions_get(struct request *request, struct session *session)
 {
     struct pending *pending = reply_later(request, session, 200);
     pending->with_usage = true;
-    disk_count(session, &pending->waiter);
+    disk_refresh(session, &pending->waiter);
 }
 
 void sessions_patch(struct request *request, struct session *session)
@@ -159,17 +160,22 @@ void sessions_patch(struct request *request, struct session *session)
     session_change(session, request->json, &reply_later(request, session, 200)->waiter);
 }
 
-/* It finds the session itself, because here one that has ended is a success. */
+static void on_deleted(struct waiter *waiter, const struct error *err)
+{
+    struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
+    if (err != NULL)
+        reply_error(pending->request, err);
+    else
+        reply_empty(pending->request, 204);
+    free(pending);
+}
+
+/* The router does not find the session, because here one that has ended is a success. */
 void sessions_delete(struct request *request, struct session *session)
 {
-    struct error err;
-    session = session_find(request->tenant, request->id, &err);
-    if (session != NULL)
-        session_end(session, "it was deleted", 0, &reply_later(request, session, 204)->waiter);
-    else if (err.kind == ERROR_SESSION_ENDED)
-        reply_empty(request, 204);
-    else
-        reply_error(request, &err);
+    struct pending *pending = xcalloc(1, sizeof *pending);
+    *pending = (struct pending){ .waiter.done = on_deleted, .request = request };
+    session_delete(request->tenant, request->id, &pending->waiter);
 }
 
 void sessions_interrupt(struct request *request, struct session *session)

@@ -19,7 +19,8 @@ struct upload {
     char *path;
     struct incoming file;
     struct buffer filling, writing;
-    size_t buffer_bytes, budget_held;
+    size_t buffer_bytes;
+    struct charge charge;
     int64_t received, reserved;
     bool whole;   /* The body has ended. */
     bool busy;    /* With a worker, or waiting for a count. */
@@ -42,7 +43,7 @@ static void on_discarded(struct job *job)
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
     disk_unreserve(upload->session, upload->reserved, upload->commits && upload->ok);
     session_release(upload->session);
-    budget_set(&upload->budget_held, 0);
+    budget_set(&upload->charge, 0);
     buffer_drop(&upload->filling);
     buffer_drop(&upload->writing);
     free(upload->path);
@@ -167,7 +168,8 @@ static bool check_upload(const struct request *request, const struct session *se
                     "the file is larger than the session's limit of %jd MiB (`limits.disk_mb`); "
                     "raise the limit",
                     (intmax_t)session->settings.disk_mb);
-    return disk_check_host(err);
+    return disk_check_host(err) && (!session->disk.exact || session->disk.count != NULL ||
+                                    disk_check_room(session, request->content_length, err));
 }
 
 void upload_begin(struct request *request, struct session *session)
@@ -183,11 +185,12 @@ void upload_begin(struct request *request, struct session *session)
     upload->session = session_hold(session);
     upload->path = xstrdup(request->file_path);
     upload->file.fd = -1;
+    upload->charge.account = request->charge.account;
 
     /* Where memory is short, an upload goes more slowly rather than not at all. */
     bool large =
         request->content_length < 0 || request->content_length > (int64_t)SMALL_BUFFER_BYTES;
-    upload->buffer_bytes = large && budget_hold(&upload->budget_held, 2 * LARGE_BUFFER_BYTES, &err)
+    upload->buffer_bytes = large && budget_hold(&upload->charge, 2 * LARGE_BUFFER_BYTES, &err)
                                ? LARGE_BUFFER_BYTES
                                : SMALL_BUFFER_BYTES;
     request_read_stream(request, &sink);

@@ -9,13 +9,15 @@
 /* Parsing this much takes about a millisecond. */
 #define PARSE_ON_LOOP_BYTES (64 * KIB)
 
-static bool check_size(int64_t bytes, struct error *err)
+static bool check_size(const struct request *request, int64_t bytes, struct error *err)
 {
-    return bytes <= limits.max_json_bytes ||
-           fail(err, ERROR_TOO_LARGE,
-                "the body is over the limit of %" PRId64
-                " bytes (max_json_bytes); upload large data as a file",
-                limits.max_json_bytes);
+    if (bytes > limits.max_json_bytes)
+        return fail(err, ERROR_TOO_LARGE,
+                    "the body is over the limit of %" PRId64
+                    " bytes (max_json_bytes); upload large data as a file",
+                    limits.max_json_bytes);
+    return bytes <= request->most_body_bytes ||
+           fail(err, ERROR_TOO_LARGE, "this route takes no body");
 }
 
 /* A web page can send the form types anywhere without asking first. */
@@ -35,11 +37,11 @@ static bool on_data(struct request *request, struct slice bytes)
     struct error err;
     size_t total = request->body.length + bytes.length;
     if ((request->body.length > 0 || check_type(request, &err)) &&
-        check_size((int64_t)total, &err) && budget_hold(&request->budget_held, total, &err)) {
+        check_size(request, (int64_t)total, &err) && budget_hold(&request->charge, total, &err)) {
         buffer_add(&request->body, bytes);
     } else {
         buffer_drop(&request->body);
-        budget_set(&request->budget_held, 0);
+        budget_set(&request->charge, 0);
         reply_error(request, &err);
     }
     return true;
@@ -55,13 +57,15 @@ static void parse(struct job *job)
 static void on_parsed(struct job *job)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
-    budget_set(&request->budget_held, 0);
+    budget_set(&request->charge, 0);
     if (request->json != NULL)
         request->parsed(request);
     else
         reply_error(request, &request->error);
     json_decref(request->json);
     request->json = NULL;
+    if (request->hung_up && request->client_gone != NULL)
+        request->client_gone(request); /* It went while a worker was parsing. */
 }
 
 static void on_end(struct request *request)
@@ -74,12 +78,13 @@ static void on_end(struct request *request)
     on_parsed(&request->job);
 }
 
-void request_read_json(struct request *request, request_handler *parsed)
+void request_read_json(struct request *request, int64_t most_bytes, request_handler *parsed)
 {
     static const struct body_sink sink = { .data = on_data, .end = on_end };
     struct error err;
     request->parsed = parsed;
-    if (check_size(request->content_length, &err))
+    request->most_body_bytes = most_bytes;
+    if (check_size(request, request->content_length, &err))
         request_read_stream(request, &sink);
     else
         reply_error(request, &err);

@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/utf8.h"
@@ -65,7 +66,7 @@ void reply_json_text(struct request *request, unsigned status, struct buffer *te
 {
     buffer_puts(text, "\n");
     size_t length = text->length;
-    budget_set(&request->budget_held, length);
+    budget_set(&request->charge, length);
     respond(request, status,
             MHD_create_response_from_buffer(length, buffer_take(text), MHD_RESPMEM_MUST_FREE),
             "application/json");
@@ -120,6 +121,18 @@ void reply_failure(struct request *request, enum error_kind kind, const char *fo
     reply_error(request, &err);
 }
 
+/* Not sendfile, with which libmicrohttpd waits for ever if a cell has shortened the file. */
+static ssize_t read_file(void *fd, uint64_t offset, char *out, size_t most)
+{
+    ssize_t count = pread((int)(intptr_t)fd, out, most, (off_t)offset);
+    return count > 0 ? count : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void close_file(void *fd)
+{
+    close((int)(intptr_t)fd);
+}
+
 void reply_file(struct request *request, int fd, int64_t size, const char *name,
                 const char *mime_type)
 {
@@ -128,6 +141,9 @@ void reply_file(struct request *request, int fd, int64_t size, const char *name,
     utf8_repair(&repaired, slice_of(name), NULL);
     buffer_puts(&disposition, "attachment; filename*=UTF-8''");
     url_encode(&disposition, buffer_slice(&repaired), "");
-    respond(request, 200, MHD_create_response_from_fd64((uint64_t)size, fd), mime_type);
+    respond(request, 200,
+            MHD_create_response_from_callback((uint64_t)size, 128 * KIB, read_file,
+                                              (void *)(intptr_t)fd, close_file),
+            mime_type);
     reply_add_header(request, "Content-Disposition", disposition.data);
 }

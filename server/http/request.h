@@ -9,6 +9,7 @@
 
 #include "base/loop.h"
 #include "base/work.h"
+#include "server/budget.h"
 #include "server/http/url.h"
 #include "server/json/fields.h"
 
@@ -44,12 +45,13 @@ struct request {
     enum { REQUEST_HEADERS, REQUEST_BODY, REQUEST_HANDLING, REQUEST_REPLYING } phase;
     const struct body_sink *sink;
     request_handler *parsed;
+    int64_t most_body_bytes;
     struct buffer body;
-    size_t budget_held;
+    struct charge charge;
     int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
     struct job job;
     struct error error;
-    bool suspended;
+    bool suspended, hung_up;
     struct watch hangup;
     struct MHD_Response *response;
     unsigned status;
@@ -60,7 +62,7 @@ struct request {
 const char *request_header(const struct request *request, const char *name);
 
 /* Calls `parsed` with `json` set to an object, or replies with the error. No body is `{}`. */
-void request_read_json(struct request *request, request_handler *parsed);
+void request_read_json(struct request *request, int64_t most_bytes, request_handler *parsed);
 
 void request_read_stream(struct request *request, const struct body_sink *sink);
 void request_continue(struct request *request);

@@ -71,6 +71,7 @@ static void on_hangup(struct watch *watch, uint32_t events)
 {
     struct request *request = CONTAINER_OF(watch, struct request, hangup);
     watch_stop(watch);
+    request->hung_up = true;
     if (request->client_gone != NULL)
         request->client_gone(request);
 }
@@ -268,7 +269,7 @@ static void end_request(struct connection *connection, bool completed)
 
     if (request->response != NULL)
         MHD_destroy_response(request->response);
-    budget_set(&request->budget_held, 0);
+    budget_set(&request->charge, 0);
     buffer_drop(&request->body);
     json_decref(request->json);
     query_drop(&request->query);
@@ -343,7 +344,6 @@ bool http_start(int listen_fd, request_handler *handler, struct error *err)
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)limits.max_connections,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)limits.max_header_bytes + CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)(limits.body_timeout_s + 0.999),
-        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, /* Or it will not use sendfile. */
         MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,

@@ -32,14 +32,30 @@ static bool check_memory_quota(int64_t memory_mb, struct error *err)
                 memory_mb, limits.tenant_max_memory_mb);
 }
 
-bool admission_check_create(const char *tenant, const struct settings *settings, struct error *err)
+/* They no longer count as sessions, so their files need a bound of their own. */
+static bool check_kept_files(const char *tenant, struct error *err)
+{
+    int64_t bytes = 0;
+    list_for_each (session, sessions_kept(), struct session, node)
+        if (strcmp(session->tenant, tenant) == 0)
+            bytes += session->disk.used.bytes;
+    return bytes <= mb_to_bytes(limits.disk_mb) ||
+           fail(err, ERROR_QUOTA,
+                "the files of your earlier single cells take more than %" PRId64
+                " MiB (disk_mb); delete their sessions, or wait until their links expire",
+                limits.disk_mb);
+}
+
+bool admission_check_create(const char *tenant, const struct settings *settings, bool one_shot,
+                            struct error *err)
 {
     struct totals totals = add_up(tenant);
     if (limits.tenant_max_sessions > 0 && totals.sessions >= limits.tenant_max_sessions)
         return fail(err, ERROR_QUOTA,
                     "you have your quota of %" PRId64 " sessions (tenant_max_sessions); delete one",
                     limits.tenant_max_sessions);
-    if (!check_memory_quota(totals.memory_mb + settings->limits.memory_mb, err))
+    if (!check_memory_quota(totals.memory_mb + settings->limits.memory_mb, err) ||
+        (one_shot && !check_kept_files(tenant, err)))
         return false;
     if (totals.all_sessions >= limits.max_sessions)
         return fail(err, ERROR_SERVER_FULL,

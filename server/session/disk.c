@@ -13,20 +13,29 @@
 
 enum {
     TICK_MS = 50,
-    RECOUNT_US = 10000000,
+    BUSY_RECOUNT_US = 250000,
+    IDLE_RECOUNT_US = 2000000,
+    LEAST_COST_US = 100,
+    SLOW_COST_US = 10000,
+    COST_SHARE = 20,      /* A count that is only a precaution takes a twentieth of the time. */
     LENIENCE_US = 500000, /* For the writers to die, and for what they wrote last to be counted. */
 };
 
 /* What a session over its limit may still add: enough for a cell that only tidies up. */
 static const struct tree_size SLACK = { 1 * MIB, 16 };
 
+/* What an upload takes beyond its bytes: the rest of a block, and new folders. */
+static const struct tree_size UPLOAD_OVERHEAD = { 64 * KIB, 16 };
+
 struct count {
     struct job job;
     struct session *session;
     char *token; /* Of its sandbox, or NULL. */
     bool clear_tmp, settles;
-    int64_t started_us;
+    unsigned shortage;
+    int64_t started_us, cost_us;
     struct tree_size fall_mark, size;
+    bool evasive; /* It holds files whose size cannot be seen. */
     struct list waiters;
 };
 
@@ -34,8 +43,8 @@ static struct {
     struct timer tick;
     dev_t device;
     struct tree_size free, fallen;
-    int64_t fallen_at_tick;
-    bool counts_inodes;
+    unsigned shortages; /* How often free space has gone below the floor. */
+    unsigned shortage;  /* The same while it is below, and else 0. */
 } host;
 
 static void look_at_host(void)
@@ -48,31 +57,43 @@ static void look_at_host(void)
     int64_t fall_bytes = MAX(host.free.bytes - now.bytes, 0);
 
     /* Where inodes are not counted, as on btrfs, a file still takes some bytes. */
-    host.counts_inodes = status.f_files > 0;
+    bool counts_inodes = status.f_files > 0;
     host.fallen.entries +=
-        host.counts_inodes ? MAX(host.free.entries - now.entries, 0) : fall_bytes / 128;
+        counts_inodes ? MAX(host.free.entries - now.entries, 0) : fall_bytes / 128;
     host.fallen.bytes += fall_bytes;
     host.free = now;
-}
 
-static bool host_is_low(void)
-{
-    /* A thousand inodes for each GiB of the floor. */
-    return host.free.bytes < mb_to_bytes(limits.min_free_disk_mb) ||
-           (host.counts_inodes && host.free.entries < limits.min_free_disk_mb);
+    /* The floor is also an inode for each of its MiB. */
+    if (now.bytes >= mb_to_bytes(limits.min_free_disk_mb) &&
+        (!counts_inodes || now.entries >= limits.min_free_disk_mb))
+        host.shortage = 0;
+    else if (host.shortage == 0)
+        host.shortage = ++host.shortages;
 }
 
 bool disk_check_host(struct error *err)
 {
     look_at_host();
-    return !host_is_low() || fail(err, ERROR_SERVER_FULL,
-                                  "the server is low on disk (min_free_disk_mb); delete sessions "
-                                  "or files, or try again later");
+    return host.shortage == 0 || fail(err, ERROR_SERVER_FULL,
+                                      "the server is low on disk (min_free_disk_mb); delete "
+                                      "sessions or files, or try again later");
 }
+
+/* Sizes and bounds */
 
 static struct tree_size sum(struct tree_size a, struct tree_size b)
 {
     return (struct tree_size){ a.bytes + b.bytes, a.entries + b.entries };
+}
+
+static struct tree_size larger(struct tree_size a, struct tree_size b)
+{
+    return (struct tree_size){ MAX(a.bytes, b.bytes), MAX(a.entries, b.entries) };
+}
+
+static struct tree_size smaller(struct tree_size a, struct tree_size b)
+{
+    return (struct tree_size){ MIN(a.bytes, b.bytes), MIN(a.entries, b.entries) };
 }
 
 static bool exceeds(struct tree_size size, struct tree_size bound)
@@ -85,97 +106,141 @@ static struct tree_size limit_of(const struct session *session)
     return (struct tree_size){ mb_to_bytes(session->settings.disk_mb), limits.max_files };
 }
 
+/* Counting stops here, and a tree too deep to count is taken to be past it. */
+static int64_t most_entries(void)
+{
+    return 2 * limits.max_files + 1000000;
+}
+
+/* In a shortage no session may grow, from its first count in that shortage on. */
 static struct tree_size allowance(const struct session *session)
 {
     const struct disk *disk = &session->disk;
-    struct tree_size limit = host_is_low() ? (struct tree_size){ 0 } : limit_of(session);
-    struct tree_size tolerated = host_is_low() && !exceeds(disk->tolerated, (struct tree_size){ 0 })
-                                     ? sum(disk->used, SLACK)
-                                     : disk->tolerated;
-    return (struct tree_size){ MAX(limit.bytes, tolerated.bytes),
-                               MAX(limit.entries, tolerated.entries) };
+    return host.shortage != 0 && disk->shortage == host.shortage
+               ? disk->tolerated
+               : larger(limit_of(session), disk->tolerated);
 }
 
-/* The most that it can be using. */
+/* The most that it can be using, unless a fall was hidden. */
 static struct tree_size at_most(const struct disk *disk)
 {
     return sum(disk->used, (struct tree_size){ host.fallen.bytes - disk->fall_mark.bytes,
                                                host.fallen.entries - disk->fall_mark.entries });
 }
 
+static bool suspect(const struct session *session)
+{
+    const struct disk *disk = &session->disk;
+    return !disk->counted || disk->shortage != host.shortage ||
+           exceeds(at_most(disk), allowance(session));
+}
+
 bool disk_check_session(const struct session *session, struct error *err)
 {
-    struct tree_size limit = limit_of(session);
-    struct tree_size margin = { MAX(limit.bytes, 4096 * (int64_t)MIB), INT64_MAX / 2 };
-    return !exceeds(session->disk.used, sum(limit, margin)) ||
+    const struct tree_size used = session->disk.used;
+    int64_t limit_bytes = limit_of(session).bytes;
+    if (used.entries > most_entries())
+        return fail(err, ERROR_DISK_LIMIT,
+                    "the session has far more than %" PRId64
+                    " files (max_files), or folders more than %d deep, and runs "
+                    "no cell until they are deleted through the API",
+                    limits.max_files, TREE_MAX_DEPTH);
+    return used.bytes <= limit_bytes + MAX(limit_bytes, mb_to_bytes(4096)) ||
            fail(err, ERROR_DISK_LIMIT,
                 "the session holds %" PRId64 " MiB, far over its `limits.disk_mb` of %" PRId64
                 ", and runs no cell until files are deleted through the API or the limit is raised",
-                session->disk.used.bytes / (int64_t)MIB, session->settings.disk_mb);
+                used.bytes / (int64_t)MIB, session->settings.disk_mb);
+}
+
+/* Judging */
+
+static const char *describe_problem(const struct session *session)
+{
+    if (session->disk.used.entries > most_entries())
+        return "the session has too many files, or folders nested too deeply";
+    if (exceeds(session->disk.used, limit_of(session)))
+        return "the session went over its limit, and its background processes were stopped too";
+    return "the server's own disk is nearly full";
 }
 
 /* First the cell and the background processes. If it still grows, the kernel is the writer. */
-static void stop_writers(struct session *session, bool at_once)
+static void stop_writers(struct session *session, bool whole_sandbox)
 {
     struct disk *disk = &session->disk;
     struct kernel *kernel = &session->kernel;
-    struct error unused;
-    disk->problem =
-        exceeds(disk->used, limit_of(session))
-            ? "the session went over its limit, and its background processes were stopped too"
-            : "the server's own disk is nearly full";
-    disk->clear_tmp = !disk_check_session(session, &unused); /* The API cannot reach /tmp. */
-    bool escalate = at_once || disk->clear_tmp || (disk->warned && kernel->running == NULL);
+    whole_sandbox |= disk->warned && kernel->running == NULL;
+    disk->warned = true;
+    disk->lenient_until_us = clock_now_us() + LENIENCE_US;
     log_line("session %s: out of disk: %s", session->id, disk->problem);
 
     if (kernel->running != NULL)
         kernel_stop(kernel, kernel->running, STOP_DISK);
     else
         kernel->notice =
-            escalate ? "the kernel was reset, because it kept writing with no disk left"
-                     : "background processes were stopped, because they wrote with no disk left";
-    disk->warned = true;
-    disk->wanted |= disk->clear_tmp;
-    if (escalate)
+            whole_sandbox
+                ? "the kernel was reset, because it kept writing with no disk left"
+                : "background processes were stopped, because they wrote with no disk left";
+    if (whole_sandbox)
         kernel_guest_lost(kernel, "it kept writing with no disk left");
     else
         link_send(&session->guest->link, STREAM_SANDBOX, MESSAGE_KILL_BACKGROUND, slice_of(""));
 }
 
+/* Whether growth that this count found came from writers that have been stopped already. */
+static bool already_stopped(const struct session *session, const struct count *count)
+{
+    const struct execution *running = session->kernel.running;
+    return running != NULL ? running->stop == STOP_DISK
+                           : count->started_us < session->disk.lenient_until_us;
+}
+
 static void judge(struct session *session, const struct count *count)
 {
     struct disk *disk = &session->disk;
-    const struct execution *running = session->kernel.running;
-    bool being_stopped = running != NULL && running->stop == STOP_DISK;
-    bool excused = guest_running(session) == NULL || !disk->counted ||
-                   count->started_us < disk->lenient_until_us || being_stopped;
-    bool too_large = exceeds(count->size, allowance(session));
-    bool fits = !exceeds(count->size, limit_of(session)) && !host_is_low();
+    struct error unused;
+    bool grew = exceeds(count->size, allowance(session));
+    bool accused = disk->counted && grew && !already_stopped(session, count);
+    bool evades = count->evasive && disk->shortage != 0 &&
+                  count->fall_mark.bytes - disk->fall_mark.bytes > SLACK.bytes;
+    bool new_baseline = grew || disk->shortage != count->shortage;
 
     disk->used = count->size;
     disk->fall_mark = count->fall_mark;
+    disk->shortage = count->shortage;
     disk->counted = true;
-    if (fits) {
+    if (!exceeds(disk->used, limit_of(session)) && disk->shortage == 0) {
         disk->tolerated = (struct tree_size){ 0 };
         disk->warned = false;
-    } else if (too_large || excused || exceeds(disk->tolerated, sum(count->size, SLACK)) ||
-               disk->tolerated.bytes == 0) {
-        disk->tolerated = sum(count->size, SLACK);
+    } else {
+        disk->tolerated = new_baseline ? sum(disk->used, SLACK)
+                                       : smaller(disk->tolerated, sum(disk->used, SLACK));
     }
-    if (too_large && !excused) {
-        disk_forgive(session);
-        stop_writers(session, false);
+
+    bool far_over = !disk_check_session(session, &unused);
+    if (accused || evades || far_over)
+        disk->problem = describe_problem(session);
+    if (far_over) {
+        kernel_cancel_queue(&session->kernel, STOP_DISK);
+        disk->clear_tmp = disk->wanted = !count->clear_tmp; /* The API cannot reach /tmp. */
     }
+    if (guest_running(session) != NULL && (accused || evades || far_over))
+        stop_writers(session, evades || far_over);
 }
+
+/* Counting */
 
 static void run_count(struct job *job)
 {
     struct count *count = CONTAINER_OF(job, struct count, job);
     if (count->clear_tmp)
         workspace_clear_tmp(count->session->id);
-    count->size = workspace_measure(count->session->id, 4 * limits.max_files + 1000000);
+
+    int64_t before_us = clock_thread_us();
+    count->size = workspace_measure(count->session->id, most_entries());
     if (count->token != NULL)
-        count->size.bytes += guest_backend->deleted_bytes(count->token, host.device);
+        count->size.bytes += guest_backend->deleted_bytes(
+            count->token, host.device, count->shortage != 0 ? &count->evasive : NULL);
+    count->cost_us = clock_thread_us() - before_us;
 }
 
 static void on_counted(struct job *job);
@@ -191,26 +256,36 @@ static void start_count(struct session *session)
         .token = guest != NULL ? xstrdup(guest_backend->identify(guest->sandbox)) : NULL,
         .clear_tmp = disk->clear_tmp,
         .settles = disk->settling,
+        .shortage = host.shortage,
         .started_us = clock_now_us(),
         .fall_mark = host.fallen,
     };
     list_init(&count->waiters);
     list_move_all(&count->waiters, &disk->waiters);
     disk->wanted = disk->settling = disk->clear_tmp = false;
-    work_submit(LANE_MEASURE, &count->job, run_count, on_counted);
+    disk->exact = session->kernel.running == NULL || count->settles;
+    work_submit(disk->cost_us > SLOW_COST_US ? LANE_MEASURE_LARGE : LANE_MEASURE, &count->job,
+                run_count, on_counted);
 }
 
 static void on_counted(struct job *job)
 {
     struct count *count = CONTAINER_OF(job, struct count, job);
     struct session *session = count->session;
+    struct disk *disk = &session->disk;
+    disk->counted_us = clock_now_us();
+    disk->cost_us = MAX(count->cost_us, LEAST_COST_US);
     judge(session, count);
+
+    /* Whoever waits should see the figures from after /tmp has been emptied. */
+    if (disk->clear_tmp)
+        list_move_all(&disk->waiters, &count->waiters);
     if (count->settles)
         kernel_disk_settled(&session->kernel);
     waiters_finish(&count->waiters, NULL);
 
-    session->disk.count = NULL;
-    if (session->disk.wanted)
+    disk->count = NULL;
+    if (disk->wanted || disk->settling || !list_empty(&disk->waiters))
         start_count(session);
     session_unref(session);
     free(count->token);
@@ -227,23 +302,32 @@ void disk_count(struct session *session, struct waiter *waiter)
         start_count(session);
 }
 
-bool disk_settle(struct session *session)
+void disk_refresh(struct session *session, struct waiter *waiter)
+{
+    const struct disk *disk = &session->disk;
+    if (disk->cost_us > SLOW_COST_US && disk->exact &&
+        clock_now_us() - disk->counted_us < disk->cost_us * COST_SHARE)
+        waiter->done(waiter, NULL);
+    else
+        disk_count(session, waiter);
+}
+
+bool disk_settle(struct session *session, int64_t duration_us)
 {
     struct disk *disk = &session->disk;
     look_at_host();
+    disk->exact = false;
 
     /* One that is over its limit is counted too, so that cleaning up is noticed. */
-    if (disk->counted && disk->tolerated.bytes == 0 && !exceeds(at_most(disk), allowance(session)))
+    disk->settling =
+        suspect(session) || disk->tolerated.bytes > 0 || duration_us > disk->cost_us * COST_SHARE;
+    if (!disk->settling)
         return false;
-    disk->settling = true;
     disk_count(session, NULL);
     return true;
 }
 
-void disk_forgive(struct session *session)
-{
-    session->disk.lenient_until_us = clock_now_us() + LENIENCE_US;
-}
+/* Uploads */
 
 bool disk_unsure(const struct session *session, int64_t bytes)
 {
@@ -254,74 +338,71 @@ bool disk_unsure(const struct session *session, int64_t bytes)
                    limit_of(session));
 }
 
-bool disk_reserve(struct session *session, int64_t bytes, struct error *err)
+bool disk_check_room(const struct session *session, int64_t bytes, struct error *err)
 {
-    struct disk *disk = &session->disk;
+    const struct disk *disk = &session->disk;
     if (disk->used.entries >= limits.max_files)
         return fail(err, ERROR_DISK_LIMIT,
                     "the session has its limit of %" PRId64 " files (max_files); delete some",
                     limits.max_files);
-    if (bytes > limit_of(session).bytes - disk->used.bytes - disk->reserved_bytes)
-        return fail(err, ERROR_DISK_LIMIT,
-                    "the upload would take the session past its limit of %" PRId64
-                    " MiB (`limits.disk_mb`), of which %" PRId64
-                    " are used. Delete files, or raise the limit",
-                    session->settings.disk_mb, disk->used.bytes / (int64_t)MIB);
-    disk->reserved_bytes += bytes;
+    return bytes <= limit_of(session).bytes - disk->used.bytes - disk->reserved_bytes ||
+           fail(err, ERROR_DISK_LIMIT,
+                "the upload would take the session past its limit of %" PRId64
+                " MiB (`limits.disk_mb`), of which %" PRId64
+                " are used. Delete files, or raise the limit",
+                session->settings.disk_mb, disk->used.bytes / (int64_t)MIB);
+}
+
+bool disk_reserve(struct session *session, int64_t bytes, struct error *err)
+{
+    if (!disk_check_room(session, bytes, err))
+        return false;
+    session->disk.reserved_bytes += bytes;
     return true;
 }
 
 void disk_unreserve(struct session *session, int64_t bytes, bool now_used)
 {
-    session->disk.reserved_bytes -= bytes;
-    if (now_used)
-        session->disk.used = sum(session->disk.used, (struct tree_size){ bytes, 1 });
+    struct disk *disk = &session->disk;
+    disk->reserved_bytes -= bytes;
+    if (!now_used)
+        return;
+    disk->used = sum(disk->used, (struct tree_size){ bytes, 1 });
+    disk->exact = false; /* It may have replaced a file. */
+
+    /* It was let in, so it must not be held against the next cell. */
+    if (exceeds(sum(at_most(disk), UPLOAD_OVERHEAD), allowance(session)))
+        disk->tolerated =
+            sum(sum(allowance(session), UPLOAD_OVERHEAD), (struct tree_size){ bytes, 0 });
 }
+
+/* Watching */
 
 static void watch_session(struct session *session, int64_t now_us)
 {
     struct disk *disk = &session->disk;
     const struct guest *guest = guest_running(session);
+    int64_t interval_us = MAX(disk->cost_us * COST_SHARE,
+                              session->kernel.running != NULL ? BUSY_RECOUNT_US : IDLE_RECOUNT_US);
     if (guest == NULL || disk->count != NULL ||
-        (!exceeds(at_most(disk), allowance(session)) && now_us - disk->looked_us < RECOUNT_US))
+        (now_us - disk->counted_us < interval_us && !suspect(session)))
         return;
 
     /* One that has not run since it was last counted has not written. */
     int64_t cpu_us = guest_backend->cpu_us(guest->sandbox);
-    disk->looked_us = now_us;
-    if (cpu_us != disk->cpu_mark_us)
+    if (cpu_us != disk->cpu_mark_us || disk->shortage != host.shortage) {
         disk_count(session, NULL);
-    else
+    } else {
         disk->fall_mark = host.fallen;
+        disk->counted_us = now_us;
+    }
     disk->cpu_mark_us = cpu_us;
-}
-
-static int64_t dirty_bytes(const struct sandbox_usage *usage)
-{
-    return usage->dirty_bytes;
-}
-
-/*
- * A count cannot see a deleted file that is kept only by a mapping, or in a socket's queue. So if
- * the disk goes on filling well below its floor, the heaviest writer loses its sandbox, and with
- * it whatever it was hiding.
- */
-static void sacrifice_heaviest_writer(void)
-{
-    struct session *heaviest = guest_heaviest(dirty_bytes, SLACK.bytes);
-    if (heaviest != NULL)
-        stop_writers(heaviest, true);
 }
 
 static void on_tick(struct timer *timer)
 {
     int64_t now_us = clock_now_us();
     look_at_host();
-    int64_t emergency_bytes = MIN(mb_to_bytes(limits.min_free_disk_mb) / 2, 512 * (int64_t)MIB);
-    if (host.free.bytes < emergency_bytes && host.fallen.bytes - host.fallen_at_tick > SLACK.bytes)
-        sacrifice_heaviest_writer();
-    host.fallen_at_tick = host.fallen.bytes;
-
     list_for_each (session, sessions_all(), struct session, node)
         watch_session(session, now_us);
     timer_start(timer, TICK_MS, on_tick);
@@ -337,6 +418,9 @@ void disk_start(void)
 
 void disk_init(struct disk *disk)
 {
-    *disk = (struct disk){ .fall_mark = host.fallen, .looked_us = clock_now_us(), .counted = true };
+    *disk = (struct disk){ .fall_mark = host.fallen,
+                           .counted_us = clock_now_us(),
+                           .cost_us = LEAST_COST_US,
+                           .counted = true };
     list_init(&disk->waiters);
 }

@@ -1,9 +1,9 @@
 /*
  * The disk quota. Linux offers no hard one without root, so it is watched.
  *
- * Counting a workspace is slow, and asking how much of the file system is free is not. No session
- * can have grown by more than free space has fallen, so one is counted only when that could have
- * taken it over its limit, and now and then in case a fall was hidden by someone else's deleting.
+ * Counting a large workspace is slow, and asking how much of the file system is free is not. So a
+ * session is counted as soon as the fall in free space could have taken it over its limit. Someone
+ * else's deleting can hide a fall, so one that runs is also counted as often as is cheap.
  * A session can overshoot by what it writes while it is being noticed, counted and stopped.
  */
 #pragma once
@@ -17,16 +17,20 @@ struct session;
 struct disk {
     struct tree_size used;      /* At the last count, with the uploads since. */
     struct tree_size fall_mark; /* How far free space had fallen in all when that count began. */
+    int64_t counted_us, cost_us, cpu_mark_us;
+    unsigned shortage;      /* Which of the host's shortages that count began in, or 0. */
+    bool counted;           /* Ever, by this server. */
+    bool exact;             /* And no cell or request has touched its files since. */
+    int64_t reserved_bytes; /* By uploads under way. */
+
     struct tree_size tolerated; /* Over the limit it may stay this large, to be able to clean up. */
-    int64_t reserved_bytes;     /* By uploads under way. */
-    int64_t cpu_mark_us;
-    int64_t looked_us, lenient_until_us;
-    bool counted, warned, clear_tmp;
+    int64_t lenient_until_us;
+    bool warned;
     const char *problem; /* Static. Why it was last stopped. */
 
     struct count *count; /* Under way, or NULL. */
     struct list waiters; /* For the next one. */
-    bool wanted, settling;
+    bool wanted, settling, clear_tmp;
 };
 
 void disk_start(void);
@@ -41,13 +45,14 @@ bool disk_check_session(const struct session *session, struct error *err);
 /* Counts afresh. `waiter` may be NULL. */
 void disk_count(struct session *session, struct waiter *waiter);
 
-/* After a cell. True if the session may be over its limit: kernel_disk_settled then follows. */
-bool disk_settle(struct session *session);
+/* The same, but a recent count will do if counting is slow. `done` may be called at once. */
+void disk_refresh(struct session *session, struct waiter *waiter);
 
-/* After its limit was lowered: what it already has is not held against it. */
-void disk_forgive(struct session *session);
+/* After a cell that took so long. True if it is being counted: kernel_disk_settled follows. */
+bool disk_settle(struct session *session, int64_t duration_us);
 
 /* For uploads. Whether a count is needed to know if `bytes` more would fit. */
 bool disk_unsure(const struct session *session, int64_t bytes);
+bool disk_check_room(const struct session *session, int64_t bytes, struct error *err);
 bool disk_reserve(struct session *session, int64_t bytes, struct error *err);
 void disk_unreserve(struct session *session, int64_t bytes, bool now_used);

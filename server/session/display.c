@@ -3,45 +3,14 @@
 #include <inttypes.h>
 
 #include "server/json/text.h"
+#include "server/limits.h"
 
 enum { MAX_PARTS = 64, MAX_NAME_BYTES = 256, MAX_JSON_DEPTH = 100 };
-
-/* It is copied into replies as it is, so it must be exactly one value. */
-static bool is_json(struct slice text)
-{
-    struct error unused;
-    return jtext_check(text, (struct jtext_bounds){ MAX_JSON_DEPTH, SIZE_MAX }, &unused);
-}
 
 size_t display_bytes(const struct display *display)
 {
     return display->metadata.length + display->parts.length + display->plain.head.length +
            display->plain.tail.length;
-}
-
-static bool add_part(struct display *display, struct slice mime, bool json, struct slice body,
-                     size_t room_bytes)
-{
-    if (mime.length > MAX_NAME_BYTES || display_bytes(display) + body.length > room_bytes ||
-        (json && !is_json(body)))
-        return false;
-
-    size_t before = display->parts.length;
-    buffer_puts(&display->parts, before > 0 ? "," : "");
-    jtext_quote(&display->parts, mime);
-    buffer_puts(&display->parts, ":");
-    if (json)
-        buffer_add(&display->parts, body);
-    else
-        jtext_quote(&display->parts, body);
-
-    /* Escapes may have made it several times as long. */
-    if (display_bytes(display) <= room_bytes)
-        return true;
-    OWNED_BUFFER swollen = display->parts;
-    display->parts = (struct buffer){ 0 };
-    buffer_append(&display->parts, swollen.data, before);
-    return false;
 }
 
 bool display_read(struct display *display, struct wire *fields, size_t keep_bytes,
@@ -52,30 +21,81 @@ bool display_read(struct display *display, struct wire *fields, size_t keep_byte
     struct slice metadata = wire_bytes(fields);
     *display = (struct display){ .kind = kind < DISPLAY_KIND_COUNT ? kind : DISPLAY_DATA };
     buffer_append(&display->id, id.data, id.length <= MAX_NAME_BYTES ? id.length : 0);
-    bool usable = metadata.length > 0 && metadata.length <= room_bytes && metadata.data[0] == '{' &&
-                  is_json(metadata);
-    buffer_add(&display->metadata, usable ? metadata : slice_of("{}"));
+    buffer_append(&display->metadata, metadata.data,
+                  metadata.length <= room_bytes ? metadata.length : 0);
 
-    for (int count = 0; wire_has_more(fields); count++) {
+    for (int count = 0; wire_has_more(fields) && count < MAX_PARTS; count++) {
         struct slice mime = wire_bytes(fields);
-        bool json = wire_number(fields) != 0;
+        uint64_t json = wire_number(fields);
         struct clipped body = wire_clipped(fields);
-        if (slice_is(mime, "text/plain") && !display->has_plain) {
+        bool is_plain = slice_is(mime, "text/plain");
+        if (is_plain && !display->has_plain) {
             text_set(&display->plain, body, keep_bytes);
             display->has_plain = true;
-        } else if (count >= MAX_PARTS || !add_part(display, mime, json, body.head, room_bytes)) {
+        } else if (is_plain || mime.length > MAX_NAME_BYTES ||
+                   display_bytes(display) + body.head.length > room_bytes) {
             display->lost_parts = true;
+        } else {
+            wire_put_bytes(&display->parts, mime);
+            wire_put_number(&display->parts, json);
+            wire_put_bytes(&display->parts, body.head);
         }
     }
-    return wire_finished(fields) && kind < DISPLAY_KIND_COUNT;
+    display->lost_parts |= wire_has_more(fields);
+    return !fields->broken && kind < DISPLAY_KIND_COUNT;
+}
+
+void display_strip(struct display *display)
+{
+    display->lost_parts |= display->parts.length > 0;
+    buffer_drop(&display->metadata);
+    buffer_drop(&display->parts);
 }
 
 void display_drop(struct display *display)
 {
+    display_strip(display);
     buffer_drop(&display->id);
-    buffer_drop(&display->metadata);
-    buffer_drop(&display->parts);
     text_drop(&display->plain);
+}
+
+/* It is copied into the reply as it is, so it must be exactly one value. */
+static bool is_json(struct slice text)
+{
+    struct error unused;
+    return jtext_check(text, (struct jtext_bounds){ MAX_JSON_DEPTH, SIZE_MAX }, &unused);
+}
+
+static void put_name(struct buffer *out, size_t first_at, struct slice name)
+{
+    buffer_puts(out, out->length > first_at ? "," : "");
+    jtext_quote(out, name);
+    buffer_puts(out, ":");
+}
+
+/* Returns whether any was left out. */
+static bool put_parts(const struct display *display, struct buffer *out)
+{
+    bool lost = false;
+    size_t first_at = out->length;
+    for (struct wire parts = { .rest = buffer_slice(&display->parts) }; wire_has_more(&parts);) {
+        struct slice mime = wire_bytes(&parts);
+        bool json = wire_number(&parts) != 0;
+        struct slice body = wire_bytes(&parts);
+
+        /* Escapes can make text six times as long as the limits allowed for. */
+        if (out->length > 2 * (size_t)limits.max_cell_display_bytes + MIB ||
+            (json && !is_json(body))) {
+            lost = true;
+            continue;
+        }
+        put_name(out, first_at, mime);
+        if (json)
+            buffer_add(out, body);
+        else
+            jtext_quote(out, body);
+    }
+    return lost;
 }
 
 bool display_render(const struct display *display, uint64_t execution_count, size_t most_chars,
@@ -87,16 +107,19 @@ bool display_render(const struct display *display, uint64_t execution_count, siz
     else
         buffer_puts(out, "{\"output_type\":\"display_data\"");
     buffer_puts(out, ",\"data\":{");
-    buffer_add(out, buffer_slice(&display->parts));
+    size_t first_at = out->length;
+    bool lost = put_parts(display, out);
 
     OWNED_BUFFER plain = { 0 };
-    bool cut = text_excerpt(&display->plain, most_chars, &plain);
+    lost |= text_excerpt(&display->plain, most_chars, &plain);
     if (display->has_plain) {
-        buffer_puts(out, display->parts.length > 0 ? ",\"text/plain\":" : "\"text/plain\":");
+        put_name(out, first_at, slice_of("text/plain"));
         jtext_quote(out, buffer_slice(&plain));
     }
+
+    struct slice metadata = buffer_slice(&display->metadata);
     buffer_puts(out, "},\"metadata\":");
-    buffer_add(out, buffer_slice(&display->metadata));
+    buffer_add(out, metadata.data[0] == '{' && is_json(metadata) ? metadata : slice_of("{}"));
     buffer_puts(out, "}");
-    return cut;
+    return lost;
 }

@@ -1,4 +1,7 @@
-/* One rich output: read from a sandbox's message, and written as an nbformat output. */
+/*
+ * One rich output: read from a sandbox's message, and written as an nbformat output. Reading only
+ * copies, because it happens on the loop. Checking and escaping wait for the rendering.
+ */
 #pragma once
 
 #include "sandbox/protocol.h"
@@ -7,21 +10,23 @@
 struct display {
     enum display_kind kind;
     struct buffer id;
-    struct buffer metadata; /* A JSON object. */
-    struct buffer parts;    /* Members of a JSON object: every type but plain text. */
+    struct buffer metadata; /* Claims to be a JSON object. */
+    struct buffer parts;    /* Fields (MIME type, is JSON, body) for every type but plain text. */
     struct text plain;      /* Apart, because it obeys the cap on characters. */
     bool has_plain;
-    bool lost_parts; /* Some were too large, or were not the JSON that they claimed to be. */
+    bool lost_parts; /* Some were too large. */
 };
 
-/* Keeps the parts that fit in `room_bytes`. False if the message is malformed. Drop it either way.
- */
+/* Keeps the parts that fit in `room_bytes`. False if it is malformed. Drop it either way. */
 bool display_read(struct display *display, struct wire *fields, size_t keep_bytes,
                   size_t room_bytes);
 void display_drop(struct display *display);
 
+/* Leaves only the plain text. */
+void display_strip(struct display *display);
+
 size_t display_bytes(const struct display *display);
 
-/* Returns whether any text was left out. */
+/* Returns whether anything was left out. */
 bool display_render(const struct display *display, uint64_t execution_count, size_t most_chars,
                     struct buffer *out);

@@ -25,30 +25,29 @@ struct execution *execution_new(const struct execution_request *request, struct 
                   request->code.length, limits.max_code_bytes);
         return NULL;
     }
-    size_t keep_bytes = bytes_to_keep(request->max_output_chars);
-    size_t beyond_the_usual =
-        (size_t)TEXT_STREAM_COUNT * 2 * (keep_bytes - (size_t)limits.kept_output_bytes);
-    size_t held = 0;
     if (!settings_check_env(request->env, err) ||
-        !budget_hold(&held, request->code.length + beyond_the_usual, err))
+        (!request->silent && !budget_check(request->account, err)))
         return NULL;
 
     struct execution *execution = xcalloc(1, sizeof *execution);
     list_init(&execution->node);
     random_hex(execution->id, sizeof execution->id - 1);
-    execution->budget_held = held;
     execution->request = *request;
     execution->request.code = slice_of("");
     execution->request.env = NULL;
     settings_put_env(&execution->payload, request->env);
     wire_put_bytes(&execution->payload, request->code);
-    transcript_init(&execution->transcript, keep_bytes);
-    return execution;
+    transcript_init(&execution->transcript, bytes_to_keep(request->max_output_chars));
+    execution->charge.account = execution->transcript.charge.account = request->account;
+    if (budget_hold(&execution->charge, execution->payload.length, err))
+        return execution;
+    execution_free(execution);
+    return NULL;
 }
 
 void execution_free(struct execution *execution)
 {
-    budget_set(&execution->budget_held, 0);
+    budget_set(&execution->charge, 0);
     buffer_drop(&execution->payload);
     transcript_drop(&execution->transcript);
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
@@ -57,6 +56,16 @@ void execution_free(struct execution *execution)
         free(execution->artifacts[i].path);
     free(execution->artifacts);
     free(execution);
+}
+
+size_t execution_bytes(const struct execution *execution)
+{
+    size_t bytes = transcript_bytes(&execution->transcript);
+    for (int i = 0; i < ERROR_TEXT_COUNT; i++)
+        bytes += execution->error[i].head.length + execution->error[i].tail.length;
+    for (size_t i = 0; i < execution->artifact_count; i++)
+        bytes += 4 * strlen(execution->artifacts[i].path) + KIB;
+    return bytes;
 }
 
 int64_t execution_admit(const struct execution *execution, unsigned type)
@@ -79,8 +88,12 @@ int64_t execution_admit(const struct execution *execution, unsigned type)
 static bool take_failure(struct execution *execution, struct wire *fields)
 {
     uint64_t cause = wire_number(fields);
+    size_t keep_bytes = execution->transcript.keep_bytes;
+    struct error unused;
+    if (!budget_hold(&execution->charge, execution->payload.length + fields->rest.length, &unused))
+        keep_bytes = 16 * KIB;
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
-        text_set(&execution->error[i], wire_clipped(fields), execution->transcript.keep_bytes);
+        text_set(&execution->error[i], wire_clipped(fields), keep_bytes);
     execution->failed = true;
     execution->cause = cause < CAUSE_COUNT ? cause : CAUSE_ORDINARY;
     return wire_finished(fields) && cause < CAUSE_COUNT;

@@ -11,6 +11,7 @@ struct execution_request {
     json_t *env; /* Borrowed, or NULL. */
     double timeout_s;
     size_t max_output_chars;
+    struct account *account;
     bool silent; /* Leaves no trace in the kernel: for warming it up. */
 
     /* Called once. The execution is then the callee's, to free. */
@@ -51,12 +52,13 @@ struct execution {
     char id[33];
     struct execution_request request; /* Without `code` and `env`, which are in `payload`. */
     struct buffer payload;
-    size_t budget_held;
+    struct charge charge;
 
     uint32_t stream;
     uint64_t count; /* 0 unless it was started. */
     int64_t started_us, duration_us;
     enum stop_reason stop;
+    bool abandoned; /* Nobody will read its reply. */
 
     /* From the sandbox. */
     struct transcript transcript;
@@ -78,6 +80,9 @@ struct execution {
 /* NULL if the request breaks a limit. */
 struct execution *execution_new(const struct execution_request *request, struct error *err);
 void execution_free(struct execution *execution);
+
+/* About how large its output is, and so how long it takes to render. */
+size_t execution_bytes(const struct execution *execution);
 
 /* The most bytes that a message of this type may have at this point, or -1 if it is out of turn. */
 int64_t execution_admit(const struct execution *execution, unsigned type);

@@ -38,21 +38,6 @@ struct guest *guest_running(const struct session *session)
     return session->guest != NULL && session->guest->started ? session->guest : NULL;
 }
 
-struct session *guest_heaviest(int64_t (*weigh)(const struct sandbox_usage *usage), int64_t least)
-{
-    struct session *heaviest = NULL;
-    list_for_each (session, sessions_all(), struct session, node) {
-        if (guest_running(session) == NULL)
-            continue;
-        struct sandbox_usage usage = guest_backend->usage(session->guest->sandbox);
-        if (weigh(&usage) > least) {
-            heaviest = session;
-            least = weigh(&usage);
-        }
-    }
-    return heaviest;
-}
-
 uint32_t guest_new_stream(struct guest *guest)
 {
     return ++guest->last_stream;

@@ -33,8 +33,5 @@ struct guest *guest_running(const struct session *session);
 
 uint32_t guest_new_stream(struct guest *guest);
 
-/* The session whose sandbox has the most of something, if that is above `least`; else NULL. */
-struct session *guest_heaviest(int64_t (*weigh)(const struct sandbox_usage *usage), int64_t least);
-
 /* Whether none exists, not even a dying one. */
 bool guests_all_gone(void);

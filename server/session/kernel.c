@@ -37,7 +37,7 @@ static void deliver(struct kernel *kernel, struct execution *execution, struct c
     known.settings = &session->settings;
     known.disk_problem = session->disk.problem;
     execution->kernel_reset = kernel->variables_lost;
-    if (execution->started_us != 0)
+    if (execution->started_us != 0 && !execution->abandoned)
         kernel->variables_lost = false; /* The next cell that runs need not be told again. */
     verdict_give(execution, &known);
     execution->request.done(execution);
@@ -69,7 +69,7 @@ static struct sandbox_refusals refusals_since_start(const struct kernel *kernel)
 
 static void forget_process(struct kernel *kernel)
 {
-    kernel->variables_lost |= kernel->count > 0 || kernel->restart_pending;
+    kernel->variables_lost |= kernel->count > 0;
     kernel->state = KERNEL_ABSENT;
     kernel->count = 0;
     timer_stop(&kernel->deadline);
@@ -149,6 +149,7 @@ static void dispatch(struct kernel *kernel, struct execution *execution)
     dequeue(kernel, execution);
     kernel->state = KERNEL_BUSY;
     kernel->running = execution;
+    kernel->session->disk.exact = false;
     execution->stream = guest_new_stream(kernel->session->guest);
     execution->count = execution->request.silent ? 0 : ++kernel->count;
     execution->started_us = clock_now_us();
@@ -243,6 +244,11 @@ void kernel_stop(struct kernel *kernel, struct execution *execution, enum stop_r
     }
 }
 
+void kernel_cancel_queue(struct kernel *kernel, enum stop_reason reason)
+{
+    cancel_queue(kernel, reason, NULL);
+}
+
 void kernel_interrupt(struct kernel *kernel)
 {
     struct execution *current = kernel->running != NULL
@@ -254,6 +260,7 @@ void kernel_interrupt(struct kernel *kernel)
 
 void kernel_restart(struct kernel *kernel, struct waiter *waiter)
 {
+    kernel->variables_lost = true;
     cancel_queue(kernel, STOP_RESTART, NULL);
     list_append(&kernel->waiters, &waiter->node);
     kernel->restart_pending = true;
@@ -383,7 +390,7 @@ static bool on_end(struct kernel *kernel)
     if (execution->end_flags & END_KERNEL_DIED)
         return true; /* KERNEL_GONE follows. */
     timer_stop(&kernel->deadline);
-    if (!disk_settle(kernel->session))
+    if (!disk_settle(kernel->session, execution->duration_us))
         conclude(kernel, (struct circumstances){ 0 });
     return true;
 }

@@ -44,6 +44,8 @@ void kernel_enqueue(struct kernel *kernel, struct execution *execution);
 /* Stops that one, running or queued. For a queued one, `done` is called at once. */
 void kernel_stop(struct kernel *kernel, struct execution *execution, enum stop_reason reason);
 
+void kernel_cancel_queue(struct kernel *kernel, enum stop_reason reason);
+
 /* Stops the running cell, or the one that is only waiting for the kernel to start. */
 void kernel_interrupt(struct kernel *kernel);
 

@@ -23,14 +23,20 @@
 
 static struct {
     void *by_id; /* Every one that has a tenant and is still referenced. */
-    struct list all;
+    struct list all, kept;
     int64_t last_serial;
     bool stopped;
-} sessions = { .all = { &sessions.all, &sessions.all } };
+} sessions = { .all = { &sessions.all, &sessions.all },
+               .kept = { &sessions.kept, &sessions.kept } };
 
 const struct list *sessions_all(void)
 {
     return &sessions.all;
+}
+
+const struct list *sessions_kept(void)
+{
+    return &sessions.kept;
 }
 
 /* Lifetime of the structure */
@@ -191,16 +197,22 @@ bool session_check_open(const struct session *session, struct error *err)
 
 static void on_files_expired(struct timer *timer)
 {
-    session_unref(CONTAINER_OF(timer, struct session, lifetime));
+    struct session *session = CONTAINER_OF(timer, struct session, lifetime);
+    list_remove(&session->node);
+    session->files_until_ms = 0;
+    session_unref(session);
 }
 
 /* The reference that the session had on itself while it was open goes when its files are due to. */
 static void mark_ended(struct session *session, const char *reason, int64_t files_until_ms)
 {
     session->phase = SESSION_ENDED;
+    free(session->end_reason);
     session->end_reason = xstrdup(reason);
     session->files_until_ms = files_until_ms;
     list_remove(&session->node);
+    if (files_until_ms > 0)
+        list_append(&sessions.kept, &session->node);
     timer_stop(&session->idle);
     timer_start(&session->lifetime, MAX(files_until_ms - clock_wall_ms(), 0), on_files_expired);
 }
@@ -225,6 +237,22 @@ void session_end(struct session *session, const char *reason, int64_t files_unti
         disk_count(session, NULL);
     }
     save_session(session, waiter);
+}
+
+void session_delete(const char *tenant, const char *id, struct waiter *waiter)
+{
+    static const char reason[] = "it was deleted";
+    struct error err;
+    struct session *session = session_find(tenant, id, &err);
+    if (session != NULL) {
+        session_end(session, reason, 0, waiter);
+    } else if (err.kind == ERROR_SESSION_ENDED && (session = look_up(id)) != NULL &&
+               session->files_until_ms > 0) {
+        mark_ended(session, reason, 0);
+        save_session(session, waiter);
+    } else {
+        waiter->done(waiter, err.kind == ERROR_SESSION_ENDED ? NULL : &err);
+    }
 }
 
 /* Finding */
@@ -321,7 +349,7 @@ static bool adopt_settings(struct session *session, struct settings *settings, s
 struct session *session_create(const char *tenant, struct settings *settings, bool one_shot,
                                struct error *err)
 {
-    if (!check_serving(err) || !admission_check_create(tenant, settings, err))
+    if (!check_serving(err) || !admission_check_create(tenant, settings, one_shot, err))
         return NULL;
     struct session *session = pool_claim();
     if (session == NULL)
@@ -350,22 +378,72 @@ void session_wait_open(struct session *session, struct waiter *waiter)
 
 /* Using */
 
-void session_change(struct session *session, json_t *patch, struct waiter *waiter)
+struct patch {
+    struct waiter step, *waiter;
+    struct session *session;
+    json_t *fields;
+    struct settings other; /* The new ones, and once those are in force the old. */
+};
+
+static bool check_disk_fits(const struct session *session, const struct settings *settings,
+                            struct error *err)
 {
+    return settings->disk_mb >= session->settings.disk_mb ||
+           session->disk.used.bytes <= mb_to_bytes(settings->disk_mb) ||
+           fail(err, ERROR_CONFLICT,
+                "the session holds %" PRId64
+                " MiB, which is more than that `disk_mb`; delete files first",
+                session->disk.used.bytes / (int64_t)MIB);
+}
+
+static void finish_patch(struct patch *patch, const struct error *err)
+{
+    patch->waiter->done(patch->waiter, err);
+    json_decref(patch->fields);
+    settings_drop(&patch->other);
+    session_release(patch->session);
+    free(patch);
+}
+
+static void on_patch_saved(struct waiter *step, const struct error *err)
+{
+    struct patch *patch = CONTAINER_OF(step, struct patch, step);
+    struct error unused;
+    if (session_check_open(patch->session, &unused)) {
+        if (err != NULL)
+            (void)adopt_settings(patch->session, &patch->other, &unused);
+        start_lifetime(patch->session);
+    }
+    finish_patch(patch, err);
+}
+
+static void on_patch_counted(struct waiter *step, const struct error *unused)
+{
+    struct patch *patch = CONTAINER_OF(step, struct patch, step);
+    struct session *session = patch->session;
+    struct settings *settings = &patch->other;
     struct error err;
-    OWNED_SETTINGS settings = settings_copy(&session->settings);
-    if (!settings_apply(&settings, patch, SETTINGS_PATCH, &err) ||
-        !admission_check_change(session, &settings, &err) ||
-        !adopt_settings(session, &settings, &err)) {
-        waiter->done(waiter, &err);
-        return;
-    }
-    if (session->settings.disk_mb < settings.disk_mb) {
-        disk_forgive(session);
-        disk_count(session, NULL);
-    }
-    start_lifetime(session);
-    save_session(session, waiter);
+    *settings = settings_copy(&session->settings);
+    step->done = on_patch_saved;
+    if (session_check_open(session, &err) &&
+        settings_apply(settings, patch->fields, SETTINGS_PATCH, &err) &&
+        admission_check_change(session, settings, &err) &&
+        check_disk_fits(session, settings, &err) && adopt_settings(session, settings, &err))
+        save_session(session, step);
+    else
+        finish_patch(patch, &err);
+}
+
+void session_change(struct session *session, json_t *fields, struct waiter *waiter)
+{
+    struct patch *patch = xcalloc(1, sizeof *patch);
+    *patch = (struct patch){
+        { .done = on_patch_counted }, waiter, session_hold(session), json_incref(fields)
+    };
+    if (json_object_get(json_object_get(fields, "limits"), "disk_mb") != NULL)
+        disk_count(session, &patch->step);
+    else
+        on_patch_counted(&patch->step, NULL);
 }
 
 struct execution *session_execute(struct session *session, const struct execution_request *request,
@@ -395,6 +473,7 @@ static bool restore(const struct record *record, struct error *err)
     enrol(session, record->tenant, record->time_ms);
     if (record->settings == NULL) {
         mark_ended(session, record->reason, record->files_until_ms);
+        disk_count(session, NULL);
         return true;
     }
     OWNED_JSON stored = json_loads(record->settings, 0, NULL);
@@ -406,6 +485,7 @@ static bool restore(const struct record *record, struct error *err)
     session->phase = SESSION_OPEN;
     session->kernel.variables_lost = true;
     session->disk.counted = false;
+    disk_count(session, NULL);
     start_lifetime(session);
     session_release(session_hold(session)); /* Time while the server was down is not idleness. */
     return true;

@@ -55,6 +55,9 @@ void sessions_stop(void);
 /* Those that are opening or open, oldest first. */
 const struct list *sessions_all(void);
 
+/* Those that have ended, and whose files are kept for their links. */
+const struct list *sessions_kept(void);
+
 /* Borrowed. A session of another tenant's is not found; one that has ended says why. */
 struct session *session_find(const char *tenant, const char *id, struct error *err);
 
@@ -70,7 +73,7 @@ struct session *session_create(const char *tenant, struct settings *settings, bo
 void session_wait_open(struct session *session, struct waiter *waiter);
 
 /* A JSON merge patch. Nothing changes unless all of it can. */
-void session_change(struct session *session, json_t *patch, struct waiter *waiter);
+void session_change(struct session *session, json_t *fields, struct waiter *waiter);
 
 /*
  * `reason` completes "the session has ended: ". Its links work until `files_until_ms`, which may
@@ -78,6 +81,9 @@ void session_change(struct session *session, json_t *patch, struct waiter *waite
  */
 void session_end(struct session *session, const char *reason, int64_t files_until_ms,
                  struct waiter *waiter);
+
+/* Also succeeds for one that has ended, and then removes any files that were kept. */
+void session_delete(const char *tenant, const char *id, struct waiter *waiter);
 
 /* False, with the reason, if it has ended. */
 bool session_check_open(const struct session *session, struct error *err);

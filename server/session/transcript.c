@@ -49,8 +49,10 @@ void transcript_drop(struct transcript *transcript)
 {
     list_for_each (entry, &transcript->entries, struct entry, node)
         free_entry(entry);
-    budget_set(&transcript->budget_held, 0);
+    budget_set(&transcript->charge, 0);
+    struct charge charge = transcript->charge;
     transcript_init(transcript, transcript->keep_bytes);
+    transcript->charge = charge;
 }
 
 size_t transcript_bytes(const struct transcript *transcript)
@@ -101,8 +103,9 @@ static void add_text(struct transcript *transcript, enum text_stream which, stru
 {
     struct stream_record *stream = &transcript->streams[which];
     if (stream->tail_bytes == 0 && stream->cut_chars == 0) {
-        size_t fits =
-            utf8_boundary(text, MIN(text.length, transcript->keep_bytes - stream->head_bytes));
+        size_t fits = utf8_boundary(
+            text, MIN(text.length,
+                      transcript->keep_bytes - MIN(transcript->keep_bytes, stream->head_bytes)));
         append_text(transcript, which, &stream->head, (struct slice){ text.data, fits });
         stream->head_bytes += fits;
         text = slice_from(text, fits);
@@ -129,7 +132,13 @@ static bool take_text(struct transcript *transcript, struct wire *fields)
     }
     OWNED_BUFFER text = { 0 };
     utf8_repair(&text, bytes, &stream->carry);
+
+    /* Where memory is short, a request for more than the usual gets only the usual. */
+    struct error unused;
+    if (!budget_hold(&transcript->charge, transcript_bytes(transcript) + text.length, &unused))
+        transcript->keep_bytes = MIN(transcript->keep_bytes, (size_t)limits.kept_output_bytes);
     add_text(transcript, which, buffer_slice(&text));
+    budget_set(&transcript->charge, transcript_bytes(transcript));
     return true;
 }
 
@@ -146,19 +155,26 @@ static struct entry *find_replaced(struct transcript *transcript, const struct d
     return found;
 }
 
-/* Takes over *display, unless that would break a limit. The result is always kept. */
+/* Takes what the limits allow of *display, and always a result's plain text. True if that is all.
+ */
 static bool keep_display(struct transcript *transcript, struct display *display)
 {
     struct entry *entry = find_replaced(transcript, display);
-    size_t bytes = transcript->display_bytes + display_bytes(display) -
-                   (entry != NULL ? display_bytes(&entry->display) : 0);
+    size_t freed = entry != NULL ? display_bytes(&entry->display) : 0;
     struct error unused;
     if (display->kind != DISPLAY_RESULT &&
         ((entry == NULL && transcript->displays >= (size_t)limits.max_displays) ||
          (!display->has_plain && display->parts.length == 0) ||
-         bytes > (size_t)limits.max_cell_display_bytes ||
-         !budget_hold(&transcript->budget_held, bytes, &unused)))
+         transcript->display_bytes - freed + display_bytes(display) >
+             (size_t)limits.max_cell_display_bytes))
         return false;
+    if (!budget_hold(&transcript->charge,
+                     transcript_bytes(transcript) - freed + display_bytes(display), &unused)) {
+        transcript->short_of_memory = true;
+        display_strip(display);
+        if (display->kind != DISPLAY_RESULT)
+            return false;
+    }
 
     if (entry == NULL) {
         entry = add_entry(transcript);
@@ -169,9 +185,9 @@ static bool keep_display(struct transcript *transcript, struct display *display)
     *display = (struct display){ 0 };
     if (entry->display.kind == DISPLAY_RESULT)
         transcript->result = &entry->display;
-    transcript->display_bytes = bytes;
-    budget_set(&transcript->budget_held, bytes);
-    return true;
+    transcript->display_bytes += display_bytes(&entry->display) - freed;
+    budget_set(&transcript->charge, transcript_bytes(transcript));
+    return !entry->display.lost_parts;
 }
 
 static bool take_display(struct transcript *transcript, struct wire *fields)
@@ -181,8 +197,7 @@ static bool take_display(struct transcript *transcript, struct wire *fields)
     __attribute__((cleanup(display_drop))) struct display display;
     if (!display_read(&display, fields, transcript->keep_bytes, room))
         return false;
-    bool whole = !display.lost_parts;
-    transcript->dropped_displays += !keep_display(transcript, &display) || !whole;
+    transcript->dropped_displays += !keep_display(transcript, &display);
     return true;
 }
 
@@ -215,7 +230,10 @@ void transcript_finish(struct transcript *transcript)
         utf8_repair(&text, (struct slice){ carry->bytes, carry->length }, NULL);
         add_text(transcript, which, buffer_slice(&text));
     }
-    if (transcript->dropped_displays == 0)
+    if (transcript->short_of_memory)
+        transcript_notice(transcript, "rich outputs were left out, because the server is holding "
+                                      "too many large replies (max_buffered_bytes)");
+    if (transcript->dropped_displays == 0 || transcript->short_of_memory)
         return;
     OWNED_STRING sentence = xasprintf(
         "%" PRIu64 " rich outputs were left out, whole or in part. A cell may show %" PRId64

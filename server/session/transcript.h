@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "base/utf8.h"
+#include "server/budget.h"
 #include "server/session/display.h"
 
 struct transcript {
@@ -17,10 +18,11 @@ struct transcript {
         uint64_t cut_chars;
         struct list head, tail; /* Its entries. */
     } streams[TEXT_STREAM_COUNT];
-    size_t text_entries, displays, display_bytes, budget_held;
+    size_t text_entries, displays, display_bytes;
+    struct charge charge;
     uint64_t dropped_displays;
     const struct display *result; /* Among the entries, or NULL. */
-    bool clear_pending;
+    bool clear_pending, short_of_memory;
 };
 
 void transcript_init(struct transcript *transcript, size_t keep_bytes);

@@ -54,6 +54,10 @@ static void describe_crash(const struct execution *execution, const struct circu
     int status = execution->wait_status;
     if (known->sandbox_fate != NULL)
         buffer_printf(out, "The session's sandbox failed: %s.", known->sandbox_fate);
+    else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        buffer_puts(out,
+                    "The kernel was killed by signal 9 (Killed), but not for its memory. A cell "
+                    "causes that by closing descriptors that are not its own, or by calling exec.");
     else if (WIFSIGNALED(status))
         buffer_printf(out, "The kernel was killed by signal %d (%s).", WTERMSIG(status),
                       strsignal(WTERMSIG(status)));

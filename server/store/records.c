@@ -26,9 +26,9 @@ static bool write_existing(struct write *write)
 
 static bool write_ended(struct write *write)
 {
-    OWNED_STATEMENT row =
-        store_query(STORE_WRITE, "INSERT INTO ended_sessions VALUES (?, ?, ?, ?, ?)", "ttiti",
-                    write->id, write->tenant, write->time_ms, write->text, write->files_until_ms);
+    OWNED_STATEMENT row = store_query(
+        STORE_WRITE, "INSERT OR REPLACE INTO ended_sessions VALUES (?, ?, ?, ?, ?)", "ttiti",
+        write->id, write->tenant, write->time_ms, write->text, write->files_until_ms);
     OWNED_STATEMENT old = store_query(
         STORE_WRITE, "DELETE FROM ended_sessions WHERE ended_ms < ? AND files_until_ms < ?", "ii",
         write->time_ms - REMEMBERED_MS, write->time_ms);

@@ -10,7 +10,7 @@
 #include "base/hex.h"
 
 /* Each level holds a descriptor and a stack frame. */
-enum { REMOVE_DEPTH = 32, MEASURE_DEPTH = 256, MAX_FRUITLESS_PASSES = 8, MAX_PASSES = 100000 };
+enum { REMOVE_DEPTH = 32, MAX_FRUITLESS_PASSES = 8, MAX_PASSES = 100000 };
 
 /* What lies too deep is moved up into `top_fd`, for the next pass, and counted in *lifted. */
 static void empty_folder(DIR *dir, int top_fd, int depth, unsigned *lifted)
@@ -56,7 +56,7 @@ static void measure(int dir_fd, const char *name, int depth, int64_t most_entrie
                     struct tree_size *size)
 {
     /* What cannot be counted must not be free. */
-    if (depth > MEASURE_DEPTH)
+    if (depth > TREE_MAX_DEPTH)
         size->entries = most_entries + 1;
 
     OWNED_DIR dir = dir_open(dir_fd, name);

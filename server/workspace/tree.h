@@ -13,5 +13,7 @@ struct tree_size {
     int64_t entries;
 };
 
-/* Adds what lies beneath `name`. Stops early once there are more than `most_entries`. */
+enum { TREE_MAX_DEPTH = 256 };
+
+/* Adds what lies beneath `name`. Stops past `most_entries`, which too deep a tree counts as. */
 void tree_measure(int dir_fd, const char *name, int64_t most_entries, struct tree_size *size);
