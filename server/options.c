@@ -134,7 +134,9 @@ static bool parse_pass(struct options *options, int count, char **arguments, boo
         if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
             options->help = true;
         } else if (strncmp(argument, "--", 2) == 0) {
-            OWNED_STRING name = xstrndup(argument + 2, strcspn(argument + 2, "="));
+            struct slice flag = slice_from(slice_of(argument), 2);
+            flag = slice_split(&flag, '=');
+            OWNED_STRING name = xstrndup(flag.data, flag.length);
             const char *equals = strchr(argument, '=');
             const char *value = equals != NULL ? equals + 1 : i + 1 < count ? arguments[++i] : NULL;
             if ((strcmp(name, "config") == 0) == config_pass &&

@@ -38,3 +38,9 @@ def capture(command: str) -> tuple[int, str]:
         check=False,
     )
     return done.returncode, done.stdout.decode(errors="replace")
+
+
+def system(command: str | bytes | os.PathLike[str]) -> int:
+    """Stands in for `os.system`, which ignores SIGINT and so would carry on past a timeout."""
+    status = subprocess.call(os.fsdecode(command), shell=True, close_fds=False)
+    return status << 8 if status >= 0 else -status

@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import font_manager
 
-from . import display, figures, imports, interrupts, shell, sources, streams, threadpools
+from . import commands, display, figures, imports, interrupts, shell, sources, streams, threadpools
 from .cell import execute
 from .fork import after_fork
 
@@ -57,6 +57,7 @@ def warm_up() -> None:
     streams.install()
     interrupts.install()
     sources.install()
+    os.system = commands.system  # type: ignore[assignment]
     threadpools.resize(_USUAL_CPUS, {})
     kernel_shell = shell.create()
     figures.install(kernel_shell.display_formatter)

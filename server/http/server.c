@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <microhttpd.h>
+#include <poll.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -18,9 +19,12 @@
 /* Besides the headers: for the body's pieces, and the reply's headers. */
 #define CONNECTION_BYTES (48 * KIB)
 
+enum { EOF_CHECK_MS = 250 };
+
 struct connection {
     int fd;
     struct timer header_deadline; /* libmicrohttpd's own timeout starts again with every byte. */
+    struct timer eof_check;
     bool reused;
     struct request *request;
 };
@@ -177,6 +181,18 @@ static enum MHD_Result send_reply(struct request *request)
     return MHD_queue_response(request->connection, request->status, request->response);
 }
 
+/*
+ * libmicrohttpd waits for an edge after a short read, so it misses an end-of-file that came along
+ * with the last data. Shutting down the side that is closed anyway makes another edge.
+ */
+static void on_eof_check(struct timer *timer)
+{
+    struct pollfd peer = { CONTAINER_OF(timer, struct connection, eof_check)->fd, POLLRDHUP, 0 };
+    if (poll(&peer, 1, 0) > 0)
+        shutdown(peer.fd, SHUT_RD);
+    timer_start(timer, EOF_CHECK_MS, on_eof_check);
+}
+
 static enum MHD_Result on_headers(struct request *request)
 {
     struct error err;
@@ -199,6 +215,7 @@ static enum MHD_Result on_headers(struct request *request)
         return send_reply(request);
     request->discard_bytes = MAX(request->content_length, DISCARD_BYTES);
     request->phase = REQUEST_BODY;
+    timer_start(&connection_of(request->connection)->eof_check, EOF_CHECK_MS, on_eof_check);
     return MHD_YES;
 }
 
@@ -236,6 +253,7 @@ static enum MHD_Result on_access(void *context, struct MHD_Connection *handle, c
         const struct body_sink *sink = request->sink;
         request->sink = NULL;
         request->phase = REQUEST_HANDLING;
+        timer_stop(&connection_of(handle)->eof_check);
         http.answering++;
         if (sink != NULL)
             sink->end(request);
@@ -253,6 +271,7 @@ static void end_request(struct connection *connection, bool completed)
     if (request == NULL)
         return;
     connection->request = NULL;
+    timer_stop(&connection->eof_check);
     http.answering -= request->phase >= REQUEST_HANDLING;
     if (request->sink != NULL && request->sink->broken_off != NULL)
         request->sink->broken_off(request);

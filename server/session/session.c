@@ -437,9 +437,10 @@ static void on_patch_counted(struct waiter *step, const struct error *unused)
 void session_change(struct session *session, json_t *fields, struct waiter *waiter)
 {
     struct patch *patch = xcalloc(1, sizeof *patch);
-    *patch = (struct patch){
-        { .done = on_patch_counted }, waiter, session_hold(session), json_incref(fields)
-    };
+    *patch = (struct patch){ .step.done = on_patch_counted,
+                             .waiter = waiter,
+                             .session = session_hold(session),
+                             .fields = json_incref(fields) };
     if (json_object_get(json_object_get(fields, "limits"), "disk_mb") != NULL)
         disk_count(session, &patch->step);
     else
