@@ -261,15 +261,26 @@ def test_files_without_permissions_are_still_reached(session):
     assert paths_of(session) == []
 
 
-def test_a_very_deep_tree_can_be_listed_and_deleted(server, session):
-    dig = "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d')\nos.chdir('/home/user')"
-    session.ok(dig)
-    assert paths_of(session, recursive=True)[:2] == ["d", "d/d"]
+def dig(session, depth):
+    """Makes a chain of folders. Past the limit on depth, the cell may be stopped on the way."""
+    session.run(f"import os\nfor _ in range({depth}): os.mkdir('d'); os.chdir('d')\nos.chdir('/')")
+
+
+@pytest.mark.parametrize("depth", [200, 3000])
+def test_a_very_deep_tree_can_be_listed_and_deleted(session, depth):
+    dig(session, depth)
+    assert paths_of(session, recursive=True)[:128] == ["d" + "/d" * n for n in range(128)]
     assert session.client.delete(session.file_url("d") + "?recursive=true").status_code == 204
     assert paths_of(session) == []
-    session.ok(dig)
+    assert session.ok("1")["result"] == "1"
+
+
+def test_a_very_deep_tree_goes_with_its_session(server, session):
+    folder = server.state / "sessions" / session.id
+    dig(session, 3000)
+    assert (folder / "home" / ("d/" * 200)).exists()
     session.delete()
-    wait_until(lambda: not (server.state / "sessions" / session.id).exists(), "the tree has gone")
+    wait_until(lambda: not folder.exists(), "the tree has gone")
 
 
 def test_a_file_that_shrinks_during_its_download_breaks_the_connection(server, session):
