@@ -62,5 +62,6 @@ check_tests() {
     # By default UBSan reports and carries on, and the test passes.
     check "unit tests under ASan and UBSan" \
         env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$BUILD/sanitize/tests/unit/unit-tests"
+    check "fuzzing" fuzz_briefly
     check "pytest" "$BUILD/tools/bin/python" -m pytest
 }

@@ -6,7 +6,8 @@ readonly SERVE_PACKAGES=(
     libsqlite3-dev media-types meson nettle-dev ninja-build pkg-config python3-dev python3-venv
     tzdata zlib1g-dev
 )
-TEST_PACKAGES=(check clang clang-format clang-tidy curl git libclang-rt-dev procps shellcheck)
+readonly FUZZ_PACKAGES=(check clang libclang-rt-dev)
+TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl git procps shellcheck)
 # For the tests that boot another kernel, which run only on x86-64.
 [[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static cpio qemu-system-x86)
 readonly TEST_PACKAGES

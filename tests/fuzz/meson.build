@@ -1,0 +1,32 @@
+fuzz_targets = {
+  'channel': ['artifacts_begin', 'artifacts_end', 'kill', 'processes_kill', 'processes_signal'],
+  'config': [],
+  'execution': [],
+  'json': [],
+  'link': [],
+  'origin': [],
+  'path': [],
+  'settings': [],
+  'url': [],
+  'utf8': [],
+}
+
+# Without libFuzzer they are only compiled, which keeps them in step and lets clang-tidy see them.
+fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+fuzzers = []
+foreach name, replaced : fuzz_targets
+  link_args = ['-fsanitize=fuzzer']
+  foreach symbol : replaced
+    link_args += '-Wl,--wrap=' + symbol
+  endforeach
+  fuzzers += build_target(
+    'fuzz-' + name,
+    name + '.c',
+    target_type: fuzzing ? 'executable' : 'static_library',
+    include_directories: '../..',
+    link_args: link_args,
+    link_with: [server, sandbox, base],
+    dependencies: server_dependencies,
+  )
+endforeach
+alias_target('fuzzers', fuzzers)

@@ -182,9 +182,9 @@ void core_start(void)
     struct answer proof;
     write_file(STATE_DATABASE, "");
     ck_assert(mkdir(STATE_SESSIONS, 0700) == 0 && mkdir(STATE_INCOMING, 0700) == 0);
-    descriptors_at_start = count_entries("/proc/self/fd");
     ck_assert_msg(store_open(&err), "%s", err.message);
     ck_assert_msg(sessions_start(&fake_backend, answer_await(&proof), &err), "%s", err.message);
+    descriptors_at_start = count_entries("/proc/self/fd");
     core_settle();
     ck_assert(proof.ok);
 
@@ -207,12 +207,12 @@ void core_stop(void)
     ck_assert(list_empty(sessions_all()));
     sessions_stop();
     core_settle();
-    store_close();
     ck_assert(guests_all_gone() && list_empty(&fake.sandboxes));
     ck_assert_int_eq(count_entries(STATE_SESSIONS), 0);
     ck_assert_int_eq(count_entries("/proc/self/fd"), descriptors_at_start);
+    store_close();
 
-    size_t held = 0;
+    struct charge held = { 0 };
     struct error err;
     ck_assert_msg(budget_hold(&held, (size_t)limits.max_buffered_bytes, &err), "budget was lost");
 }

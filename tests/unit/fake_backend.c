@@ -45,7 +45,7 @@ static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *lim
 static struct sandbox_usage usage(struct sandbox *sandbox)
 {
     ck_assert(sandbox->started && is_live(sandbox));
-    return (struct sandbox_usage){ .dirty_bytes = 100 * MIB };
+    return (struct sandbox_usage){ 0 };
 }
 
 static struct sandbox_refusals refusals(struct sandbox *sandbox)
@@ -64,7 +64,7 @@ static const char *identify(struct sandbox *sandbox)
     return sandbox->folder;
 }
 
-static int64_t deleted_bytes(const char *token, dev_t device)
+static int64_t deleted_bytes(const char *token, dev_t device, bool *evasive)
 {
     return fake.disk_hog != NULL && strcmp(token, fake.disk_hog) == 0 ? fake.deleted_bytes : 0;
 }

@@ -1,16 +1,36 @@
 unit_sources = files(
   'core.c',
+  'excerpt_model.c',
   'fake_backend.c',
   'main.c',
   'outside.c',
   'test_buffer.c',
+  'test_display.c',
+  'test_excerpt.c',
+  'test_json_fields.c',
+  'test_json_text.c',
+  'test_link.c',
+  'test_loop.c',
+  'test_options.c',
+  'test_origin.c',
+  'test_path.c',
   'test_session_faults.c',
   'test_session_requests.c',
   'test_session_walk.c',
+  'test_settings.c',
+  'test_store.c',
+  'test_survey.c',
+  'test_syscalls.c',
+  'test_transcript.c',
+  'test_tree.c',
+  'test_url.c',
+  'test_utf8.c',
+  'test_verdict.c',
+  'test_wire.c',
 )
 
 # outside.c stands in for these.
-replaced = ['clock_now_us', 'clock_wall_ms', 'statvfs64', 'work_submit']
+replaced = ['clock_now_us', 'clock_thread_us', 'clock_wall_ms', 'statvfs64', 'work_submit']
 wrap_arguments = []
 foreach name : replaced
   wrap_arguments += '-Wl,--wrap=' + name

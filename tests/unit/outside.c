@@ -5,6 +5,7 @@
 #include "base/loop.h"
 
 int64_t __wrap_clock_now_us(void);
+int64_t __wrap_clock_thread_us(void);
 int64_t __wrap_clock_wall_ms(void);
 int __wrap_statvfs64(const char *path, struct statvfs *status);
 void __wrap_work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done);
@@ -17,6 +18,11 @@ static struct list lanes[LANE_COUNT];
 int64_t __wrap_clock_now_us(void)
 {
     return now_ms * 1000;
+}
+
+int64_t __wrap_clock_thread_us(void)
+{
+    return 0;
 }
 
 int64_t __wrap_clock_wall_ms(void)

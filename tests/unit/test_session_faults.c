@@ -43,7 +43,7 @@ static const struct breach {
     { ON_CELL, MESSAGE_DISPLAY, 8, "a malformed message" },
     { ON_CELL, MESSAGE_FAILURE, 8, "a malformed message" },
     { ON_CELL, MESSAGE_ARTIFACT, 8, "a malformed message" },
-    { ON_CELL, MESSAGE_CLEAR, 0, "a malformed message" },
+    { ON_CELL, MESSAGE_DROPPED, 8, "a malformed message" },
     { ON_CELL, MESSAGE_END, 8, "a malformed message" },
     { ON_CELL, MESSAGE_END, 17, "an oversized message" },
     { ON_CELL, MESSAGE_ARTIFACT, 5000, "an oversized message" },
@@ -181,7 +181,7 @@ TEST(an_init_that_ends_a_cell_without_reading_it_is_killed)
     struct sandbox *sandbox = run_unread(&cell, session);
     send_unreading(sandbox, cell.execution->stream, MESSAGE_END, 16);
     ck_assert(sandbox->gone != NULL);
-    assert_ended(&cell, STATUS_CRASHED, "broke the protocol");
+    ck_assert(cell.execution == NULL && cell.reset);
     finish(session);
 }
 
@@ -298,6 +298,21 @@ TEST_EACH(a_session_outlives_kernels_that_cannot_start, START_FAULTS)
     for (int i = 0; i < 3; i++)
         spoil_start(sandbox_of(session), run);
     assert_ended(&cell, STATUS_CRASHED, "no kernel could be started");
+    finish(session);
+}
+
+TEST(a_cell_after_failed_starts_that_nobody_waited_for_gets_a_fresh_try)
+{
+    struct session *session = start();
+    struct cell cell;
+    fake_hang_up(sandbox_of(session));
+    core_deliver();
+    ck_assert(cell_submit(&cell, session, slice_of("code")));
+    core_deliver();
+    spoil_start(sandbox_of(session), SANDBOX_FAILS);
+    spoil_start(sandbox_of(session), SANDBOX_FAILS);
+    kernel_interrupt(&session->kernel);
+    spoil_start(sandbox_of(session), SANDBOX_FAILS);
     finish(session);
 }
 

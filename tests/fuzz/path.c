@@ -1,0 +1,22 @@
+#include "server/workspace/path.h"
+#include "tests/fuzz/fuzz.h"
+
+static void fuzz(struct slice input)
+{
+    struct error err;
+    limits.max_path_depth = 8;
+    limits.max_path_bytes = 300;
+    OWNED_STRING path = NULL;
+    if (!path_normalize(input, &path, &err)) {
+        require(err.kind == ERROR_INVALID_PATH && path == NULL);
+        return;
+    }
+    OWNED_STRING framed = xasprintf("/%s/", path);
+    require(strstr(framed, "/../") == NULL && strstr(framed, "/./") == NULL);
+    require(path[0] == '\0' || strstr(framed, "//") == NULL);
+    require(strlen(path) <= (size_t)limits.max_path_bytes && !slice_has(input, '\0'));
+    require(strchr(path_name(path), '/') == NULL && strchr(path_mime_type(path), '/') != NULL);
+
+    OWNED_STRING again = NULL;
+    require(path_normalize(slice_of(path), &again, &err) && strcmp(again, path) == 0);
+}
