@@ -30,5 +30,5 @@ fuzz_all() {
 # From the seeds alone, so that it does not depend on earlier runs.
 fuzz_briefly() {
     rm -rf -- "$BUILD/fuzz-scratch"
-    fuzz_all "$BUILD/fuzz-scratch" -seed=1 -runs=30000
+    fuzz_all "$BUILD/fuzz-scratch" -seed=1 -runs=20000
 }

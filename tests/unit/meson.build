@@ -30,7 +30,9 @@ unit_sources = files(
 )
 
 # outside.c stands in for these.
-replaced = ['clock_now_us', 'clock_thread_us', 'clock_wall_ms', 'statvfs64', 'work_submit']
+replaced = [
+  'clock_now_us', 'clock_thread_us', 'clock_wall_ms', 'log_line', 'statvfs64', 'work_submit',
+]
 wrap_arguments = []
 foreach name : replaced
   wrap_arguments += '-Wl,--wrap=' + name

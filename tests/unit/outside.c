@@ -7,6 +7,7 @@
 int64_t __wrap_clock_now_us(void);
 int64_t __wrap_clock_thread_us(void);
 int64_t __wrap_clock_wall_ms(void);
+void __wrap_log_line(const char *format, ...);
 int __wrap_statvfs64(const char *path, struct statvfs *status);
 void __wrap_work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done);
 
@@ -28,6 +29,10 @@ int64_t __wrap_clock_thread_us(void)
 int64_t __wrap_clock_wall_ms(void)
 {
     return now_ms;
+}
+
+void __wrap_log_line(const char *format, ...)
+{
 }
 
 void outside_pass_ms(int64_t duration_ms)

@@ -1,7 +1,7 @@
 /*
  * Stand-ins, put in place by the linker, for what would make a test slow or unrepeatable. The
  * clocks stand still, a worker's job waits until the test runs it, and the disk is as free as the
- * test says.
+ * test says. The log is dropped.
  */
 #pragma once
 

@@ -101,11 +101,13 @@ static void client_acts(struct client *client)
     size_t choice = random_below(16);
     if (choice == 0 && task->cell.execution != NULL)
         kernel_stop(&session->kernel, task->cell.execution, STOP_INTERRUPT);
+    else if (session->one_shot)
+        return; /* Nobody knows its id. */
     else if (choice == 1)
         kernel_interrupt(&session->kernel);
     else if (choice < 5 && (waiter = spare_waiter()) != NULL)
         make_request(session, waiter);
-    else if (!session->one_shot)
+    else
         submit(client, task);
 }
 
