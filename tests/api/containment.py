@@ -34,7 +34,7 @@ def value_of(session, code, **fields):
 
 def message_of(reply, status):
     """The message of a cell that must have ended with this status."""
-    assert reply["status"] == status, reply
+    assert reply["status"] == status, (reply["status"], reply["error"], reply["stderr"])
     return reply["error"]["message"]
 
 
@@ -181,7 +181,8 @@ class Bystander:
         with suppress(AssertionError):
             wait_until(lambda: self.census() == self.usual, "nothing is left behind", 15)
             return
-        assert self.census() == self.usual
+        left = {name: held for name, held in self.census().items() if held != self.usual[name]}
+        assert not left, f"the server holds {left}, and at first held {self.usual}"
 
 
 @contextmanager

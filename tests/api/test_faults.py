@@ -4,7 +4,7 @@ import json
 import random
 import socket
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -50,6 +50,15 @@ def send_cell(server, session, code):
     connection = connect(server)
     connection.sendall(request_head("POST", f"{session.path}/execute", len(body)) + body)
     return connection
+
+
+@contextmanager
+def until_queued(session):
+    """Waits afterwards until the cell that was sent within has reached the session."""
+    last_used = session.get()["last_used_at"]
+    time.sleep(0.002)  # The clock has milliseconds.
+    yield
+    wait_until(lambda: session.get()["last_used_at"] != last_used, "the cell is queued")
 
 
 def hang_up(connection, rudely):
@@ -128,7 +137,9 @@ def test_a_disconnect_while_queued_cancels_only_that_cell(server, session, rudel
     wait = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)\nx = 1"
     running = start_cell(session, wait)
     logged = f"POST {session.path}/execute"
-    hang_up(send_cell(server, session, "x = 2"), rudely)
+    with until_queued(session):
+        connection = send_cell(server, session, "x = 2")
+    hang_up(connection, rudely)
     wait_until(lambda: logged in server.log(), "the server has noticed")
     session.upload("go", b"")
     assert running.result().json()["status"] == "ok"
@@ -179,10 +190,8 @@ def test_delete_during_a_cell_that_keeps_making_files(session):
 
 def test_a_queued_cell_that_a_restart_cancels_is_not_told_that_variables_are_kept(session):
     running = start_cell(session)
-    last_used = session.get()["last_used_at"]
-    time.sleep(0.002)  # The clock has milliseconds.
-    queued = in_background(session.run, "1")
-    wait_until(lambda: session.get()["last_used_at"] != last_used, "the cell is queued")
+    with until_queued(session):
+        queued = in_background(session.run, "1")
     assert session.client.post(f"{session.path}/restart").status_code == 200
     for reply in (running.result().json(), queued.result()):
         assert "variables and imports are gone" in message_of(reply, "interrupted")

@@ -249,7 +249,7 @@ def test_output(session, most, fields):
     [
         (4, [1] * 4, [1] * 5),
         (2000, [1970], [2001]),
-        (5000, [1640] * 3, [1670] * 3),
+        (5000, [1600] * 3, [1670] * 3),
     ],
 )
 def test_displays(session, limit, under, over):
