@@ -95,7 +95,8 @@ class Guest:
     def command(self):
         return [
             *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
-            *("-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", str(MEMORY_MB)),
+            # One processor, because on a busy host each of several spins waiting for the others.
+            *("-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", str(MEMORY_MB)),
             *("-nic", "none", "-display", "none", "-serial", "stdio"),
             *("-kernel", ensure_kernel(), "-initrd", make_initramfs(self.folder)),
             *("-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off no_timer_check"),

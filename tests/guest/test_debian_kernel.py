@@ -13,7 +13,13 @@ SUITES = {
             "tests/api/test_disk.py",
         ],
     ),
-    "start-and-stop": Suite(as_root=True, arguments=["tests/guest/inside/check_start_and_stop.py"]),
+    "root": Suite(
+        as_root=True,
+        arguments=[
+            "tests/guest/inside/check_start_and_stop.py",
+            "tests/guest/inside/check_epoll_watches.py",
+        ],
+    ),
 }
 
 

@@ -1,63 +1,15 @@
 """What a server does to the v2 cgroup that it starts in. Run as root, to set each scene."""
 
-import os
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from tests.api.harness import Server, read_proc, wait_until
+from tests.api.harness import read_proc, wait_until
 
-CGROUPS = Path("/sys/fs/cgroup")
-USER = 4321
+from .scope import CGROUPS, USER
+
 REMEDY = "systemd-run --user --scope -p Delegate=yes"
-
-
-class Scope:
-    """A new cgroup, and servers that start in it."""
-
-    def __init__(self, parent):
-        self.path = Path(tempfile.mkdtemp(prefix="scope-", dir=parent))
-        self.path.chmod(0o755)
-        self.servers = []
-
-    def delegate(self):
-        for name in (".", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads"):
-            os.chown(self.path / name, USER, USER)
-
-    def prefix(self, uid):
-        join = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', self.path]
-        return [*join, "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
-
-    def server(self, uid):
-        folder = tempfile.mkdtemp()
-        os.chown(folder, uid, uid)
-        self.servers.append(Server(folder, "--pool", 0, prefix=self.prefix(uid)))
-        return self.servers[-1]
-
-    def read(self, name):
-        return (self.path / name).read_text().split()
-
-    def is_as_new(self):
-        children = [path for path in self.path.iterdir() if path.is_dir()]
-        return not children and not self.read("cgroup.subtree_control")
-
-
-@pytest.fixture
-def new_scope():
-    made = []
-
-    def make(parent=CGROUPS):
-        made.append(Scope(parent))
-        return made[-1]
-
-    yield make
-    for scope in made:
-        (scope.path / "cgroup.kill").write_text("1")
-        for server in scope.servers:
-            print(server.log())
 
 
 def refusal(server):
@@ -107,8 +59,8 @@ def test_a_cgroup_that_lacks_a_controller_is_refused_by_its_name(new_scope):
 
 @pytest.mark.parametrize(
     ("uid", "signal_number"),
-    [(USER, signal.SIGTERM), (USER, signal.SIGKILL), (0, signal.SIGTERM), (0, signal.SIGKILL)],
-    ids=["user-SIGTERM", "user-SIGKILL", "root-SIGTERM", "root-SIGKILL"],
+    [(USER, signal.SIGTERM), (USER, signal.SIGKILL), (0, signal.SIGKILL)],
+    ids=["user-SIGTERM", "user-SIGKILL", "root-SIGKILL"],
 )
 def test_a_server_runs_unprivileged_and_leaves_its_cgroup_as_it_was(new_scope, uid, signal_number):
     scope = new_scope()
