@@ -40,6 +40,7 @@ shim_sources = files(
 shell_sources = files(
   'warmcell_kernel/__init__.py',
   'warmcell_kernel/cell.py',
+  'warmcell_kernel/children.py',
   'warmcell_kernel/commands.py',
   'warmcell_kernel/compiler.py',
   'warmcell_kernel/display.py',

@@ -28,6 +28,7 @@ struct sandbox_usage {
 /* How often it has run into its limits. */
 struct sandbox_refusals {
     int64_t memory_kills, forks;
+    int64_t memory_limit_hits; /* A kill without one of these was for the sum of all sandboxes. */
 };
 
 /* The back end's own. */

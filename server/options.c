@@ -122,6 +122,9 @@ static bool read_config(struct options *options, const char *path, struct error 
         return fail_errno(err, "cannot read %s", path);
     if (strlen(text) == sizeof text - 1)
         return fail(err, ERROR_INVALID_REQUEST, "%s is over 64 KiB; is it a config file?", path);
+    for (size_t at = strlen(text); at < sizeof text; at++)
+        if (text[at] != '\0')
+            return fail(err, ERROR_INVALID_REQUEST, "%s holds NUL bytes; save it as UTF-8", path);
     return options_parse_config(options, text, err) || fail_within(err, "%s", path);
 }
 

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
-from . import display, environment, errors, figures, imports, interrupts, streams
+from . import children, display, environment, errors, figures, imports, interrupts, streams
 from .errors import Failure
 from .shell import Shell
 
@@ -34,6 +34,7 @@ def _execute(code: str, env: dict[str, str], count: int) -> Failure | None:
     """What prepares and tidies up is done here, where no interrupt can leave it half done."""
     shell = Shell.instance()
     shell.start_cell(count)
+    children.start_cell(interrupts.was_received())
     streams.recover()
     imports.forget_session_folders()
     previous_env = environment.update(env)

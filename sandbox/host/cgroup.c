@@ -193,6 +193,8 @@ struct sandbox_refusals cgroup_refusals(const struct cgroup_tree *tree, const ch
     return (struct sandbox_refusals){
         .memory_kills = get(tree, CONTROLLER_MEMORY, name, memory_events, "oom_kill"),
         .forks = get(tree, CONTROLLER_PIDS, name, "pids.events", "max"),
+        .memory_limit_hits = tree->v2 ? get(tree, CONTROLLER_MEMORY, name, memory_events, "max")
+                                      : get(tree, CONTROLLER_MEMORY, name, "memory.failcnt", NULL),
     };
 }
 

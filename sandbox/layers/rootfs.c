@@ -167,16 +167,24 @@ static bool populate(int first_source_fd, struct error *err)
     return ok;
 }
 
-/* A new /proc must keep access times in the same way as the host's. */
-static unsigned long proc_atime_flags(void)
+/* A new /proc must keep access times in the same way as the one that is in sight. */
+static unsigned proc_attributes(void)
 {
-    struct statvfs host;
-    if (statvfs("/proc", &host) < 0)
-        return 0;
-    return (host.f_flag & ST_NODIRATIME ? MS_NODIRATIME : 0) |
-           (host.f_flag & ST_NOATIME    ? MS_NOATIME
-            : host.f_flag & ST_RELATIME ? 0
-                                        : MS_STRICTATIME);
+    struct statvfs old = { .f_flag = ST_RELATIME };
+    statvfs("/proc", &old);
+    return WRITABLE | MOUNT_ATTR_NOEXEC | (old.f_flag & ST_NODIRATIME ? MOUNT_ATTR_NODIRATIME : 0) |
+           (old.f_flag & ST_NOATIME    ? MOUNT_ATTR_NOATIME
+            : old.f_flag & ST_RELATIME ? MOUNT_ATTR_RELATIME
+                                       : MOUNT_ATTR_STRICTATIME);
+}
+
+/* Detached, or -1. Linux allows it only while an unobstructed one is in sight. */
+static int create_proc(void)
+{
+    OWNED_FD context = fsopen("proc", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, proc_attributes());
 }
 
 bool rootfs_build(int first_source_fd, struct error *err)
@@ -189,9 +197,8 @@ bool rootfs_build(int first_source_fd, struct error *err)
     if (!populate(first_source_fd, err))
         return false;
 
-    /* Linux allows a new /proc only while an unobstructed one is in sight. */
-    if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | proc_atime_flags(), NULL) <
-        0)
+    OWNED_FD proc = create_proc();
+    if (proc < 0 || move_mount(proc, "", AT_FDCWD, "proc", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount /proc (in a container, the host's must be unmasked)");
 
     struct mount_attr read_only = { .attr_set = READ_ONLY };
@@ -219,10 +226,7 @@ static bool replace_sessions_with_run(int64_t bytes, struct error *err)
 
 static bool replace_proc(struct error *err)
 {
-    OWNED_FD context = fsopen("proc", FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return fail_errno(err, "cannot create /proc");
-    OWNED_FD proc = fsmount(context, FSMOUNT_CLOEXEC, WRITABLE | MOUNT_ATTR_NOEXEC);
+    OWNED_FD proc = create_proc();
     if (proc < 0 || umount2("/proc", MNT_DETACH) < 0 ||
         move_mount(proc, "", AT_FDCWD, "/proc", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount /proc");

@@ -160,8 +160,10 @@ bool fields_check_map(json_t *map, const char *name, int64_t most_entries, int64
         bytes += strlen(key) + json_string_length(value);
     }
     if (json_object_size(map) > (size_t)most_entries)
-        return fail(err, ERROR_INVALID_REQUEST, "`%s` has %zu entries, but the limit is %" PRId64,
-                    name, json_object_size(map), most_entries);
+        return fail(err, ERROR_INVALID_REQUEST,
+                    "`%s` has %zu entries, but the limit is %" PRId64 " (max_%s_%s)", name,
+                    json_object_size(map), most_entries, name,
+                    strcmp(name, "env") == 0 ? "entries" : "keys");
     if (bytes > (size_t)most_bytes)
         return fail(err, ERROR_INVALID_REQUEST,
                     "`%s` holds %zu bytes, but the limit is %" PRId64 " (max_%s_bytes)", name,

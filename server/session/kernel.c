@@ -64,7 +64,9 @@ static struct sandbox_refusals refusals_since_start(const struct kernel *kernel)
 {
     struct sandbox_refusals now = guest_backend->refusals(kernel->session->guest->sandbox);
     return (struct sandbox_refusals){ now.memory_kills - kernel->refusals_before.memory_kills,
-                                      now.forks - kernel->refusals_before.forks };
+                                      now.forks - kernel->refusals_before.forks,
+                                      now.memory_limit_hits -
+                                          kernel->refusals_before.memory_limit_hits };
 }
 
 static void forget_process(struct kernel *kernel)
@@ -183,6 +185,7 @@ static void give_up(struct kernel *kernel)
               "no kernel could be started; the server's log says why. Try again later");
     struct session *session = session_ref(kernel->session);
     kernel->failed_starts = 0;
+    drop_sandbox(kernel);
     cancel_queue(kernel, STOP_NONE, "no kernel could be started in it; the server's log says why");
     waiters_finish(&kernel->waiters, &err);
     session_unref(session);
@@ -194,8 +197,12 @@ static void advance(struct kernel *kernel)
     struct execution *next = list_first(&kernel->queue, struct execution, node);
     if (kernel->state == KERNEL_IDLE && next != NULL)
         dispatch(kernel, next);
-    if (kernel->state != KERNEL_ABSENT || (next == NULL && list_empty(&kernel->waiters)))
+    if (kernel->state != KERNEL_ABSENT)
         return;
+    if (next == NULL && list_empty(&kernel->waiters)) {
+        kernel->failed_starts = 0; /* Whoever comes next gets every try. */
+        return;
+    }
     if (kernel->failed_starts >= MAX_FAILED_STARTS) {
         give_up(kernel);
         return;

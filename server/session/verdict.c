@@ -93,6 +93,10 @@ static void describe(const struct execution *execution, const struct circumstanc
                       " MiB (`limits.memory_mb`). "
                       "Work through the data in chunks, load fewer columns, or raise the limit.",
                       known->settings->limits.memory_mb);
+        if (known->refusals.memory_kills > 0 && known->refusals.memory_limit_hits == 0)
+            buffer_puts(out,
+                        " This time it was the server as a whole that ran out (memory_reserve_mb), "
+                        "so a higher limit will not help; trying later may.");
         break;
     case STATUS_OUT_OF_DISK:
         buffer_printf(
@@ -101,7 +105,8 @@ static void describe(const struct execution *execution, const struct circumstanc
             " MiB (`limits.disk_mb`) and %" PRId64
             " files, for the workspace and /tmp together. Delete files, or raise the limit.",
             execution->stop == STOP_DISK ? known->disk_problem
-                                         : "a file reached that limit, or /dev/shm is full",
+                                         : "a file reached the limit, or /dev/shm is full "
+                                           "(max_shm_mb, and half of `limits.memory_mb`)",
             known->settings->disk_mb, limits.max_files);
         break;
     default:
