@@ -95,7 +95,6 @@ static void conclude(struct kernel *kernel, struct circumstances known)
         execution->duration_us = clock_now_us() - execution->started_us;
 
     timer_stop(&kernel->deadline);
-    timer_stop(&kernel->baseline);
     kernel->running = NULL;
     kernel->failed_starts = 0;
     if (kernel->state == KERNEL_BUSY)
@@ -139,18 +138,13 @@ static void set_last_deadline(struct kernel *kernel, int64_t stop_in_ms)
         timer_start(&kernel->deadline, delay_ms, on_deadline);
 }
 
-static void on_baseline(struct timer *timer)
-{
-    struct kernel *kernel = CONTAINER_OF(timer, struct kernel, baseline);
-    kernel->refusals_before = guest_backend->refusals(kernel->session->guest->sandbox);
-}
-
 static void dispatch(struct kernel *kernel, struct execution *execution)
 {
     int64_t timeout_ms = seconds_to_ms(execution->request.timeout_s);
     dequeue(kernel, execution);
     kernel->state = KERNEL_BUSY;
     kernel->running = execution;
+    kernel->refusals_before = guest_backend->refusals(kernel->session->guest->sandbox);
     kernel->session->disk.exact = false;
     execution->stream = guest_new_stream(kernel->session->guest);
     execution->count = execution->request.silent ? 0 : ++kernel->count;
@@ -168,7 +162,6 @@ static void dispatch(struct kernel *kernel, struct execution *execution)
     buffer_add(&fields, buffer_slice(&execution->payload));
     link_send(link_of(kernel), execution->stream, MESSAGE_EXECUTE, buffer_slice(&fields));
     set_last_deadline(kernel, timeout_ms);
-    timer_start(&kernel->baseline, 0, on_baseline); /* Once the cell is on its way. */
 }
 
 void kernel_guest_started(struct kernel *kernel)
@@ -375,7 +368,6 @@ static void on_gone(struct kernel *kernel)
         return;
     }
     if (execution != NULL) {
-        timer_stop(&kernel->baseline);
         kernel->running = NULL;
         kernel->failed_starts++;
         execution->started_us = 0;

@@ -24,7 +24,6 @@ struct kernel {
     struct list queue;
     size_t queue_length;
     struct execution *running; /* While BUSY. */
-    struct timer baseline;
     struct sandbox_refusals refusals_before;
 
     struct list waiters; /* For it to be ready. */
