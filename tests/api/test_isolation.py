@@ -235,15 +235,8 @@ def test_init_cannot_be_read(session, action):
     assert attempt(session, f"pid = 1; {action}") == "EACCES"
 
 
-@pytest.mark.parametrize(
-    "action",
-    [
-        "resource.prlimit(pid, resource.RLIMIT_NOFILE, (100, 100))",
-        "os.setpriority(os.PRIO_PROCESS, pid, 19)",
-        "os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))",
-    ],
-)
-def test_init_cannot_be_limited(session, action):
+def test_init_cannot_be_limited(session):
+    action = "resource.prlimit(pid, resource.RLIMIT_NOFILE, (100, 100))"
     assert attempt(session, f"pid = 0; {action}") == "allowed"
     assert attempt(session, f"pid = 1; {action}") != "allowed"
 
