@@ -5,6 +5,8 @@ readonly SERVE_PACKAGES=(
     ca-certificates gcc libc6-dev libexpat1-dev libjansson-dev libmicrohttpd-dev libseccomp-dev
     libsqlite3-dev media-types meson nettle-dev ninja-build pkg-config python3-dev python3-venv
     tzdata zlib1g-dev
+    # For sessions, which see the host's /usr.
+    bash fonts-dejavu-core fonts-lohit-deva fonts-tlwg-loma-otf fonts-wqy-microhei git
 )
 readonly FUZZ_PACKAGES=(check clang libclang-rt-dev)
 TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl git procps shellcheck)

@@ -10,6 +10,7 @@ The embedding program calls these four functions, always on the main thread:
 What it offers in return is described in _warmcell.pyi.
 """
 
+from . import preload as preload
 from .cell import execute
 from .environment import configure
 from .fork import after_fork

@@ -4,6 +4,7 @@ import enum
 import errno
 import linecache
 import os
+import sys
 from traceback import StackSummary, TracebackException
 
 import IPython
@@ -24,12 +25,18 @@ class Cause(enum.IntEnum):
 _DISK_ERRORS = (errno.EFBIG, errno.ENOSPC, errno.EDQUOT)
 _IPYTHON_FOLDER = os.path.dirname(IPython.__file__) + "/"
 _OWN_FOLDER = f"{__package__}/"  # Compiled into the archive, under a prefix that may be anything.
+_HOW_TO_GET = (
+    "{!r} is not installed, and pip cannot download it because sessions have no network. "
+    "Use what `!pip list` shows, or ask the server's operator to add it to the environment.\n"
+)
 
 
 def describe(error: BaseException) -> Failure:
     """Runs the exception's own code, such as `__str__`, so it may hang or raise."""
     summary = _summarize(error)
     name, message, traceback = type(error).__name__, str(summary), "".join(summary.format())
+    if package := _missing_package(error):
+        traceback += _HOW_TO_GET.format(package)
     return to_utf8(name), to_utf8(message), to_utf8(traceback), _cause(error)
 
 
@@ -49,6 +56,16 @@ def _cause(error: BaseException) -> Cause:
     if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
         return Cause.DISK
     return Cause.ORDINARY
+
+
+def _missing_package(error: BaseException) -> str | None:
+    """A library that lacks an optional package raises an ImportError of its own from the first."""
+    if isinstance(error, ImportError):
+        for link in error, error.__cause__, error.__context__:
+            if isinstance(link, ModuleNotFoundError) and link.name:
+                is_package = "." not in link.name and link.name not in sys.stdlib_module_names
+                return link.name if is_package else None
+    return None
 
 
 def _summarize(error: BaseException) -> TracebackException:

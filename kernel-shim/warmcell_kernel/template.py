@@ -15,7 +15,20 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import font_manager
 
-from . import commands, display, figures, imports, interrupts, shell, sources, streams, threadpools
+from . import (
+    commands,
+    display,
+    figures,
+    fonts,
+    imports,
+    interrupts,
+    plotly_output,
+    shell,
+    sources,
+    streams,
+    threadpools,
+    workers,
+)
 from .cell import execute
 from .fork import after_fork
 
@@ -58,6 +71,9 @@ def warm_up() -> None:
     interrupts.install()
     sources.install()
     os.system = commands.system  # type: ignore[assignment]
+    workers.install()
+    fonts.install()
+    plotly_output.install()
     threadpools.resize(_USUAL_CPUS, {})
     kernel_shell = shell.create()
     figures.install(kernel_shell.display_formatter)
