@@ -5,7 +5,6 @@ runs some typical cells, for the imports and caches that they leave behind, and 
 """
 
 import contextlib
-import gc
 import io
 import linecache
 import multiprocessing.process
@@ -20,9 +19,11 @@ from . import (
     display,
     figures,
     fonts,
+    heap,
     imports,
     interrupts,
     plotly_output,
+    progress,
     shell,
     sources,
     streams,
@@ -74,6 +75,7 @@ def warm_up() -> None:
     workers.install()
     fonts.install()
     plotly_output.install()
+    progress.install()
     threadpools.resize(_USUAL_CPUS, {})
     kernel_shell = shell.create()
     figures.install(kernel_shell.display_formatter)
@@ -95,9 +97,7 @@ def warm_up() -> None:
     imports.install()
     _rehearse_a_kernel()
     threadpools.prepare()
-    # The collector writes to each object that it visits, which would copy the heap in every fork.
-    gc.collect()
-    gc.freeze()
+    heap.settle()
 
 
 def _run_typical_cells() -> None:
