@@ -84,6 +84,7 @@ int main(void)
     struct sock_fprog filter;
     if (!syscalls_compile(&filter, &err))
         die("template: %s", err.message);
+    setvbuf(stdout, NULL, _IOLBF, 0); /* Keeps lines from C code in order with those of print. */
     warm_up();
 
     int own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);

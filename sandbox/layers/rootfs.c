@@ -69,6 +69,7 @@ static const struct entry {
       "user:x:1000:1000::" ROOTFS_WORKSPACE ":/bin/bash\n"
       "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n" },
     { TEXT, "/etc/group", "user:x:1000:\nnogroup:x:65534:\n" },
+    { TEXT, "/etc/gitconfig", "[user]\nname = user\nemail = user@warmcell.invalid\n" },
     { TEXT, "/etc/hosts", "127.0.0.1 localhost warmcell\n::1 localhost\n" },
     { TEXT, "/etc/nsswitch.conf",
       "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n" },
