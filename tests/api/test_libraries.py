@@ -261,10 +261,10 @@ print(process_map(abs, [-1, -2], max_workers=2, file=bar), "2/2" in bar.getvalue
     ),
     "xlrd": (
         """
-import pandas as pd
-print(pd.read_excel("old.xls", engine="xlrd", header=None).values.tolist())
+import xlrd
+print(xlrd.open_workbook("old.xls").sheet_by_index(0).row_values(0))
 """,
-        "[[2.5]]",
+        "[2.5]",
     ),
 }
 
@@ -317,9 +317,23 @@ git diff --numstat
 
 
 def test_only_the_common_libraries_are_preloaded(session):
-    loaded = set(session.ok("import sys; print(*sys.modules)", max_output_chars=10**6)["stdout"].split())
+    loaded = set(
+        session.ok("import sys; print(*sys.modules)", max_output_chars=10**6)["stdout"].split()
+    )
     assert {"numpy", "pandas", "pyarrow", "matplotlib.pyplot"} <= loaded
     assert not {"duckdb", "plotly", "polars", "scipy", "seaborn", "sklearn", "sympy"} & loaded
+
+
+@pytest.mark.parametrize("cpus", [1, 3])
+def test_thread_pools_are_as_large_as_the_sessions_share(new_session, cpus):
+    reply = new_session(limits={"cpus": cpus}).ok("""
+import duckdb, joblib, polars, pyarrow
+print(pyarrow.cpu_count(), polars.thread_pool_size(), joblib.cpu_count(),
+      *duckdb.sql("select current_setting('threads')").fetchall()[0])
+""")
+    arrow, polars, *others = map(int, reply["stdout"].split())
+    assert arrow == polars == cpus
+    assert max(others) <= cpus  # These also count the host's processors.
 
 
 def test_a_missing_package_says_how_to_get_it(session):
@@ -334,6 +348,8 @@ def test_a_package_that_a_library_misses_says_so_too(session):
     assert "'tables' is not installed" in error["traceback"]
 
 
-@pytest.mark.parametrize("code", ["import pandas.nothing", "from os import nothing", "import winreg"])
+@pytest.mark.parametrize(
+    "code", ["import pandas.nothing", "from os import nothing", "import winreg"]
+)
 def test_other_failed_imports_blame_no_package(session, code):
     assert "operator" not in session.run(code)["error"]["traceback"]
