@@ -21,6 +21,7 @@ _VARIABLES = (
     "POLARS_MAX_THREADS",
     "RAYON_NUM_THREADS",
 )
+_MOST_THREADS = 4096  # pyarrow raises if given more than a C int holds.
 
 _cpus = 0
 _chosen: dict[str, str] = {}  # The session's own values, which win.
@@ -41,9 +42,15 @@ def resize(cpus: int, env: Mapping[str, str]) -> None:
 
     for library in _libraries(len(sys.modules)):
         name = "OMP_NUM_THREADS" if library.user_api == "openmp" else "OPENBLAS_NUM_THREADS"
-        wanted = os.environ[name]
-        library.set_num_threads(int(wanted) or cpus if wanted.isdecimal() else cpus)
+        library.set_num_threads(_count(name))
         _stop_workers(library)
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.set_cpu_count(min(_count("OMP_NUM_THREADS"), _MOST_THREADS))
+
+
+def _count(variable: str) -> int:
+    wanted = os.environ[variable]
+    return int(wanted) or _cpus if wanted.isdecimal() else _cpus
 
 
 @lru_cache(maxsize=1)
