@@ -1,5 +1,6 @@
 """Each library of the default environment does real work inside the sandbox."""
 
+import os
 import re
 import struct
 
@@ -324,16 +325,14 @@ def test_only_the_common_libraries_are_preloaded(session):
     assert not {"duckdb", "plotly", "polars", "scipy", "seaborn", "sklearn", "sympy"} & loaded
 
 
-@pytest.mark.parametrize("cpus", [1, 3])
+@pytest.mark.parametrize("cpus", [1, 2])
 def test_thread_pools_are_as_large_as_the_sessions_share(new_session, cpus):
     reply = new_session(limits={"cpus": cpus}).ok("""
 import duckdb, joblib, polars, pyarrow
 print(pyarrow.cpu_count(), polars.thread_pool_size(), joblib.cpu_count(),
       *duckdb.sql("select current_setting('threads')").fetchall()[0])
 """)
-    arrow, polars, *others = map(int, reply["stdout"].split())
-    assert arrow == polars == cpus
-    assert max(others) <= cpus  # These also count the host's processors.
+    assert set(reply["stdout"].split()) == {str(min(cpus, len(os.sched_getaffinity(0))))}
 
 
 def test_a_missing_package_says_how_to_get_it(session):
