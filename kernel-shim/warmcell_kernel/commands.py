@@ -1,7 +1,7 @@
 """Runs the shell commands of `!command`: with no terminal, and open to interrupts."""
 
-import shutil
 import os
+import shutil
 import subprocess
 import sys
 
