@@ -5,7 +5,6 @@ runs some typical cells, for the imports and caches that they leave behind, and 
 """
 
 import contextlib
-import gc
 import io
 import linecache
 import multiprocessing.process
@@ -15,7 +14,22 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import font_manager
 
-from . import commands, display, figures, imports, interrupts, shell, sources, streams, threadpools
+from . import (
+    commands,
+    display,
+    figures,
+    fonts,
+    heap,
+    imports,
+    interrupts,
+    plotly_output,
+    progress,
+    shell,
+    sources,
+    streams,
+    threadpools,
+    workers,
+)
 from .cell import execute
 from .fork import after_fork
 
@@ -58,6 +72,10 @@ def warm_up() -> None:
     interrupts.install()
     sources.install()
     os.system = commands.system  # type: ignore[assignment]
+    workers.install()
+    fonts.install()
+    plotly_output.install()
+    progress.install()
     threadpools.resize(_USUAL_CPUS, {})
     kernel_shell = shell.create()
     figures.install(kernel_shell.display_formatter)
@@ -79,9 +97,7 @@ def warm_up() -> None:
     imports.install()
     _rehearse_a_kernel()
     threadpools.prepare()
-    # The collector writes to each object that it visits, which would copy the heap in every fork.
-    gc.collect()
-    gc.freeze()
+    heap.settle()
 
 
 def _run_typical_cells() -> None:
