@@ -71,6 +71,12 @@ void reply_json_text(struct request *request, unsigned status, struct buffer *te
             "application/json");
 }
 
+void reply_stream(struct request *request, const char *type, body_source *source)
+{
+    respond(request, 200, request_stream_response(request, source), type);
+    reply_add_header(request, "X-Accel-Buffering", "no"); /* Or nginx would hold it back. */
+}
+
 static int append_chunk(const char *chunk, size_t length, void *text)
 {
     buffer_append(text, chunk, length);

@@ -11,6 +11,12 @@ void reply_json(struct request *request, unsigned status, json_t *value);
 /* Takes the bytes. */
 void reply_json_text(struct request *request, unsigned status, struct buffer *text);
 
+/*
+ * A 200 whose body is pulled from `source`. The request can then be freed whenever the client goes,
+ * so set `finished` to hear of that.
+ */
+void reply_stream(struct request *request, const char *type, body_source *source);
+
 /* An internal error is logged, and the client hears only that there was one. */
 void reply_error(struct request *request, const struct error *err);
 PRINTF_LIKE(3, 4)

@@ -24,6 +24,13 @@ struct body_sink {
     request_handler *broken_off;
 };
 
+/*
+ * Fills `out` with up to `most` bytes of a streamed reply, and returns how many. STREAM_WAIT
+ * pauses it until request_continue.
+ */
+typedef ssize_t body_source(struct request *request, char *out, size_t most);
+enum { STREAM_WAIT = 0, STREAM_END = -1, STREAM_ABORT = -2 };
+
 struct request {
     const char *method;
     char *target;
@@ -43,13 +50,14 @@ struct request {
     struct MHD_Connection *connection;
     enum { REQUEST_HEADERS, REQUEST_BODY, REQUEST_HANDLING, REQUEST_REPLYING } phase;
     const struct body_sink *sink;
+    body_source *source;
     request_handler *parsed;
     struct buffer body;
     size_t budget_held;
     int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
     struct job job;
     struct error error;
-    bool suspended;
+    bool suspended, hung_up;
     struct watch hangup;
     struct MHD_Response *response;
     unsigned status;
@@ -65,5 +73,6 @@ void request_read_json(struct request *request, request_handler *parsed);
 void request_read_stream(struct request *request, const struct body_sink *sink);
 void request_continue(struct request *request);
 
-/* For reply.c. Takes the response. */
+/* For reply.c. The first makes a response of unknown length; the second takes any response. */
+struct MHD_Response *request_stream_response(struct request *request, body_source *source);
 void request_respond(struct request *request, unsigned status, struct MHD_Response *response);

@@ -71,7 +71,10 @@ static void on_hangup(struct watch *watch, uint32_t events)
 {
     struct request *request = CONTAINER_OF(watch, struct request, hangup);
     watch_stop(watch);
-    if (request->client_gone != NULL)
+    request->hung_up = true;
+    if (request->phase == REQUEST_REPLYING)
+        request_continue(request);
+    else if (request->client_gone != NULL)
         request->client_gone(request);
 }
 
@@ -81,7 +84,7 @@ static enum MHD_Result suspend(struct request *request)
     MHD_suspend_connection(request->connection);
 
     /* libmicrohttpd does not notice when a suspended connection closes. */
-    if (request->phase == REQUEST_HANDLING)
+    if (request->phase >= REQUEST_HANDLING)
         watch_start(&request->hangup, connection_of(request->connection)->fd, EPOLLRDHUP,
                     on_hangup);
     return MHD_YES;
@@ -105,6 +108,25 @@ void request_respond(struct request *request, unsigned status, struct MHD_Respon
     request->response = response;
     request->sink = NULL;
     request_continue(request);
+}
+
+static ssize_t on_pull(void *context, uint64_t position, char *out, size_t most)
+{
+    struct request *request = context;
+    if (request->suspended)
+        return 0;
+    ssize_t count = request->hung_up ? STREAM_ABORT : request->source(request, out, most);
+    if (count == STREAM_WAIT)
+        suspend(request);
+    return count == STREAM_END     ? MHD_CONTENT_READER_END_OF_STREAM
+           : count == STREAM_ABORT ? MHD_CONTENT_READER_END_WITH_ERROR
+                                   : count;
+}
+
+struct MHD_Response *request_stream_response(struct request *request, body_source *source)
+{
+    request->source = source;
+    return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 32 * KIB, on_pull, request, NULL);
 }
 
 /* A request's phases */
