@@ -2,9 +2,9 @@
 # System packages, by their Debian and Ubuntu names.
 
 readonly SERVE_PACKAGES=(
-    ca-certificates gcc libc6-dev libexpat1-dev libjansson-dev libmicrohttpd-dev libseccomp-dev
-    libsqlite3-dev media-types meson nettle-dev ninja-build pkg-config python3-dev python3-venv
-    tzdata zlib1g-dev
+    ca-certificates gcc libarchive-dev libc6-dev libexpat1-dev libjansson-dev libmicrohttpd-dev
+    libseccomp-dev libsqlite3-dev media-types meson nettle-dev ninja-build pkg-config python3-dev
+    python3-venv tzdata zlib1g-dev
 )
 TEST_PACKAGES=(check clang clang-format clang-tidy curl git libclang-rt-dev procps shellcheck)
 # For the tests that boot another kernel, which run only on x86-64.

@@ -22,7 +22,7 @@ struct limits {
     int64_t max_code_bytes, max_queued, output_chars, max_output_chars, kept_output_bytes;
     int64_t max_displays, max_display_bytes, max_cell_display_bytes, max_artifacts;
 
-    int64_t max_path_bytes, max_path_depth;
+    int64_t max_path_bytes, max_path_depth, max_archive_entries;
     double link_lifetime_s;
 
     int64_t min_free_disk_mb, memory_reserve_mb, max_buffered_bytes;

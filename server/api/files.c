@@ -50,8 +50,7 @@ static void on_opened(struct job *job)
     struct task *task = CONTAINER_OF(job, struct task, job);
     const char *path = task->request->file_path;
     if (task->fd >= 0)
-        reply_file(task->request, task->fd, task->status.st_size, path_name(path),
-                   path_mime_type(path));
+        reply_file(task->request, task->fd, &task->status, path_name(path), path_mime_type(path));
     else
         reply_error(task->request, &task->error);
 }

@@ -11,6 +11,7 @@ route_handler sessions_interrupt, sessions_restart;
 route_handler cells_execute, cells_execute_once;
 route_handler files_list, files_download, files_delete;
 route_handler upload_begin;
+route_handler archive_upload, archive_download;
 route_handler links_create;
 
 /* /healthz fails until this says otherwise. */

@@ -26,6 +26,8 @@ const struct route routes[] = {
     { "GET",    SESSION "/files/{path}",    files_download,     ACCESS_SESSION, BODY_NONE, "" },
     { "PUT",    SESSION "/files/{path}",    upload_begin,       ACCESS_SESSION, BODY_STREAM, "" },
     { "DELETE", SESSION "/files/{path}",    files_delete,       ACCESS_SESSION, BODY_NONE, "recursive" },
+    { "GET",    SESSION "/archive",         archive_download,   ACCESS_SESSION, BODY_NONE, "path format" },
+    { "PUT",    SESSION "/archive",         archive_upload,     ACCESS_SESSION, BODY_STREAM, "path" },
     { "POST",   SESSION "/links",           links_create,       ACCESS_SESSION, BODY_JSON, "" },
     { "GET",    SESSION "/download/{path}", files_download,     ACCESS_LINK,    BODY_NONE, "expires signature" },
     { 0 },

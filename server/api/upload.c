@@ -2,13 +2,14 @@
  * PUT of a file. One buffer fills from the network while a worker writes the other, so an upload
  * of any size costs two buffers, and a slow disk slows only its own client.
  */
+#include "server/api/upload.h"
+
 #include <sys/param.h>
 
 #include "base/utf8.h"
 #include "server/api/rest.h"
 #include "server/budget.h"
 #include "server/limits.h"
-#include "server/workspace/workspace.h"
 
 #define LARGE_BUFFER_BYTES (1 * MIB)
 #define SMALL_BUFFER_BYTES (32 * KIB)
@@ -17,6 +18,7 @@ struct upload {
     struct request *request; /* NULL once it has been answered or has broken off. */
     struct session *session;
     char *path;
+    spool_handler *spooled; /* NULL to store the file at `path`. */
     struct incoming file;
     struct buffer filling, writing;
     size_t buffer_bytes, budget_held;
@@ -24,7 +26,7 @@ struct upload {
     bool whole;   /* The body has ended. */
     bool busy;    /* With a worker, or waiting for a count. */
     bool counted; /* Just now, so a refusal is final. */
-    bool commits, ok;
+    bool last, ok;
     struct job job;
     struct waiter count;
     struct error error;
@@ -40,7 +42,8 @@ static void discard(struct job *job)
 static void on_discarded(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
-    disk_unreserve(upload->session, upload->reserved, upload->commits && upload->ok);
+    disk_unreserve(upload->session, upload->reserved,
+                   upload->last && upload->ok && upload->spooled == NULL);
     session_release(upload->session);
     budget_set(&upload->budget_held, 0);
     buffer_drop(&upload->filling);
@@ -52,10 +55,11 @@ static void on_discarded(struct job *job)
 static void write_out(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
-    upload->ok = incoming_write(&upload->file, upload->writing.data, upload->writing.length,
-                                &upload->error) &&
-                 (!upload->commits || incoming_commit(&upload->file, upload->session->id,
-                                                      upload->path, &upload->error));
+    upload->ok =
+        incoming_write(&upload->file, upload->writing.data, upload->writing.length,
+                       &upload->error) &&
+        (!upload->last || upload->spooled != NULL ||
+         incoming_commit(&upload->file, upload->session->id, upload->path, &upload->error));
     buffer_truncate(&upload->writing, 0);
 }
 
@@ -65,14 +69,24 @@ static void refuse(struct upload *upload)
     upload->request = NULL;
 }
 
+static void deliver(struct upload *upload)
+{
+    if (upload->spooled != NULL) {
+        upload->spooled(upload->request, upload->session, upload->file, upload->reserved);
+        upload->reserved = 0;
+    } else {
+        reply_json(
+            upload->request, 201,
+            json_pack("{s:s, s:I}", "path", upload->path, "size", (json_int_t)upload->received));
+    }
+}
+
 static void on_written(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
     upload->busy = false;
-    if (upload->ok && upload->commits) {
-        reply_json(
-            upload->request, 201,
-            json_pack("{s:s, s:I}", "path", upload->path, "size", (json_int_t)upload->received));
+    if (upload->ok && upload->last) {
+        deliver(upload);
         on_discarded(job);
         return;
     }
@@ -111,7 +125,7 @@ static void flush(struct upload *upload)
     struct buffer empty = upload->writing;
     upload->writing = upload->filling;
     upload->filling = empty;
-    upload->commits = upload->whole;
+    upload->last = upload->whole;
     upload->busy = true;
     work_submit(LANE_FILES, &upload->job, write_out, on_written);
     if (!upload->whole)
@@ -170,7 +184,7 @@ static bool check_upload(const struct request *request, const struct session *se
     return disk_check_host(err);
 }
 
-void upload_begin(struct request *request, struct session *session)
+void upload_spool(struct request *request, struct session *session, spool_handler *spooled)
 {
     static const struct body_sink sink = { on_data, on_end, on_broken_off };
     struct error err;
@@ -182,6 +196,7 @@ void upload_begin(struct request *request, struct session *session)
     upload->request = request;
     upload->session = session_hold(session);
     upload->path = xstrdup(request->file_path);
+    upload->spooled = spooled;
     upload->file.fd = -1;
 
     /* Where memory is short, an upload goes more slowly rather than not at all. */
@@ -191,4 +206,9 @@ void upload_begin(struct request *request, struct session *session)
                                ? LARGE_BUFFER_BYTES
                                : SMALL_BUFFER_BYTES;
     request_read_stream(request, &sink);
+}
+
+void upload_begin(struct request *request, struct session *session)
+{
+    upload_spool(request, session, NULL);
 }

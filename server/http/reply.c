@@ -4,9 +4,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "server/budget.h"
+#include "server/http/range.h"
 
 static const struct {
     unsigned status;
@@ -126,14 +128,48 @@ void reply_failure(struct request *request, enum error_kind kind, const char *fo
     reply_error(request, &err);
 }
 
-void reply_file(struct request *request, int fd, int64_t size, const char *name,
-                const char *mime_type)
+void reply_as_download(struct request *request, const char *name)
 {
     OWNED_BUFFER repaired = { 0 };
     OWNED_BUFFER disposition = { 0 };
     utf8_repair(&repaired, slice_of(name), NULL);
     buffer_puts(&disposition, "attachment; filename*=UTF-8''");
     url_encode(&disposition, buffer_slice(&repaired), "");
-    respond(request, 200, MHD_create_response_from_fd64((uint64_t)size, fd), mime_type);
     reply_add_header(request, "Content-Disposition", disposition.data);
+}
+
+static void refuse_range(struct request *request, intmax_t size)
+{
+    OWNED_STRING message = xasprintf("the Range is outside the file, which has %jd bytes", size);
+    OWNED_STRING extent = xasprintf("bytes */%jd", size);
+    reply_json(
+        request, 416,
+        json_pack("{s:{s:s, s:s}}", "error", "code", "range_not_satisfiable", "message", message));
+    reply_add_header(request, "Content-Range", extent);
+}
+
+void reply_file(struct request *request, int fd, const struct stat *status, const char *name,
+                const char *mime_type)
+{
+    struct range range = range_choose(request, status);
+    if (range.status == 416) {
+        fd_drop(&fd);
+        refuse_range(request, status->st_size);
+        return;
+    }
+
+    /* A 304 has the file's length too, and libmicrohttpd leaves its body out. */
+    respond(
+        request, range.status,
+        MHD_create_response_from_fd_at_offset64((uint64_t)range.length, fd, (uint64_t)range.first),
+        mime_type);
+    reply_as_download(request, name);
+    reply_add_header(request, "ETag", range.etag);
+    reply_add_header(request, "Accept-Ranges", "bytes");
+    if (range.status == 206) {
+        OWNED_STRING extent =
+            xasprintf("bytes %jd-%jd/%jd", (intmax_t)range.first,
+                      (intmax_t)(range.first + range.length - 1), (intmax_t)status->st_size);
+        reply_add_header(request, "Content-Range", extent);
+    }
 }

@@ -1,6 +1,8 @@
 /* The ways to answer a request. It may be freed on any later turn of the loop. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "server/http/request.h"
 
 void reply_empty(struct request *request, unsigned status);
@@ -25,7 +27,9 @@ void reply_failure(struct request *request, enum error_kind kind, const char *fo
 /* Straight after a reply. */
 void reply_add_header(struct request *request, const char *name, const char *value);
 
-/* The one way for a session's bytes to leave: as a download that no browser will run. Takes `fd`.
- */
-void reply_file(struct request *request, int fd, int64_t size, const char *name,
+/* Straight after a reply of a session's bytes: makes it a download, which no browser will run. */
+void reply_as_download(struct request *request, const char *name);
+
+/* A download of a file, or of as much of it as the request's headers ask for. Takes `fd`. */
+void reply_file(struct request *request, int fd, const struct stat *status, const char *name,
                 const char *mime_type);

@@ -62,6 +62,26 @@ const char *path_name(const char *path)
     return slash != NULL ? slash + 1 : path;
 }
 
+const char *path_within(const char *folder, const char *path)
+{
+    return folder[0] != '\0' ? path + strlen(folder) + 1 : path;
+}
+
+bool path_link_stays_inside(const char *folder, const char *path, const char *target)
+{
+    int steps_up = 0;
+    for (const char *at = path_within(folder, path); *at != '\0'; at++)
+        steps_up += *at == '/';
+    for (struct slice rest = slice_of(target); rest.length > 0 && steps_up >= 0;) {
+        struct slice part = slice_split(&rest, '/');
+        if (slice_is(part, ".."))
+            steps_up--;
+        else if (part.length > 0 && !slice_is(part, "."))
+            steps_up = 0;
+    }
+    return target[0] != '\0' && target[0] != '/' && steps_up >= 0;
+}
+
 /* Our own, so that a file's type does not depend on what the host has installed. */
 static const char *const mime_types[][2] = {
     { "csv", "text/csv" },

@@ -13,5 +13,14 @@ bool path_normalize(struct slice text, char **out, struct error *err);
 /* The last part of a normal path. */
 const char *path_name(const char *path);
 
+/* What follows `folder` in a normal path that lies beneath it. */
+const char *path_within(const char *folder, const char *path);
+
+/*
+ * Whether a link at `path` leads to somewhere in `folder`, provided that the links it passes do.
+ * So ".." may only come first: after a link, there is no telling where it leads.
+ */
+bool path_link_stays_inside(const char *folder, const char *path, const char *target);
+
 /* Going by its extension. */
 const char *path_mime_type(const char *path);

@@ -25,6 +25,9 @@ int workspace_open_file(const char *session, const char *path, struct stat *stat
                         struct error *err);
 int workspace_open_folder(const char *session, const char *path, struct error *err);
 
+/* What a symbolic link says, for the caller to free, or NULL. */
+char *workspace_read_link(const char *session, const char *path);
+
 bool workspace_remove(const char *session, const char *path, bool recursive, struct error *err);
 
 /* A file being received. It stays out of every sandbox's sight until it is whole. */
