@@ -77,6 +77,10 @@ void reply_stream(struct request *request, const char *type, body_source *source
 {
     respond(request, 200, request_stream_response(request, source), type);
     reply_add_header(request, "X-Accel-Buffering", "no"); /* Or nginx would hold it back. */
+
+    /* libmicrohttpd 0.9.75 would send a last chunk after the headers, and spoil the next reply. */
+    if (strcmp(request->method, "HEAD") == 0)
+        MHD_set_response_options(request->response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
 }
 
 static int append_chunk(const char *chunk, size_t length, void *text)

@@ -13,6 +13,7 @@
 enum {
     BLOCK_BYTES = 64 * KIB,
     TAR_RECORD_BYTES = 512,
+    ZIP_MARK_BYTES = 4, /* Some zips have a mark before their first entry. */
 
     /* libarchive keeps a header in memory whatever its size, and a zip's whole directory too. */
     HEADER_BYTES = 2 * MIB,
@@ -32,6 +33,7 @@ struct reader {
 
     int64_t bytes_left;   /* For the call under way. */
     int64_t records_left; /* Of a zip's directory. */
+    int64_t sought;
     bool in_directory, refused;
     struct error refusal;
     char block[BLOCK_BYTES];
@@ -104,8 +106,9 @@ static la_ssize_t on_read(struct archive *archive, void *context, const void **b
 
 static la_int64_t on_seek(struct archive *archive, void *context, la_int64_t offset, int whence)
 {
-    off_t position = lseek(((struct reader *)context)->fd, offset, whence);
-    return position < 0 ? ARCHIVE_FATAL : position;
+    struct reader *reader = context;
+    reader->sought = lseek(reader->fd, offset, whence);
+    return reader->sought < 0 ? ARCHIVE_FATAL : reader->sought;
 }
 
 static la_int64_t on_skip(struct archive *archive, void *context, la_int64_t length)
@@ -113,10 +116,16 @@ static la_int64_t on_skip(struct archive *archive, void *context, la_int64_t len
     return on_seek(archive, context, length, SEEK_CUR) < 0 ? 0 : length;
 }
 
-/* By its directory alone: only that has the modes, and its absence shows that the end is lost. */
-static bool start_zip(struct reader *reader, struct error *err)
+/*
+ * By its directory alone: only that has the modes, and its absence shows that the end is lost.
+ * libarchive does not find the directory of an empty zip.
+ */
+static bool start_zip(struct reader *reader, bool empty, struct error *err)
 {
-    archive_read_support_format_zip_seekable(reader->archive);
+    if (empty)
+        archive_read_support_format_zip_streamable(reader->archive);
+    else
+        archive_read_support_format_zip_seekable(reader->archive);
     archive_read_set_seek_callback(reader->archive, on_seek);
     if (archive_read_open2(reader->archive, reader, NULL, on_read, on_skip, NULL) != ARCHIVE_OK)
         return damaged("the zip has no directory at its end", err);
@@ -147,7 +156,7 @@ static bool start(struct reader *reader, struct error *err)
         lseek(reader->fd, 0, SEEK_SET) < 0)
         return fail_errno(err, "cannot read an uploaded archive");
     bool zip = memcmp(magic, "PK", 2) == 0 && magic[2] >= 3 && magic[2] <= 7;
-    return zip ? start_zip(reader, err) : start_tar(reader, err);
+    return zip ? start_zip(reader, memcmp(magic, "PK\5\6", 4) == 0, err) : start_tar(reader, err);
 }
 
 struct reader *reader_open(int fd, struct error *err)
@@ -203,6 +212,10 @@ bool reader_next(struct reader *reader, struct archive_entry **entry, struct err
 {
     reader->bytes_left = HEADER_BYTES + (reader->in_directory ? directory_bytes() : 0);
     int status = archive_read_next_header(reader->archive, entry);
+
+    /* A zip that is cut soon after another one inside it, such as an .xlsx, reads as that one. */
+    if (status == ARCHIVE_OK && reader->in_directory && reader->sought > ZIP_MARK_BYTES)
+        return damaged("the zip's directory does not list its first entry", err);
     reader->in_directory = false;
     if (status == ARCHIVE_EOF && !reader->refused) {
         *entry = NULL;

@@ -3,8 +3,9 @@
 import argparse
 import signal
 import sys
+from functools import partial
 
-from . import neighbour
+from . import neighbour, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
@@ -20,11 +21,19 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         action="append",
-        choices=[*(measure.name for measure in MEASURES), "neighbour"],
+        choices=[*(measure.name for measure in MEASURES), "neighbour", "transfer"],
         help="take only this measure; may be repeated",
     )
     parser.add_argument("--rounds", type=int, help="turns for each side, instead of the default")
+    parser.add_argument(
+        "--transfer-mb",
+        type=int,
+        default=4000,
+        help="the size of the file that is transferred (4000); twice that must be free on disk",
+    )
     arguments = parser.parse_args()
+    if arguments.transfer_mb < 1:
+        parser.error("--transfer-mb must be at least 1")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
@@ -53,12 +62,18 @@ def main() -> int:
     met = all(comparison.target_met for comparison in comparisons)
     if comparisons:
         print(f"{format_table(comparisons)}\n")
-    if not arguments.only or "neighbour" in arguments.only:
-        print("bench: measuring neighbour", file=sys.stderr)
+    without_peer = {
+        "neighbour": neighbour.measure_and_print,
+        "transfer": partial(transfer.measure_and_print, arguments.transfer_mb, arguments.rounds),
+    }
+    for name, measure_and_print in without_peer.items():
+        if arguments.only and name not in arguments.only:
+            continue
+        print(f"bench: measuring {name}", file=sys.stderr)
         try:
-            met &= neighbour.measure_and_print()
+            met &= measure_and_print()
         except (BenchError, OSError) as error:
-            report_failure("neighbour", error)
+            report_failure(name, error)
             failed = True
     print(machine)
     if failed:

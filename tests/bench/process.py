@@ -30,8 +30,8 @@ def wait_until(condition: Callable[[], bool], what: str) -> None:
 @contextmanager
 def running_server(
     name: str, argv: Sequence[str], env: Mapping[str, str], is_ready: Callable[[], bool]
-) -> Iterator[None]:
-    """Run a server for the length of the context. An error takes the end of its log along."""
+) -> Iterator[int]:
+    """Run a server for the context, which gets its id. An error takes the end of its log along."""
     with tempfile.TemporaryFile("a+b") as log:
         # In a session of its own, the server gets one SIGTERM from us and no Ctrl-C besides.
         process = subprocess.Popen(
@@ -45,7 +45,7 @@ def running_server(
 
         try:
             wait_until(has_started, f"{name} to start")
-            yield
+            yield process.pid
         except Exception as error:
             log.seek(0)
             if tail := log.read()[-LOG_TAIL_BYTES:].decode(errors="replace"):

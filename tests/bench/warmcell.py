@@ -16,10 +16,10 @@ from .process import free_port, running_server, wait_until
 class WarmcellSession:
     def __init__(self, client: HttpClient, **settings: object) -> None:
         self._client = client
-        self._path = "/v1/sessions/" + client.request("POST", "/v1/sessions", settings)["id"]
+        self.path = "/v1/sessions/" + client.request("POST", "/v1/sessions", settings)["id"]
 
     def execute(self, code: str, **fields: object) -> Any:
-        return self._client.request("POST", self._path + "/execute", {"code": code, **fields})
+        return self._client.request("POST", self.path + "/execute", {"code": code, **fields})
 
     def run(self, code: str) -> str | None:
         reply = self.execute(code)
@@ -29,12 +29,13 @@ class WarmcellSession:
         return result
 
     def close(self) -> None:
-        self._client.request("DELETE", self._path)
+        self._client.request("DELETE", self.path)
 
 
 class Warmcell:
-    def __init__(self, client: HttpClient) -> None:
+    def __init__(self, client: HttpClient, pid: int) -> None:
         self._client = client
+        self.pid = pid
         self.name = f"warmcell {client.request('GET', '/v1/info')['version']}"
 
     def open_session(self) -> WarmcellSession:
@@ -68,5 +69,5 @@ def start_warmcell(pool: int = 4) -> Iterator[Warmcell]:
             *("--pool", str(pool)),
         ]
         env = {**os.environ, "WARMCELL_TOKEN": token}
-        with running_server("warmcell", argv, env, lambda: client.is_ok("/healthz")):
-            yield Warmcell(client)
+        with running_server("warmcell", argv, env, lambda: client.is_ok("/healthz")) as pid:
+            yield Warmcell(client, pid)
