@@ -15,7 +15,7 @@ struct task {
     struct session *session;
     char *folder;
     struct pack pack;
-    size_t budget_held;
+    struct charge charge;
     bool busy, ok, replied;
     struct job job;
     struct error error;
@@ -30,7 +30,7 @@ static void on_discarded(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
     session_release(task->session);
-    budget_set(&task->budget_held, 0);
+    budget_set(&task->charge, 0);
     free(task->folder);
     free(task);
 }
@@ -98,7 +98,7 @@ static void on_stepped(struct job *job)
     struct task *task = CONTAINER_OF(job, struct task, job);
     task->busy = false;
     task->ok = task->ok && session_check_open(task->session, &task->error) &&
-               budget_hold(&task->budget_held, pack_memory(&task->pack), &task->error);
+               budget_hold(&task->charge, pack_memory(&task->pack), &task->error);
     if (task->request == NULL)
         work_submit(LANE_FILES, job, discard, on_discarded);
     else if (task->replied)
@@ -125,6 +125,7 @@ void archive_download(struct request *request, struct session *session)
     struct task *task = request->context = xcalloc(1, sizeof *task);
     task->request = request;
     task->session = session_hold(session);
+    task->charge.account = request->charge.account;
     task->folder = folder;
     pack_init(&task->pack, session->id, folder, zip);
     request->finished = on_finished;

@@ -20,7 +20,7 @@ struct task {
     struct session *session;
     struct incoming file;
     struct unpack unpack; /* What it is allowed is what the task has claimed. */
-    size_t budget_held;
+    struct charge charge;
     bool ok;
     struct job job;
     struct waiter count;
@@ -41,7 +41,7 @@ static void finish(struct task *task)
     list_remove(&task->node);
     disk_unreserve(task->session, unpack->allowed.bytes, false);
     session_release(task->session);
-    budget_set(&task->budget_held, 0);
+    budget_set(&task->charge, 0);
     free(task);
 }
 
@@ -141,10 +141,11 @@ static void on_spooled(struct request *request, struct session *session, struct 
     list_append(&tasks, &task->node);
     task->request = request;
     task->session = session_hold(session);
+    task->charge.account = request->charge.account;
     task->file = file;
     unpack_init(&task->unpack, file.fd, session->id, request->file_path);
     task->unpack.allowed.bytes = bytes; /* The archive is not held against what it unpacks to. */
-    task->ok = budget_hold(&task->budget_held, reader_memory(bytes), &task->error);
+    task->ok = budget_hold(&task->charge, reader_memory(bytes), &task->error);
     task->count.done = on_counted;
     disk_count(session, &task->count);
 }

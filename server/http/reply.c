@@ -3,6 +3,8 @@
 #include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -67,7 +69,7 @@ void reply_json_text(struct request *request, unsigned status, struct buffer *te
 {
     buffer_puts(text, "\n");
     size_t length = text->length;
-    budget_set(&request->budget_held, length);
+    budget_set(&request->charge, length);
     respond(request, status,
             MHD_create_response_from_buffer(length, buffer_take(text), MHD_RESPMEM_MUST_FREE),
             "application/json");
@@ -152,6 +154,26 @@ static void refuse_range(struct request *request, intmax_t size)
     reply_add_header(request, "Content-Range", extent);
 }
 
+struct file_body {
+    int fd;
+    int64_t first, length;
+};
+
+/* Not sendfile, with which libmicrohttpd waits for ever if a cell has shortened the file. */
+static ssize_t read_file(void *context, uint64_t offset, char *out, size_t most)
+{
+    const struct file_body *body = context;
+    ssize_t count = pread(body->fd, out, MIN(most, (uint64_t)body->length - offset),
+                          body->first + (off_t)offset);
+    return count > 0 ? count : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void close_file(void *context)
+{
+    fd_drop(&((struct file_body *)context)->fd);
+    free(context);
+}
+
 void reply_file(struct request *request, int fd, const struct stat *status, const char *name,
                 const char *mime_type)
 {
@@ -162,11 +184,14 @@ void reply_file(struct request *request, int fd, const struct stat *status, cons
         return;
     }
 
+    struct file_body *body = xcalloc(1, sizeof *body);
+    *body = (struct file_body){ fd, range.first, range.length };
+
     /* A 304 has the file's length too, and libmicrohttpd leaves its body out. */
-    respond(
-        request, range.status,
-        MHD_create_response_from_fd_at_offset64((uint64_t)range.length, fd, (uint64_t)range.first),
-        mime_type);
+    respond(request, range.status,
+            MHD_create_response_from_callback((uint64_t)range.length, 128 * KIB, read_file, body,
+                                              close_file),
+            mime_type);
     reply_as_download(request, name);
     reply_add_header(request, "ETag", range.etag);
     reply_add_header(request, "Accept-Ranges", "bytes");

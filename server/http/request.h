@@ -9,6 +9,7 @@
 
 #include "base/loop.h"
 #include "base/work.h"
+#include "server/budget.h"
 #include "server/http/url.h"
 #include "server/json/fields.h"
 
@@ -52,8 +53,9 @@ struct request {
     const struct body_sink *sink;
     body_source *source;
     request_handler *parsed;
+    int64_t most_body_bytes;
     struct buffer body;
-    size_t budget_held;
+    struct charge charge;
     int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
     struct job job;
     struct error error;
@@ -68,7 +70,7 @@ struct request {
 const char *request_header(const struct request *request, const char *name);
 
 /* Calls `parsed` with `json` set to an object, or replies with the error. No body is `{}`. */
-void request_read_json(struct request *request, request_handler *parsed);
+void request_read_json(struct request *request, int64_t most_bytes, request_handler *parsed);
 
 void request_read_stream(struct request *request, const struct body_sink *sink);
 void request_continue(struct request *request);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <microhttpd.h>
+#include <poll.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -18,9 +19,12 @@
 /* Besides the headers: for the body's pieces, and the reply's headers. */
 #define CONNECTION_BYTES (48 * KIB)
 
+enum { EOF_CHECK_MS = 250 };
+
 struct connection {
     int fd;
     struct timer header_deadline; /* libmicrohttpd's own timeout starts again with every byte. */
+    struct timer eof_check;
     bool reused;
     struct request *request;
 };
@@ -198,6 +202,18 @@ static enum MHD_Result send_reply(struct request *request)
     return MHD_queue_response(request->connection, request->status, request->response);
 }
 
+/*
+ * libmicrohttpd waits for an edge after a short read, so it misses an end-of-file that came along
+ * with the last data. Shutting down the side that is closed anyway makes another edge.
+ */
+static void on_eof_check(struct timer *timer)
+{
+    struct pollfd peer = { CONTAINER_OF(timer, struct connection, eof_check)->fd, POLLRDHUP, 0 };
+    if (poll(&peer, 1, 0) > 0)
+        shutdown(peer.fd, SHUT_RD);
+    timer_start(timer, EOF_CHECK_MS, on_eof_check);
+}
+
 static enum MHD_Result on_headers(struct request *request)
 {
     struct error err;
@@ -220,6 +236,7 @@ static enum MHD_Result on_headers(struct request *request)
         return send_reply(request);
     request->discard_bytes = MAX(request->content_length, DISCARD_BYTES);
     request->phase = REQUEST_BODY;
+    timer_start(&connection_of(request->connection)->eof_check, EOF_CHECK_MS, on_eof_check);
     return MHD_YES;
 }
 
@@ -257,6 +274,7 @@ static enum MHD_Result on_access(void *context, struct MHD_Connection *handle, c
         const struct body_sink *sink = request->sink;
         request->sink = NULL;
         request->phase = REQUEST_HANDLING;
+        timer_stop(&connection_of(handle)->eof_check);
         http.answering++;
         if (sink != NULL)
             sink->end(request);
@@ -274,6 +292,7 @@ static void end_request(struct connection *connection, bool completed)
     if (request == NULL)
         return;
     connection->request = NULL;
+    timer_stop(&connection->eof_check);
     http.answering -= request->phase >= REQUEST_HANDLING;
     if (request->sink != NULL && request->sink->broken_off != NULL)
         request->sink->broken_off(request);
@@ -290,7 +309,7 @@ static void end_request(struct connection *connection, bool completed)
 
     if (request->response != NULL)
         MHD_destroy_response(request->response);
-    budget_set(&request->budget_held, 0);
+    budget_set(&request->charge, 0);
     buffer_drop(&request->body);
     json_decref(request->json);
     query_drop(&request->query);
@@ -365,7 +384,6 @@ bool http_start(int listen_fd, request_handler *handler, struct error *err)
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)limits.max_connections,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)limits.max_header_bytes + CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)(limits.body_timeout_s + 0.999),
-        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, /* Or it will not use sendfile. */
         MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,

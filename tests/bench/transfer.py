@@ -1,7 +1,7 @@
 """One large file, up and down over loopback, beside `cp` of the same file on the same disk.
 
 All three write a new file, and none waits for the disk. Each starts with nothing left to write
-back, and the fastest and slowest rounds are left out by taking the median.
+back. The figures are the medians of the rounds.
 """
 
 import hashlib
