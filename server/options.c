@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/fd.h"
 #include "server/limits.h"
 
