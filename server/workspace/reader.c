@@ -222,8 +222,13 @@ bool reader_next(struct reader *reader, struct archive_entry **entry, struct err
         return reader_is_zip(reader) || check_tar_end(reader, err);
     }
 
-    /* A tar warns of a name that is not UTF-8; a zip, of headers that contradict each other. */
-    bool read = status == ARCHIVE_OK || (status == ARCHIVE_WARN && !reader_is_zip(reader));
+    /*
+     * A tar warns of a name that is not UTF-8. A zip warns of headers that contradict each other,
+     * as those of a sound encrypted entry may.
+     */
+    bool read =
+        status == ARCHIVE_OK ||
+        (status == ARCHIVE_WARN && (!reader_is_zip(reader) || archive_entry_is_encrypted(*entry)));
     return (read && archive_entry_pathname(*entry) != NULL) || explain(reader, err);
 }
 

@@ -141,7 +141,8 @@ static bool next_entry(struct unpack *unpack, struct error *err)
         unpack->block_bytes + unpack->stage.made * DISK_BLOCK_BYTES,
         unpack->stage.made,
     };
-    return MAX(++unpack->headers, unpack->entries) <= limits.max_archive_entries ||
+    unpack->headers++;
+    return MAX(unpack->headers, unpack->entries) <= limits.max_archive_entries ||
            reader_refuse_count(err);
 }
 

@@ -176,10 +176,13 @@ def test_the_limits_on_entries_and_files(new_server):
     def flat(count):
         return zip_of({str(n): b"" for n in range(count)})
 
+    def repeats(count):
+        return tar_of(*(member("0") for _ in range(count)))
+
     implied_folders = zip_of({f"{n}/a/b": b"" for n in range(101)})
-    repeats = tar_of(*(member("same") for _ in range(301)))
-    for content in (flat(301), implied_folders, repeats):
+    for content in (flat(301), implied_folders, repeats(301)):
         assert "max_archive_entries" in refusal(server, session, content, 413)
+    unpack(session, repeats(300))
     assert unpack(session, flat(300))["entries"] == 300
 
     room = 500 - session.get()["usage"]["files"] - 1
