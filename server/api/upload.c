@@ -11,6 +11,8 @@
 #include "server/budget.h"
 #include "server/limits.h"
 
+/* Larger is faster on a busy host, where each change of hands waits for a processor. */
+#define HUGE_BUFFER_BYTES (4 * MIB)
 #define LARGE_BUFFER_BYTES (1 * MIB)
 #define SMALL_BUFFER_BYTES (32 * KIB)
 
@@ -208,6 +210,13 @@ void upload_spool(struct request *request, struct session *session, spool_handle
     upload->buffer_bytes = large && budget_hold(&upload->charge, 2 * LARGE_BUFFER_BYTES, &err)
                                ? LARGE_BUFFER_BYTES
                                : SMALL_BUFFER_BYTES;
+    if (request->content_length > (int64_t)(16 * HUGE_BUFFER_BYTES) &&
+        budget_hold(&upload->charge, 2 * HUGE_BUFFER_BYTES, &err)) {
+        /* At once, and with room for a last piece: growing would take half as much again. */
+        upload->buffer_bytes = HUGE_BUFFER_BYTES - 128 * KIB;
+        buffer_reserve(&upload->filling, HUGE_BUFFER_BYTES);
+        buffer_reserve(&upload->writing, HUGE_BUFFER_BYTES);
+    }
     request_read_stream(request, &sink);
 }
 
