@@ -3,11 +3,14 @@
 #include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "server/budget.h"
+#include "server/http/range.h"
 
 static const struct {
     unsigned status;
@@ -72,6 +75,16 @@ void reply_json_text(struct request *request, unsigned status, struct buffer *te
             "application/json");
 }
 
+void reply_stream(struct request *request, const char *type, body_source *source)
+{
+    respond(request, 200, request_stream_response(request, source), type);
+    reply_add_header(request, "X-Accel-Buffering", "no"); /* Or nginx would hold it back. */
+
+    /* libmicrohttpd 0.9.75 would send a last chunk after the headers, and spoil the next reply. */
+    if (strcmp(request->method, "HEAD") == 0)
+        MHD_set_response_options(request->response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
+}
+
 static int append_chunk(const char *chunk, size_t length, void *text)
 {
     buffer_append(text, chunk, length);
@@ -121,29 +134,71 @@ void reply_failure(struct request *request, enum error_kind kind, const char *fo
     reply_error(request, &err);
 }
 
-/* Not sendfile, with which libmicrohttpd waits for ever if a cell has shortened the file. */
-static ssize_t read_file(void *fd, uint64_t offset, char *out, size_t most)
-{
-    ssize_t count = pread((int)(intptr_t)fd, out, most, (off_t)offset);
-    return count > 0 ? count : MHD_CONTENT_READER_END_WITH_ERROR;
-}
-
-static void close_file(void *fd)
-{
-    close((int)(intptr_t)fd);
-}
-
-void reply_file(struct request *request, int fd, int64_t size, const char *name,
-                const char *mime_type)
+void reply_as_download(struct request *request, const char *name)
 {
     OWNED_BUFFER repaired = { 0 };
     OWNED_BUFFER disposition = { 0 };
     utf8_repair(&repaired, slice_of(name), NULL);
     buffer_puts(&disposition, "attachment; filename*=UTF-8''");
     url_encode(&disposition, buffer_slice(&repaired), "");
-    respond(request, 200,
-            MHD_create_response_from_callback((uint64_t)size, 128 * KIB, read_file,
-                                              (void *)(intptr_t)fd, close_file),
-            mime_type);
     reply_add_header(request, "Content-Disposition", disposition.data);
+}
+
+static void refuse_range(struct request *request, intmax_t size)
+{
+    OWNED_STRING message = xasprintf("the Range is outside the file, which has %jd bytes", size);
+    OWNED_STRING extent = xasprintf("bytes */%jd", size);
+    reply_json(
+        request, 416,
+        json_pack("{s:{s:s, s:s}}", "error", "code", "range_not_satisfiable", "message", message));
+    reply_add_header(request, "Content-Range", extent);
+}
+
+struct file_body {
+    int fd;
+    int64_t first, length;
+};
+
+/* Not sendfile, with which libmicrohttpd waits for ever if a cell has shortened the file. */
+static ssize_t read_file(void *context, uint64_t offset, char *out, size_t most)
+{
+    const struct file_body *body = context;
+    ssize_t count = pread(body->fd, out, MIN(most, (uint64_t)body->length - offset),
+                          body->first + (off_t)offset);
+    return count > 0 ? count : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void close_file(void *context)
+{
+    fd_drop(&((struct file_body *)context)->fd);
+    free(context);
+}
+
+void reply_file(struct request *request, int fd, const struct stat *status, const char *name,
+                const char *mime_type)
+{
+    struct range range = range_choose(request, status);
+    if (range.status == 416) {
+        fd_drop(&fd);
+        refuse_range(request, status->st_size);
+        return;
+    }
+
+    struct file_body *body = xcalloc(1, sizeof *body);
+    *body = (struct file_body){ fd, range.first, range.length };
+
+    /* A 304 has the file's length too, and libmicrohttpd leaves its body out. */
+    respond(request, range.status,
+            MHD_create_response_from_callback((uint64_t)range.length, 128 * KIB, read_file, body,
+                                              close_file),
+            mime_type);
+    reply_as_download(request, name);
+    reply_add_header(request, "ETag", range.etag);
+    reply_add_header(request, "Accept-Ranges", "bytes");
+    if (range.status == 206) {
+        OWNED_STRING extent =
+            xasprintf("bytes %jd-%jd/%jd", (intmax_t)range.first,
+                      (intmax_t)(range.first + range.length - 1), (intmax_t)status->st_size);
+        reply_add_header(request, "Content-Range", extent);
+    }
 }

@@ -1,6 +1,8 @@
 /* The ways to answer a request. It may be freed on any later turn of the loop. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "server/http/request.h"
 
 void reply_empty(struct request *request, unsigned status);
@@ -11,6 +13,12 @@ void reply_json(struct request *request, unsigned status, json_t *value);
 /* Takes the bytes. */
 void reply_json_text(struct request *request, unsigned status, struct buffer *text);
 
+/*
+ * A 200 whose body is pulled from `source`. The request can then be freed whenever the client goes,
+ * so set `finished` to hear of that.
+ */
+void reply_stream(struct request *request, const char *type, body_source *source);
+
 /* An internal error is logged, and the client hears only that there was one. */
 void reply_error(struct request *request, const struct error *err);
 PRINTF_LIKE(3, 4)
@@ -19,7 +27,9 @@ void reply_failure(struct request *request, enum error_kind kind, const char *fo
 /* Straight after a reply. */
 void reply_add_header(struct request *request, const char *name, const char *value);
 
-/* The one way for a session's bytes to leave: as a download that no browser will run. Takes `fd`.
- */
-void reply_file(struct request *request, int fd, int64_t size, const char *name,
+/* Straight after a reply of a session's bytes: makes it a download, which no browser will run. */
+void reply_as_download(struct request *request, const char *name);
+
+/* A download of a file, or of as much of it as the request's headers ask for. Takes `fd`. */
+void reply_file(struct request *request, int fd, const struct stat *status, const char *name,
                 const char *mime_type);

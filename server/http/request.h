@@ -25,6 +25,13 @@ struct body_sink {
     request_handler *broken_off;
 };
 
+/*
+ * Fills `out` with up to `most` bytes of a streamed reply, and returns how many. STREAM_WAIT
+ * pauses it until request_continue.
+ */
+typedef ssize_t body_source(struct request *request, char *out, size_t most);
+enum { STREAM_WAIT = 0, STREAM_END = -1, STREAM_ABORT = -2 };
+
 struct request {
     const char *method;
     char *target;
@@ -44,6 +51,7 @@ struct request {
     struct MHD_Connection *connection;
     enum { REQUEST_HEADERS, REQUEST_BODY, REQUEST_HANDLING, REQUEST_REPLYING } phase;
     const struct body_sink *sink;
+    body_source *source;
     request_handler *parsed;
     int64_t most_body_bytes;
     struct buffer body;
@@ -67,5 +75,6 @@ void request_read_json(struct request *request, int64_t most_bytes, request_hand
 void request_read_stream(struct request *request, const struct body_sink *sink);
 void request_continue(struct request *request);
 
-/* For reply.c. Takes the response. */
+/* For reply.c. The first makes a response of unknown length; the second takes any response. */
+struct MHD_Response *request_stream_response(struct request *request, body_source *source);
 void request_respond(struct request *request, unsigned status, struct MHD_Response *response);
