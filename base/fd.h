@@ -31,6 +31,9 @@ bool fd_read_all(int fd, void *data, size_t length);
 
 bool fd_set_nonblocking(int fd);
 
+/* Of a pipe, from either end, or of a socket. */
+size_t fd_unread_bytes(int fd);
+
 /* Moves fds[i] to number `first + i` and closes every other descriptor from `first` up. */
 bool fd_arrange(const int *fds, size_t count, int first);
 

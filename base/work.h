@@ -11,6 +11,7 @@ enum lane {
     LANE_SETUP,         /* Folders and cgroups for new sandboxes. */
     LANE_JSON,          /* Large bodies and replies. One thread, which bounds the memory for it. */
     LANE_STORE,         /* One thread: writes happen in the order submitted. */
+    LANE_HISTORY,       /* One thread: a read sees every write submitted before it. */
     LANE_MEASURE,       /* Counting disk use. */
     LANE_MEASURE_LARGE, /* The same, for workspaces that are known to take long. */
     LANE_CLEANUP,       /* Nobody waits for these. */

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -101,8 +100,6 @@ void channel_barrier(void)
 
 void channel_order_text(int fd)
 {
-    int unread = 0;
-    if (ours && ioctl(fd == STDOUT_FILENO ? FD_STDERR : FD_STDOUT, FIONREAD, &unread) == 0 &&
-        unread > 0)
+    if (ours && fd_unread_bytes(fd == STDOUT_FILENO ? FD_STDERR : FD_STDOUT) > 0)
         channel_barrier();
 }

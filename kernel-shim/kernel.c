@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -15,15 +14,6 @@
 #include "sandbox/confine.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/wire.h"
-
-static void set_soft_limit(int resource, rlim_t value)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) == 0) {
-        limit.rlim_cur = MIN(value, limit.rlim_max);
-        setrlimit(resource, &limit);
-    }
-}
 
 /* Only advice to libraries, so it may fail: the cgroup is the limit. */
 static void advertise_cpus(unsigned cpus)
@@ -38,14 +28,14 @@ static void advertise_cpus(unsigned cpus)
 static void configure(struct wire *fields)
 {
     unsigned cpus = (unsigned)wire_number(fields);
-    set_soft_limit(RLIMIT_FSIZE, wire_number(fields));
+    confine_soft_limit(RLIMIT_FSIZE, wire_number(fields));
     advertise_cpus(cpus);
     interpreter_configure(wire_bytes(fields), cpus);
 }
 
 static void execute(struct wire *fields)
 {
-    set_soft_limit(RLIMIT_RSS, wire_number(fields)); /* The tag: see init/processes.h. */
+    confine_soft_limit(RLIMIT_RSS, wire_number(fields)); /* The tag: see init/processes.h. */
     size_t keep_bytes = wire_number(fields);
     uint64_t count = wire_number(fields);
     struct slice env = wire_bytes(fields);

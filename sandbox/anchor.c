@@ -16,27 +16,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/control.h"
+#include "sandbox/environment.h"
 #include "sandbox/launcher.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/reaper.h"
 
 enum { RESTART_INTERVAL_MS = 1000 };
-
-/* Every cell's environment starts as this. Caches and settings stay out of the workspace. */
-static const char *const template_environment[] = {
-    ("HOME=" ROOTFS_WORKSPACE),
-    "USER=user",
-    "LANG=C.UTF-8",
-    ("PATH=" ROOTFS_PYTHON_ENV "/bin:/usr/local/bin:/usr/bin:/bin"),
-    "XDG_CACHE_HOME=/tmp/.cache",
-    "XDG_CONFIG_HOME=/tmp/.config",
-    "XDG_DATA_HOME=/tmp/.local/share",
-    "IPYTHONDIR=/tmp/.ipython",
-    "MPLBACKEND=Agg",
-    "PYTHONUNBUFFERED=1",
-    "OPENBLAS_NUM_THREADS=1", /* A template with threads cannot be forked. */
-    NULL,
-};
 
 static _Noreturn void template_main(void)
 {
@@ -47,7 +32,7 @@ static _Noreturn void template_main(void)
         die("template: %s", err.message);
 
     /* From the read-only mount: a cell can reach this file through /proc/self/exe. */
-    execle(ROOTFS_KERNEL, "warmcell-kernel", (char *)NULL, template_environment);
+    execle(ROOTFS_KERNEL, "warmcell-kernel", (char *)NULL, sandbox_environment);
     die("template: cannot run warmcell-kernel: %m");
 }
 

@@ -118,7 +118,7 @@ static bool yield_to_init(struct error *err)
     enum { NICEST = 19 };
     return (file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000") &&
             setpriority(PRIO_PROCESS, 0, NICEST) == 0) ||
-           fail_errno(err, "cannot lower the kernel's priority");
+           fail_errno(err, "cannot lower its priority");
 }
 
 static bool join_namespaces(int init_pidfd, struct error *err)
@@ -153,4 +153,20 @@ bool confine_kernel_seal(const struct sock_fprog *filter, struct error *err)
 {
     return limit_descriptors(err) && identity_keep_only(0, err) && landlock_restrict(err) &&
            syscalls_restrict(filter, err) && set_inspectable(true, err);
+}
+
+bool confine_command(struct error *err)
+{
+    return (setsid() >= 0 || fail_errno(err, "cannot start a process group")) &&
+           set_inspectable(true, err) && yield_to_init(err) && limit_descriptors(err) &&
+           landlock_restrict(err);
+}
+
+void confine_soft_limit(int resource, rlim_t value)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = MIN(value, limit.rlim_max);
+        setrlimit(resource, &limit);
+    }
 }

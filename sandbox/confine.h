@@ -1,7 +1,8 @@
-/* The two ways into a sandbox, each a sequence of the layers. Any failure must end the process. */
+/* The ways into a sandbox, each a sequence of the layers. Any failure must end the process. */
 #pragma once
 
 #include <linux/filter.h>
+#include <sys/resource.h>
 
 #include "sandbox/control.h"
 
@@ -15,3 +16,9 @@ bool confine_init(const struct launch_request *request, const int *cgroup_fds,
  */
 bool confine_kernel_enter(int init_pidfd, const int *cgroup_fds, struct error *err);
 bool confine_kernel_seal(const struct sock_fprog *filter, struct error *err);
+
+/* For a child of init that has closed init's descriptors: adds what init itself goes without. */
+bool confine_command(struct error *err);
+
+/* As far as the hard limit allows. For limits that the process could raise again anyway. */
+void confine_soft_limit(int resource, rlim_t value);

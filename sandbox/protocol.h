@@ -47,6 +47,10 @@ enum message_type {
     MESSAGE_BARRIER, /* (): answered on HELLO_BARRIER once all earlier output is collected */
     MESSAGE_DONE,    /* () */
 
+    /* Server to init, on an execution's stream, in place of an EXECUTE. */
+    MESSAGE_COMMAND, /* (timeout_ms, grace_ms, keep_bytes, cpus, file_size_bytes, session's env,
+                        env, cwd, stdin, arguments), the last being a field that holds fields */
+
     MESSAGE_TYPE_COUNT,
 };
 

@@ -21,14 +21,20 @@ int reaper_open(void)
     return fd;
 }
 
-pid_t reaper_next(int reaper_fd, int *wait_status)
+pid_t reaper_wait(int reaper_fd, int *wait_status)
 {
     struct signalfd_siginfo signal_info;
     while (read(reaper_fd, &signal_info, sizeof signal_info) > 0)
         continue;
 
     pid_t pid = waitpid(-1, wait_status, WNOHANG);
-    if (pid <= 0)
+    return pid > 0 ? pid : 0;
+}
+
+pid_t reaper_next(int reaper_fd, int *wait_status)
+{
+    pid_t pid = reaper_wait(reaper_fd, wait_status);
+    if (pid == 0)
         return 0;
     struct report report = { .kind = REPORT_REAPED, .pid = pid, .status = *wait_status };
     (void)packet_send(FD_REPORTS, &report, sizeof report, NULL, 0);

@@ -1,4 +1,4 @@
-/* For the two processes that can be a kernel's parent: the template, and the anchor after it. */
+/* Waiting for children from an event loop. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,5 +6,8 @@
 /* Blocks SIGCHLD, and returns a descriptor that is readable when a child has ended. */
 int reaper_open(void);
 
-/* Reaps one child, if any has ended, and reports it to the server. Returns its id, or 0. */
+/* Reaps one child, if any has ended. Returns its id, or 0. */
+pid_t reaper_wait(int reaper_fd, int *wait_status);
+
+/* The same for a kernel's parent, the template or else the anchor, which tells the server too. */
 pid_t reaper_next(int reaper_fd, int *wait_status);

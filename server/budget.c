@@ -34,6 +34,8 @@ struct account *budget_account(const char *tenant)
 
 void budget_set(struct charge *charge, size_t bytes)
 {
+    if (bytes == charge->bytes)
+        return; /* Which makes it safe on a worker, for what was never charged. */
     total += bytes - charge->bytes;
     if (charge->account != NULL)
         charge->account->bytes += bytes - charge->bytes;

@@ -84,7 +84,7 @@ static bool run_check(struct session *session, const struct check *check)
         printf("FAILED   %s: the cell ended as %s, not %s. %s\n", check->layer,
                verdict_status_name(execution->status), verdict_status_name(check->expected),
                buffer_slice(&execution->error[ERROR_MESSAGE].head).data);
-    execution_free(execution);
+    execution_unref(execution);
     return passed || check->remedy != NULL;
 }
 

@@ -53,6 +53,7 @@ const struct limit limit_table[] = {
     { LIMIT(grace_s),                1,       0.5, 3600,     "between interrupting a cell and killing it" },
     { LIMIT(max_code_bytes),         8 * M,   1,   64 * M,   "a cell's code" },
     { LIMIT(max_queued),             128,     0,   1e5,      "cells waiting in one session" },
+    { LIMIT(max_commands),           64,      0,   1024,     "commands running in one session" },
     { LIMIT(output_chars),           10000,   1,   1e8,      "the default `max_output_chars`" },
     { LIMIT(max_output_chars),       1e7,     1,   1e8,      "its ceiling" },
     { LIMIT(kept_output_bytes),      512 * K, K,   64 * M,   "kept of each end of a stream, at the least" },
@@ -60,6 +61,11 @@ const struct limit limit_table[] = {
     { LIMIT(max_display_bytes),      16 * M,  K,   DISPLAY_MAX_BYTES, "one rich output" },
     { LIMIT(max_cell_display_bytes), 64 * M,  K,   K * M,    "all rich outputs of one cell" },
     { LIMIT(max_artifacts),          1000,    0,   ARTIFACTS_MAX,     "artifacts listed for one cell" },
+
+    { LIMIT(max_history_entries),    10000,   1,   MANY,     "executions in a session's history; the oldest go first" },
+    { LIMIT(max_history_bytes),      256 * M, K,   M * M,    "their code and output" },
+    { LIMIT(max_event_bytes),        4 * M,   4 * K, K * M,  "how far a stream's reader may fall behind" },
+    { LIMIT(heartbeat_s),            15,      0.1, DAY,      "between heartbeats in a stream" },
 
     { LIMIT(max_path_bytes),         4095,    1,   PATH_MAX_BYTES,    "a file's path" },
     { LIMIT(max_path_depth),         128,     1,   PATH_MAX_DEPTH,    "parts in a file's path" },

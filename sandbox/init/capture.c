@@ -2,10 +2,11 @@
 
 #include <sys/param.h>
 
+#include "base/overwrite.h"
 #include "base/utf8.h"
 
 /* Long enough to gather a burst of small writes, and too short for a person to notice. */
-enum { PROMPT_MS = 20 };
+enum { PROMPT_MS = 20, TAIL_MS = 1000 };
 
 static void send_held(struct capture *capture, enum text_stream which)
 {
@@ -45,17 +46,37 @@ static void hold_tail(struct captured *text, size_t keep_bytes)
     buffer_consume(&text->held, excess);
 }
 
+/* Leaves the return itself, since the line's start may have been sent already. */
+static void hold(struct captured *text, struct slice bytes)
+{
+    while (bytes.length > 0) {
+        bool erases;
+        struct slice piece = overwrite_next(&bytes, &text->returned, &erases);
+        if (erases && text->held.length > 0 && !overwrite_erase(&text->held))
+            buffer_puts(&text->held, "\r");
+        buffer_add(&text->held, piece);
+    }
+}
+
+static void on_tail_due(struct timer *timer)
+{
+    capture_flush(CONTAINER_OF(timer, struct capture, tail));
+}
+
 void capture_add(struct capture *capture, enum text_stream which, struct slice bytes)
 {
     struct captured *text = &capture->texts[which];
     send_head(capture, which == TEXT_STDOUT ? TEXT_STDERR : TEXT_STDOUT);
-    buffer_add(&text->held, bytes);
+    size_t before = text->held.length;
+    hold(text, bytes);
     if (text->head_bytes >= capture->keep_bytes) {
         hold_tail(text, capture->keep_bytes);
+        if (!timer_running(&capture->tail))
+            timer_start(&capture->tail, TAIL_MS, on_tail_due);
         return;
     }
 
-    text->head_bytes += bytes.length;
+    text->head_bytes += text->held.length - before; /* What was erased was counted, too. */
     if (text->head_bytes >= capture->keep_bytes)
         send_held(capture, which);
     else if (!timer_running(&capture->prompt))
@@ -65,6 +86,7 @@ void capture_add(struct capture *capture, enum text_stream which, struct slice b
 void capture_flush(struct capture *capture)
 {
     timer_stop(&capture->prompt);
+    timer_stop(&capture->tail);
     send_held(capture, TEXT_STDOUT);
     send_held(capture, TEXT_STDERR);
 }

@@ -2,7 +2,7 @@
  * A cell's stdout and stderr on their way to the server.
  *
  * The first `keep_bytes` of each are passed on promptly. After that only the latest `keep_bytes`
- * are held, and sent when asked for. So a flood costs the session's CPU and not the server's.
+ * are held, and sent once a second. So a flood costs the session's CPU and not the server's.
  */
 #pragma once
 
@@ -13,11 +13,12 @@ struct capture {
     struct link *link;
     uint32_t stream;
     size_t keep_bytes;
-    struct timer prompt;
+    struct timer prompt, tail;
     struct captured {
         struct buffer held;
         size_t head_bytes; /* Counts up to keep_bytes. */
         uint64_t skipped_chars;
+        bool returned; /* For overwrite_next. */
     } texts[TEXT_STREAM_COUNT];
 };
 

@@ -4,11 +4,13 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sandbox/init/command.h"
 #include "sandbox/init/kernel.h"
 #include "sandbox/protocol.h"
+#include "sandbox/reaper.h"
 
 static struct link server;
-static struct watch door;
+static struct watch door, children;
 
 static int64_t admit(struct link *link, uint32_t stream, unsigned type)
 {
@@ -21,6 +23,10 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
         kernels_kill_background();
         return true;
     }
+    if (type == MESSAGE_COMMAND)
+        return command_start(link, stream, fields);
+    if (type == MESSAGE_STOP && command_stop(stream))
+        return true;
     if (type == MESSAGE_EXECUTE) {
         /* If that kernel has just died, the server learns of it from KERNEL_GONE. */
         struct kernel *kernel = kernel_find((uint32_t)wire_number(fields));
@@ -64,13 +70,21 @@ static void on_door(struct watch *watch, uint32_t events)
     kernel_adopt(&server, &hello, fds);
 }
 
+static void on_children(struct watch *watch, uint32_t events)
+{
+    int status;
+    for (pid_t pid; (pid = reaper_wait(watch->fd, &status)) != 0;)
+        command_reaped(pid, status);
+}
+
 void init_main(int link_fd, int door_fd)
 {
     static const struct link_events events = { admit, on_message, on_drained, on_broken };
 
-    /* With no handlers, PID 1 is deaf to every signal from inside. Linux reaps the orphans. */
-    signal(SIGCHLD, SIG_IGN);
+    /* With no handlers, PID 1 is deaf to every signal from inside. */
+    signal(SIGCHLD, SIG_DFL);
     loop_init();
+    watch_start(&children, reaper_open(), EPOLLIN, on_children);
     link_open(&server, link_fd, &events);
     watch_start(&door, door_fd, EPOLLIN, on_door);
     for (;;)

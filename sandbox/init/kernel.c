@@ -3,26 +3,15 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sandbox/init/pipes.h"
 #include "sandbox/init/run.h"
 
 #define READ_BYTES (64 * KIB)
 #define MAX_BACKLOG_BYTES (1 * MIB)
-
-enum { SMALL_READ_BYTES = 1024, EAGER_READS = 256 };
-
-struct pipe {
-    struct watch watch;
-    struct kernel *kernel;
-    enum text_stream which;
-    unsigned small_reads; /* Since the cell began. */
-    struct timer nap;
-};
 
 struct kernel {
     struct list node;
@@ -30,7 +19,7 @@ struct kernel {
     uint32_t stream, cells;
     pid_t pid;
     int fds[HELLO_FD_COUNT];
-    struct pipe pipes[TEXT_STREAM_COUNT];
+    struct pipes pipes;
     struct watch channel;
     struct buffer in, out;
     bool cut_off;    /* It broke the protocol or closed the channel, and has been killed. */
@@ -38,7 +27,6 @@ struct kernel {
 };
 
 static struct list kernels = { &kernels, &kernels };
-static char scratch[READ_BYTES];
 
 struct kernel *kernel_find(uint32_t stream)
 {
@@ -49,7 +37,7 @@ struct kernel *kernel_find(uint32_t stream)
     return NULL;
 }
 
-static bool is_kernel(pid_t pid)
+bool kernel_has_pid(pid_t pid)
 {
     list_for_each (kernel, &kernels, struct kernel, node)
         if (kernel->pid == pid)
@@ -57,61 +45,11 @@ static bool is_kernel(pid_t pid)
     return false;
 }
 
-static size_t bytes_waiting(int fd)
-{
-    int count = 0;
-    return ioctl(fd, FIONREAD, &count) == 0 ? (size_t)count : 0;
-}
-
-/* Reads what is there now. Never waits for end-of-file: a background child may hold the pipe. */
-static size_t drain_pipe(struct pipe *pipe)
-{
-    int fd = pipe->kernel->fds[HELLO_STDOUT + pipe->which];
-    size_t waiting = bytes_waiting(fd);
-    for (size_t left = waiting; left > 0;) {
-        ssize_t count = read(fd, scratch, MIN(left, sizeof scratch));
-        if (count <= 0)
-            break;
-        left -= (size_t)count;
-        if (pipe->kernel->run != NULL)
-            capture_add(&pipe->kernel->run->capture, pipe->which,
-                        (struct slice){ scratch, (size_t)count });
-    }
-    return waiting;
-}
-
-static void drain_pipes(struct kernel *kernel)
-{
-    drain_pipe(&kernel->pipes[TEXT_STDOUT]);
-    drain_pipe(&kernel->pipes[TEXT_STDERR]);
-}
-
-static void on_pipe(struct watch *watch, uint32_t events);
-
-static void on_nap_over(struct timer *timer)
-{
-    struct pipe *pipe = CONTAINER_OF(timer, struct pipe, nap);
-    watch_start(&pipe->watch, pipe->kernel->fds[HELLO_STDOUT + pipe->which], EPOLLIN, on_pipe);
-}
-
-static void on_pipe(struct watch *watch, uint32_t events)
-{
-    struct pipe *pipe = CONTAINER_OF(watch, struct pipe, watch);
-    size_t count = drain_pipe(pipe);
-    if (count == 0 && (events & EPOLLHUP)) {
-        watch_stop(watch);
-    } else if (count < SMALL_READ_BYTES && ++pipe->small_reads > EAGER_READS) {
-        /* Waking us costs a print more than all else that it does, so let many pile up. */
-        watch_stop(watch);
-        timer_start(&pipe->nap, 1, on_nap_over);
-    }
-}
-
-static void finish_run(struct kernel *kernel, const int *wait_status)
+static void finish_run(struct kernel *kernel, int wait_status)
 {
     if (kernel->run == NULL)
         return;
-    drain_pipes(kernel);
+    pipes_direct(&kernel->pipes, NULL);
     run_finish(kernel->run, wait_status);
     free(kernel->run);
     kernel->run = NULL;
@@ -122,7 +60,7 @@ static void relay(struct kernel *kernel, enum message_type type, struct slice fi
 {
     if (kernel->run == NULL)
         return;
-    drain_pipes(kernel);
+    pipes_drain(&kernel->pipes);
     capture_flush(&kernel->run->capture);
     link_send(kernel->link, kernel->run->capture.stream, type, fields);
 }
@@ -135,7 +73,7 @@ static bool handle(struct kernel *kernel, uint32_t type, struct slice fields)
             run_begun(kernel->run);
         return true;
     case MESSAGE_BARRIER:
-        drain_pipes(kernel);
+        pipes_drain(&kernel->pipes);
         return eventfd_write(kernel->fds[HELLO_BARRIER], 1) == 0;
     case MESSAGE_DISPLAY:
     case MESSAGE_DROPPED:
@@ -144,7 +82,7 @@ static bool handle(struct kernel *kernel, uint32_t type, struct slice fields)
         relay(kernel, type, fields);
         return true;
     case MESSAGE_DONE:
-        finish_run(kernel, NULL);
+        finish_run(kernel, 0);
         return true;
     default:
         return false;
@@ -227,11 +165,7 @@ void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int
     memcpy(kernel->fds, fds, sizeof kernel->fds);
     list_append(&kernels, &kernel->node);
 
-    for (enum text_stream which = 0; which < TEXT_STREAM_COUNT; which++) {
-        kernel->pipes[which] = (struct pipe){ .kernel = kernel, .which = which };
-        fd_set_nonblocking(fds[HELLO_STDOUT + which]);
-        watch_start(&kernel->pipes[which].watch, fds[HELLO_STDOUT + which], EPOLLIN, on_pipe);
-    }
+    pipes_open(&kernel->pipes, fds[HELLO_STDOUT], fds[HELLO_STDERR]);
     fd_set_nonblocking(fds[HELLO_CHANNEL]);
     watch_channel(kernel);
     link_send(link, kernel->stream, MESSAGE_KERNEL_READY, slice_of(""));
@@ -246,17 +180,16 @@ bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields)
     if (fields->broken || kernel->run != NULL)
         return false;
 
-    drain_pipes(kernel);
-    kernel->pipes[TEXT_STDOUT].small_reads = kernel->pipes[TEXT_STDERR].small_reads = 0;
     uint64_t tag = process_tag(kernel->stream, ++kernel->cells);
     kernel->run = xcalloc(1, sizeof *kernel->run);
     *kernel->run = (struct run){
         .capture = { .link = kernel->link, .stream = stream, .keep_bytes = keep_bytes },
         .leader = kernel->pid,
-        .others = { tag, is_kernel },
+        .others = { tag, kernel_has_pid },
         .grace_ms = grace_ms,
     };
     run_start(kernel->run, timeout_ms);
+    pipes_direct(&kernel->pipes, &kernel->run->capture);
 
     OWNED_BUFFER request = { 0 };
     wire_put_number(&request, tag);
@@ -271,39 +204,21 @@ void kernel_stop_cell(struct kernel *kernel)
         run_stop(kernel->run);
 }
 
-static void on_orphaned_pipe(struct watch *watch, uint32_t events)
-{
-    int fd = watch->fd;
-    if (read(fd, scratch, sizeof scratch) != 0)
-        return;
-    watch_stop(watch);
-    free(watch);
-    close(fd);
-}
-
-/* Earlier cells' background jobs outlive the kernel, and closing would kill those that print. */
-static void discard_until_closed(int fd)
-{
-    watch_start(xcalloc(1, sizeof(struct watch)), fd, EPOLLIN, on_orphaned_pipe);
-}
-
 void kernel_ended(struct kernel *kernel, int wait_status)
 {
-    size_t last_words = bytes_waiting(kernel->fds[HELLO_CHANNEL]);
+    size_t last_words = fd_unread_bytes(kernel->fds[HELLO_CHANNEL]);
     if (!kernel->cut_off && last_words > 0)
         (void)read_channel(kernel, last_words);
-    finish_run(kernel, &wait_status);
+    if (kernel->run != NULL)
+        kernel->run->flags |= END_KERNEL_DIED;
+    finish_run(kernel, wait_status);
     link_send(kernel->link, kernel->stream, MESSAGE_KERNEL_GONE, slice_of(""));
     link_retire(kernel->link, kernel->stream);
 
     watch_stop(&kernel->channel);
     fd_drop(&kernel->fds[HELLO_CHANNEL]);
     fd_drop(&kernel->fds[HELLO_BARRIER]);
-    for (enum text_stream which = 0; which < TEXT_STREAM_COUNT; which++) {
-        watch_stop(&kernel->pipes[which].watch);
-        timer_stop(&kernel->pipes[which].nap);
-        discard_until_closed(fd_take(&kernel->fds[HELLO_STDOUT + which]));
-    }
+    pipes_close(&kernel->pipes);
     buffer_drop(&kernel->in);
     buffer_drop(&kernel->out);
     list_remove(&kernel->node);
@@ -318,5 +233,5 @@ void kernels_resume(void)
 
 void kernels_kill_background(void)
 {
-    processes_kill(&(struct selection){ TAG_ANY, is_kernel });
+    processes_kill(&(struct selection){ TAG_ANY, kernel_has_pid });
 }

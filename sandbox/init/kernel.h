@@ -1,6 +1,8 @@
 /* Init's side of the kernels. User code can forge anything that a kernel says. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "sandbox/link.h"
 #include "sandbox/protocol.h"
 
@@ -11,6 +13,8 @@ void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int
 
 /* By its own stream or by that of its running cell. NULL if there is none. */
 struct kernel *kernel_find(uint32_t stream);
+
+bool kernel_has_pid(pid_t pid);
 
 void kernel_send(struct kernel *kernel, enum message_type type, struct slice fields);
 

@@ -11,7 +11,8 @@ static void interrupt(const struct run *run)
 {
     if (!run->begun)
         return;
-    kill(run->leader, SIGINT);
+    if (!run->leads_group) /* A command is among the others, once it has its tag. */
+        kill(run->leader, SIGINT);
     kill(run->leader, SIGCONT);
     processes_signal(&run->others, SIGINT);
 }
@@ -62,7 +63,7 @@ void run_stop(struct run *run)
     stop(run, END_STOPPED);
 }
 
-void run_finish(struct run *run, const int *wait_status)
+void run_finish(struct run *run, int wait_status)
 {
     struct link *link = run->capture.link;
     uint32_t stream = run->capture.stream;
@@ -70,16 +71,16 @@ void run_finish(struct run *run, const int *wait_status)
     capture_flush(&run->capture);
 
     /* A cell that ended by itself may leave work running in the background. */
-    if (stopping(run) || wait_status != NULL)
+    if (stopping(run) && run->leads_group && run->leader > 0)
+        kill(-run->leader, SIGKILL);
+    if (stopping(run) || (run->flags & END_KERNEL_DIED))
         processes_kill(&run->others);
-    if (wait_status != NULL)
-        run->flags |= END_KERNEL_DIED;
     if (!artifacts_end(&run->artifacts, link, stream))
         run->flags |= END_ARTIFACTS_INCOMPLETE;
 
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, run->flags);
-    wire_put_number(&fields, wait_status != NULL ? (unsigned)*wait_status : 0);
+    wire_put_number(&fields, (unsigned)wait_status);
     link_send(link, stream, MESSAGE_END, buffer_slice(&fields));
     link_retire(link, stream);
 }

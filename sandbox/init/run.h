@@ -8,7 +8,8 @@
 struct run {
     struct capture capture; /* Has the link and the stream too. */
     struct artifacts artifacts;
-    pid_t leader;            /* The kernel. */
+    pid_t leader;     /* The kernel, or the command. */
+    bool leads_group; /* A command's group is its own; a kernel's holds earlier cells' jobs. */
     struct selection others; /* What the cell started. */
     struct timer deadline;
     int64_t grace_ms;
@@ -24,5 +25,5 @@ void run_begun(struct run *run);
 
 void run_stop(struct run *run);
 
-/* Sends the last messages; then the run may be freed. `wait_status` is NULL if the leader lives. */
-void run_finish(struct run *run, const int *wait_status);
+/* Sends the last messages; then the run may be freed. `wait_status` is 0 if the leader lives. */
+void run_finish(struct run *run, int wait_status);

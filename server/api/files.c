@@ -77,6 +77,8 @@ static void on_removed(struct job *job)
     struct task *task = CONTAINER_OF(job, struct task, job);
     task->recounted.done = on_recounted;
     task->session->disk.exact = false;
+    if (task->ok)
+        events_publish_text(&task->session->events, EVENT_FILE, task->request->file_path);
     if (!task->ok)
         reply_error(task->request, &task->error);
     else if (!disk_check_session(task->session, &task->error))

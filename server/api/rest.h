@@ -8,11 +8,18 @@ route_handler service_health, service_info;
 route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
 route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sessions_delete;
 route_handler sessions_interrupt, sessions_restart;
-route_handler cells_execute, cells_execute_once;
+route_handler execute_cell, execute_command, execute_once;
+route_handler executions_list, executions_get, executions_cancel, executions_export;
+route_handler stream_session;
+route_handler variables_list, variables_get;
 route_handler files_list, files_download, files_delete;
 route_handler upload_begin;
 route_handler archive_upload, archive_download;
 route_handler links_create;
+
+/* For a request with an Idempotency-Key that has been seen before. */
+void sessions_repeat(struct request *request, struct session *session, unsigned status);
+void execute_repeat(struct request *request, struct session *session, const char *id);
 
 /* /healthz fails until this says otherwise. */
 void service_set_ready(bool ready);

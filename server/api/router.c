@@ -3,13 +3,14 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "server/api/idempotency.h"
 #include "server/api/rest.h"
 #include "server/http/origin.h"
 #include "server/store/keys.h"
 #include "server/workspace/path.h"
 
 struct captures {
-    struct slice id, path; /* `data` is NULL unless the pattern has it. */
+    struct slice id, name, path; /* `data` is NULL unless the pattern has it. */
 };
 
 /* On the path as it was sent, so that an escaped slash can never pass for a real one. */
@@ -25,6 +26,8 @@ static bool match(const char *pattern_text, struct slice path, struct captures *
         struct slice found = slice_split(&path, '/');
         if (slice_is(expected, "{id}") && found.length > 0)
             captures->id = found;
+        else if (slice_is(expected, "{name}") && found.length > 0)
+            captures->name = found;
         else if (!slice_equal(expected, found))
             return false;
     }
@@ -71,6 +74,9 @@ static bool decode_captures(struct request *request, const struct captures *capt
 {
     if (captures->id.data != NULL && (request->id = url_decode(captures->id, false, err)) == NULL)
         return false;
+    if (captures->name.data != NULL &&
+        (request->name = url_decode(captures->name, false, err)) == NULL)
+        return false;
     if (captures->path.data == NULL)
         return true;
     OWNED_STRING path = url_decode(captures->path, false, err);
@@ -100,6 +106,8 @@ static bool find_session(const struct request *request, struct session **session
     *session = NULL;
     if (route->access == ACCESS_SESSION)
         *session = session_find(request->tenant, request->id, err);
+    else if (route->access == ACCESS_HISTORY)
+        *session = session_find_history(request->tenant, request->id, err);
     else if (route->access == ACCESS_LINK)
         *session = links_check(request, err) ? session_find_files(request->id, err) : NULL;
     else
@@ -115,7 +123,7 @@ static void call_handler(struct request *request)
     struct error err;
     if (find_session(request, &session, &err) &&
         (route->body != BODY_NONE || fields_only(&(struct fields){ request->json, "", &err }, "")))
-        route->handle(request, session);
+        idempotency_guard(request, session, route->handle);
     else
         reply_error(request, &err);
 }

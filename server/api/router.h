@@ -12,13 +12,14 @@ enum access {
     ACCESS_KEY,
     ACCESS_ADMIN,
     ACCESS_SESSION, /* A key of the tenant who has the session {id}. */
+    ACCESS_HISTORY, /* The same, and the session may have ended if its history is kept. */
     ACCESS_LINK,    /* A signature for the file {path} in the session {id}. */
     ACCESS_PUBLIC,
 };
 
 struct route {
     const char *method;
-    const char *pattern; /* {id} is one part of the path, and {path} all the rest. */
+    const char *pattern; /* {id} and {name} are one part of the path, {path} all the rest. */
     route_handler *handle;
     enum access access;
     enum {

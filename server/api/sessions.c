@@ -1,11 +1,12 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "server/api/idempotency.h"
 #include "server/api/rest.h"
 
 static const char *state_of(const struct session *session)
 {
-    return session->kernel.running != NULL || session->kernel.queue_length > 0 ? "busy" : "idle";
+    return session_is_running(session) || session->kernel.queue_length > 0 ? "busy" : "idle";
 }
 
 static json_t *describe(const struct session *session)
@@ -51,6 +52,7 @@ static void on_done(struct waiter *waiter, const struct error *err)
     struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
     struct error ended;
     if (err != NULL) {
+        idempotency_forget(pending->request);
         reply_error(pending->request, err);
     } else if (!session_check_open(pending->session, &ended)) {
         reply_error(pending->request, &ended);
@@ -75,6 +77,11 @@ static struct pending *reply_later(struct request *request, struct session *sess
     return pending;
 }
 
+void sessions_repeat(struct request *request, struct session *session, unsigned status)
+{
+    session_wait_open(session, &reply_later(request, session, status)->waiter);
+}
+
 void sessions_create(struct request *request, struct session *session)
 {
     struct error err;
@@ -86,11 +93,13 @@ void sessions_create(struct request *request, struct session *session)
     struct session *existing =
         settings.name != NULL ? session_find_named(request->tenant, settings.name) : NULL;
     session = existing != NULL ? existing : session_create(request->tenant, &settings, false, &err);
-    if (session != NULL)
-        session_wait_open(session,
-                          &reply_later(request, session, existing != NULL ? 200 : 201)->waiter);
-    else
+    if (session == NULL) {
         reply_error(request, &err);
+        return;
+    }
+    idempotency_record(request, existing != NULL ? REPEAT_SESSION : REPEAT_CREATED, session->id,
+                       NULL);
+    sessions_repeat(request, session, existing != NULL ? 200 : 201);
 }
 
 static bool passes_filters(const struct session *session, const struct query *query)
@@ -180,12 +189,14 @@ void sessions_delete(struct request *request, struct session *session)
 
 void sessions_interrupt(struct request *request, struct session *session)
 {
+    idempotency_record(request, REPEAT_SESSION, session->id, NULL);
     kernel_interrupt(&session->kernel);
     reply_json(request, 200, describe(session));
 }
 
 void sessions_restart(struct request *request, struct session *session)
 {
+    idempotency_record(request, REPEAT_SESSION, session->id, NULL);
     kernel_restart(&session_hold(session)->kernel, &reply_later(request, session, 200)->waiter);
     session_release(session);
 }

@@ -1,3 +1,4 @@
+#include "server/api/idempotency.h"
 #include "server/api/rest.h"
 #include "server/store/keys.h"
 
@@ -27,6 +28,7 @@ static void on_changed(struct job *job)
 {
     struct key_change *change = CONTAINER_OF(job, struct key_change, job);
     if (!change->ok) {
+        idempotency_forget(change->request);
         reply_error(change->request, &change->error);
     } else if (change->tenant == NULL) {
         reply_empty(change->request, 204);
@@ -42,6 +44,7 @@ static void on_changed(struct job *job)
 static void submit(struct request *request, const char *tenant)
 {
     struct key_change *change = xcalloc(1, sizeof *change);
+    idempotency_record(request, REPEAT_SECRET, NULL, NULL);
     change->request = request;
     change->tenant = tenant != NULL ? xstrdup(tenant) : NULL;
     work_submit(LANE_STORE, &change->job, run_change, on_changed);

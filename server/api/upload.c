@@ -78,6 +78,7 @@ static void deliver(struct upload *upload)
         upload->spooled(upload->request, upload->session, upload->file, upload->reserved);
         upload->reserved = 0;
     } else {
+        events_publish_text(&upload->session->events, EVENT_FILE, upload->path);
         reply_json(
             upload->request, 201,
             json_pack("{s:s, s:I}", "path", upload->path, "size", (json_int_t)upload->received));

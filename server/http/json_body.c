@@ -1,7 +1,9 @@
 /* request_read_json: gathers a body within its limits, and parses it. */
 #include <inttypes.h>
+#include <nettle/sha2.h>
 #include <strings.h>
 
+#include "base/hex.h"
 #include "server/budget.h"
 #include "server/http/reply.h"
 #include "server/limits.h"
@@ -47,11 +49,29 @@ static bool on_data(struct request *request, struct slice bytes)
     return true;
 }
 
+static int digest_chunk(const char *chunk, size_t length, void *context)
+{
+    sha256_update(context, length, (const uint8_t *)chunk);
+    return 0;
+}
+
+static void digest_body(struct request *request)
+{
+    struct sha256_ctx context;
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    sha256_init(&context);
+    json_dump_callback(request->json, digest_chunk, &context, JSON_COMPACT | JSON_SORT_KEYS);
+    sha256_digest(&context, sizeof digest, digest);
+    hex_encode(request->body_digest, digest, sizeof digest);
+}
+
 static void parse(struct job *job)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
     request->json = fields_parse(buffer_slice(&request->body), &request->error);
     buffer_drop(&request->body);
+    if (request->json != NULL && request->wants_digest)
+        digest_body(request);
 }
 
 static void on_parsed(struct job *job)
@@ -83,6 +103,7 @@ void request_read_json(struct request *request, int64_t most_bytes, request_hand
     static const struct body_sink sink = { .data = on_data, .end = on_end };
     struct error err;
     request->parsed = parsed;
+    request->wants_digest = request_header(request, "Idempotency-Key") != NULL;
     request->most_body_bytes = most_bytes;
     if (check_size(request, request->content_length, &err))
         request_read_stream(request, &sink);

@@ -39,10 +39,11 @@ struct request {
     struct query query;
     int64_t content_length; /* -1 if the body is chunked. */
     json_t *json;           /* Only during the handler that request_read_json calls. */
+    char body_digest[65];   /* Of that value, whatever its layout. Only with an Idempotency-Key. */
 
     /* For the handler's use. These strings are freed with the request. */
     const void *route;
-    char *tenant, *id, *file_path;
+    char *tenant, *id, *name, *file_path;
     void *context;
     request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
     request_handler *finished;    /* Called once the reply has been sent or abandoned, if set. */
@@ -59,7 +60,7 @@ struct request {
     int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
     struct job job;
     struct error error;
-    bool suspended, hung_up;
+    bool suspended, hung_up, wants_digest;
     struct watch hangup;
     struct MHD_Response *response;
     unsigned status;

@@ -316,6 +316,7 @@ static void end_request(struct connection *connection, bool completed)
     free(request->target);
     free(request->tenant);
     free(request->id);
+    free(request->name);
     free(request->file_path);
     free(request);
 }

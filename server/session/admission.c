@@ -74,3 +74,22 @@ bool admission_check_change(const struct session *session, const struct settings
     int64_t more_mb = settings->limits.memory_mb - session->settings.limits.memory_mb;
     return more_mb <= 0 || check_memory_quota(add_up(session->tenant).memory_mb + more_mb, err);
 }
+
+bool admission_check_execution(const struct session *session, enum execution_kind kind,
+                               struct error *err)
+{
+    const struct kernel *kernel = &session->kernel;
+    if (!disk_check_session(session, err))
+        return false;
+    if (kind == EXECUTION_COMMAND)
+        return commands_count(session) < (size_t)limits.max_commands ||
+               fail(err, ERROR_QUEUE_FULL,
+                    "the session has its limit of %" PRId64
+                    " commands running (max_commands); wait for one to end",
+                    limits.max_commands);
+    return kernel->queue_length + (kernel->running != NULL) <= (size_t)limits.max_queued ||
+           fail(err, ERROR_QUEUE_FULL,
+                "the session has its limit of %" PRId64
+                " cells waiting (max_queued); wait for one to end",
+                limits.max_queued);
+}

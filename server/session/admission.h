@@ -7,3 +7,5 @@ bool admission_check_create(const char *tenant, const struct settings *settings,
                             struct error *err);
 bool admission_check_change(const struct session *session, const struct settings *settings,
                             struct error *err);
+bool admission_check_execution(const struct session *session, enum execution_kind kind,
+                               struct error *err);

@@ -168,14 +168,16 @@ static void stop_writers(struct session *session, bool whole_sandbox)
 {
     struct disk *disk = &session->disk;
     struct kernel *kernel = &session->kernel;
-    whole_sandbox |= disk->warned && kernel->running == NULL;
+    whole_sandbox |= disk->warned && !session_is_running(session);
     disk->warned = true;
     disk->lenient_until_us = clock_now_us() + LENIENCE_US;
     log_line("session %s: out of disk: %s", session->id, disk->problem);
 
+    bool unattended = !session_is_running(session);
+    commands_stop(session, NULL, STOP_DISK);
     if (kernel->running != NULL)
         kernel_stop(kernel, kernel->running, STOP_DISK);
-    else
+    if (unattended)
         kernel->notice =
             whole_sandbox
                 ? "the kernel was reset, because it kept writing with no disk left"
@@ -263,7 +265,7 @@ static void start_count(struct session *session)
     list_init(&count->waiters);
     list_move_all(&count->waiters, &disk->waiters);
     disk->wanted = disk->settling = disk->clear_tmp = false;
-    disk->exact = session->kernel.running == NULL || count->settles;
+    disk->exact = !session_is_running(session) || count->settles;
     work_submit(disk->cost_us > SLOW_COST_US ? LANE_MEASURE_LARGE : LANE_MEASURE, &count->job,
                 run_count, on_counted);
 }
@@ -312,17 +314,22 @@ void disk_refresh(struct session *session, struct waiter *waiter)
         disk_count(session, waiter);
 }
 
-bool disk_settle(struct session *session, int64_t duration_us)
+bool disk_should_count(struct session *session, int64_t duration_us)
 {
     struct disk *disk = &session->disk;
     look_at_host();
     disk->exact = false;
 
     /* One that is over its limit is counted too, so that cleaning up is noticed. */
-    disk->settling =
-        suspect(session) || disk->tolerated.bytes > 0 || duration_us > disk->cost_us * COST_SHARE;
-    if (!disk->settling)
+    return suspect(session) || disk->tolerated.bytes > 0 ||
+           duration_us > disk->cost_us * COST_SHARE;
+}
+
+bool disk_settle(struct session *session, int64_t duration_us)
+{
+    if (!disk_should_count(session, duration_us))
         return false;
+    session->disk.settling = true;
     disk_count(session, NULL);
     return true;
 }
@@ -383,7 +390,7 @@ static void watch_session(struct session *session, int64_t now_us)
     struct disk *disk = &session->disk;
     const struct guest *guest = guest_running(session);
     int64_t interval_us = MAX(disk->cost_us * COST_SHARE,
-                              session->kernel.running != NULL ? BUSY_RECOUNT_US : IDLE_RECOUNT_US);
+                              session_is_running(session) ? BUSY_RECOUNT_US : IDLE_RECOUNT_US);
     if (guest == NULL || disk->count != NULL ||
         (now_us - disk->counted_us < interval_us && !suspect(session)))
         return;

@@ -48,7 +48,10 @@ void disk_count(struct session *session, struct waiter *waiter);
 /* The same, but a recent count will do if counting is slow. `done` may be called at once. */
 void disk_refresh(struct session *session, struct waiter *waiter);
 
-/* After a cell that took so long. True if it is being counted: kernel_disk_settled follows. */
+/* After an execution that took so long: whether its verdict should wait for a count. */
+bool disk_should_count(struct session *session, int64_t duration_us);
+
+/* The same for a cell. True if it is being counted: kernel_disk_settled follows. */
 bool disk_settle(struct session *session, int64_t duration_us);
 
 /* For uploads. Whether a count is needed to know if `bytes` more would fit. */

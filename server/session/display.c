@@ -45,6 +45,17 @@ bool display_read(struct display *display, struct wire *fields, size_t keep_byte
     return !fields->broken && kind < DISPLAY_KIND_COUNT;
 }
 
+void display_copy(struct display *copy, const struct display *display)
+{
+    *copy = (struct display){ .kind = display->kind,
+                              .has_plain = display->has_plain,
+                              .plain.cut_chars = display->plain.cut_chars };
+    buffer_add(&copy->metadata, buffer_slice(&display->metadata));
+    buffer_add(&copy->parts, buffer_slice(&display->parts));
+    buffer_add(&copy->plain.head, buffer_slice(&display->plain.head));
+    buffer_add(&copy->plain.tail, buffer_slice(&display->plain.tail));
+}
+
 void display_strip(struct display *display)
 {
     display->lost_parts |= display->parts.length > 0;

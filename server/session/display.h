@@ -22,6 +22,8 @@ bool display_read(struct display *display, struct wire *fields, size_t keep_byte
                   size_t room_bytes);
 void display_drop(struct display *display);
 
+void display_copy(struct display *copy, const struct display *display);
+
 /* Leaves only the plain text. */
 void display_strip(struct display *display);
 

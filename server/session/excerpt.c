@@ -16,6 +16,11 @@ uint64_t excerpt_add_cut(uint64_t cut_chars, uint64_t more)
     return MIN(cut_chars + MIN(more, MOST_CUT), MOST_CUT);
 }
 
+void excerpt_mark(struct buffer *out, uint64_t cut_chars)
+{
+    buffer_printf(out, MARKER, cut_chars);
+}
+
 struct excerpt excerpt_plan(uint64_t head_chars, uint64_t cut_chars, uint64_t tail_chars,
                             size_t most_chars)
 {
@@ -44,7 +49,7 @@ void excerpt_pass(struct excerpt *excerpt, struct slice piece, struct buffer *ou
     if (start < excerpt->head_end)
         buffer_add(out, utf8_first(piece, excerpt->head_end - start));
     if (end >= excerpt->head_end && !excerpt->marked) {
-        buffer_printf(out, MARKER, excerpt->tail_start - excerpt->head_end);
+        excerpt_mark(out, excerpt->tail_start - excerpt->head_end);
         excerpt->marked = true;
     }
     if (end > excerpt->tail_start)

@@ -19,6 +19,8 @@ bool text_excerpt(const struct text *text, size_t most_chars, struct buffer *out
 /* A sum that no sandbox can make overflow. */
 uint64_t excerpt_add_cut(uint64_t cut_chars, uint64_t more);
 
+void excerpt_mark(struct buffer *out, uint64_t cut_chars);
+
 /* For text in many pieces: plan once, and then pass every piece through in order. */
 struct excerpt {
     uint64_t head_chars, cut_chars; /* Of the source. */

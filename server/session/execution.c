@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/hex.h"
 #include "sandbox/link.h"
 #include "server/budget.h"
@@ -16,37 +17,74 @@ static size_t bytes_to_keep(size_t max_output_chars)
     return MAX((size_t)limits.kept_output_bytes, 2 * max_output_chars + 8);
 }
 
+struct execution *execution_blank(void)
+{
+    struct execution *execution = xcalloc(1, sizeof *execution);
+    *execution = (struct execution){ .references = 1, .status = STATUS_QUEUED, .exit_code = -1 };
+    list_init(&execution->node);
+    list_init(&execution->waiters);
+    transcript_init(&execution->transcript, 0);
+    return execution;
+}
+
+static void put_command(struct buffer *payload, const struct execution_request *request)
+{
+    OWNED_BUFFER arguments = { 0 };
+    for (size_t i = 0; i < json_array_size(request->argv); i++)
+        wire_put_bytes(&arguments, slice_of(json_string_value(json_array_get(request->argv, i))));
+    wire_put_bytes(payload,
+                   slice_of(request->cwd != NULL && request->cwd[0] != '\0' ? request->cwd : "."));
+    wire_put_bytes(payload, request->input);
+    wire_put_bytes(payload, buffer_slice(&arguments));
+}
+
 struct execution *execution_new(const struct execution_request *request, struct error *err)
 {
-    if (request->code.length > (size_t)limits.max_code_bytes) {
+    size_t size = request->code.length + request->input.length;
+    if (size > (size_t)limits.max_code_bytes) {
         error_set(err, ERROR_TOO_LARGE,
-                  "`code` is %zu bytes, but the limit is %" PRId64
+                  "%s is %zu bytes, but the limit is %" PRId64
                   " (max_code_bytes); upload large data as a file",
-                  request->code.length, limits.max_code_bytes);
+                  request->kind == EXECUTION_CELL ? "`code`" : "the command with its `stdin`", size,
+                  limits.max_code_bytes);
         return NULL;
     }
     if (!settings_check_env(request->env, err) ||
         (!request->silent && !budget_check(request->account, err)))
         return NULL;
 
-    struct execution *execution = xcalloc(1, sizeof *execution);
-    list_init(&execution->node);
-    random_hex(execution->id, sizeof execution->id - 1);
+    struct execution *execution = execution_blank();
+    random_hex(execution->id, EXECUTION_ID_DIGITS);
     execution->request = *request;
-    execution->request.code = slice_of("");
-    execution->request.env = NULL;
+    execution->request.code = execution->request.input = slice_of("");
+    execution->request.env = execution->request.argv = NULL;
+    execution->request.cwd = NULL;
+    execution->abandoned = request->silent;
+    buffer_add(&execution->source, request->code);
     settings_put_env(&execution->payload, request->env);
-    wire_put_bytes(&execution->payload, request->code);
-    transcript_init(&execution->transcript, bytes_to_keep(request->max_output_chars));
+    if (request->kind == EXECUTION_COMMAND)
+        put_command(&execution->payload, request);
+    else
+        wire_put_bytes(&execution->payload, request->code);
+    execution->transcript.keep_bytes = bytes_to_keep(request->max_output_chars);
     execution->charge.account = execution->transcript.charge.account = request->account;
     if (budget_hold(&execution->charge, execution->payload.length, err))
         return execution;
-    execution_free(execution);
+    execution_unref(execution);
     return NULL;
 }
 
-void execution_free(struct execution *execution)
+struct execution *execution_ref(struct execution *execution)
 {
+    execution->references++;
+    return execution;
+}
+
+void execution_unref(struct execution *execution)
+{
+    if (--execution->references > 0)
+        return;
+    buffer_drop(&execution->source);
     budget_set(&execution->charge, 0);
     buffer_drop(&execution->payload);
     transcript_drop(&execution->transcript);
@@ -56,6 +94,20 @@ void execution_free(struct execution *execution)
         free(execution->artifacts[i].path);
     free(execution->artifacts);
     free(execution);
+}
+
+int64_t execution_duration_us(const struct execution *execution)
+{
+    bool counting =
+        execution->status == STATUS_RUNNING && execution->started_us != 0 && !execution->ended;
+    return counting ? clock_now_us() - execution->started_us : execution->duration_us;
+}
+
+bool execution_request_stop(struct execution *execution, enum stop_reason reason)
+{
+    bool first = execution->stop == STOP_NONE;
+    execution->stop = MAX(execution->stop, reason);
+    return first && !execution->ended;
 }
 
 size_t execution_bytes(const struct execution *execution)
@@ -82,6 +134,8 @@ int64_t execution_admit(const struct execution *execution, unsigned type)
     };
     bool allowed = !execution->ended && most_bytes[type] > 0 &&
                    !(type == MESSAGE_FAILURE && execution->failed);
+    allowed &= execution->request.kind == EXECUTION_CELL || type == MESSAGE_TEXT ||
+               type == MESSAGE_ARTIFACT || type == MESSAGE_END;
     return allowed ? (int64_t)most_bytes[type] : -1;
 }
 
@@ -135,6 +189,7 @@ static bool take_end(struct execution *execution, struct wire *fields)
     if (execution->artifact_count > 1)
         qsort(execution->artifacts, execution->artifact_count, sizeof *execution->artifacts,
               compare_artifacts);
+    execution->duration_us = execution_duration_us(execution);
     execution->ended = true;
     execution->end_flags = flags;
     execution->wait_status = wait_status;

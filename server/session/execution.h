@@ -1,20 +1,30 @@
-/* One cell: what was asked, what the sandbox has said of it, and how it ended. */
+/* One cell or command: what was asked, what the sandbox has said of it, and how it ended. */
 #pragma once
 
+#include "base/waiter.h"
+#include "base/work.h"
 #include "server/json/fields.h"
 #include "server/session/transcript.h"
 
 struct execution;
+struct session;
+
+enum { EXECUTION_ID_DIGITS = 32 };
+enum execution_kind { EXECUTION_CELL, EXECUTION_COMMAND, EXECUTION_KIND_COUNT };
 
 struct execution_request {
-    struct slice code;
+    enum execution_kind kind;
+    struct slice code; /* For a command, how it reads in the history. */
+    json_t *argv;      /* These three are a command's. Borrowed. */
+    const char *cwd;   /* Or NULL. */
+    struct slice input;
     json_t *env; /* Borrowed, or NULL. */
     double timeout_s;
     size_t max_output_chars;
     struct account *account;
-    bool silent; /* Leaves no trace in the kernel: for warming it up. */
+    bool silent; /* In no history. With no code it warms the kernel up; else it is a query. */
 
-    /* Called once. The execution is then the callee's, to free. */
+    /* Optional. Called once, at its end, with a reference for the callee. */
     void (*done)(struct execution *execution);
     void *context;
 };
@@ -27,6 +37,9 @@ enum execution_status {
     STATUS_OUT_OF_MEMORY,
     STATUS_OUT_OF_DISK,
     STATUS_CRASHED,
+    STATUS_QUEUED,
+    STATUS_RUNNING,
+    STATUS_COUNT,
 };
 
 /* Why the server asked for a stop. A later one in this list overrides an earlier. */
@@ -48,11 +61,19 @@ struct artifact {
 };
 
 struct execution {
-    struct list node;
-    char id[33];
-    struct execution_request request; /* Without `code` and `env`, which are in `payload`. */
+    struct list node; /* In a kernel's queue. */
+    unsigned references;
+    char id[EXECUTION_ID_DIGITS + 1];
+    struct buffer source;
+    struct execution_request request; /* Without what it borrowed, which is in `payload`. */
     struct buffer payload;
     struct charge charge;
+
+    /* For history.c. `session` is valid until it has ended and been stored. */
+    struct session *session;
+    struct list in_history, waiters;
+    int64_t serial; /* When it arrived, in microseconds since the epoch. No two are equal. */
+    struct job storing;
 
     uint32_t stream;
     uint64_t count; /* 0 unless it was started. */
@@ -74,12 +95,27 @@ struct execution {
 
     /* The verdict, which also rewrites `error`. */
     enum execution_status status;
+    int exit_code; /* Of a command that ran to an end; else -1. */
     bool kernel_reset;
 };
 
 /* NULL if the request breaks a limit. */
 struct execution *execution_new(const struct execution_request *request, struct error *err);
-void execution_free(struct execution *execution);
+struct execution *execution_blank(void);
+struct execution *execution_ref(struct execution *execution);
+void execution_unref(struct execution *execution);
+
+/* From then on it does not change. */
+static inline bool execution_finished(const struct execution *execution)
+{
+    return execution->status != STATUS_QUEUED && execution->status != STATUS_RUNNING;
+}
+
+/* So far, if it is running. */
+int64_t execution_duration_us(const struct execution *execution);
+
+/* Notes the reason. True if the sandbox has yet to be told. */
+bool execution_request_stop(struct execution *execution, enum stop_reason reason);
 
 /* About how large its output is, and so how long it takes to render. */
 size_t execution_bytes(const struct execution *execution);

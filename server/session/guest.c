@@ -1,6 +1,8 @@
 #include "server/session/guest.h"
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "server/limits.h"
 #include "server/session/session.h"
 #include "server/workspace/workspace.h"
 
@@ -43,15 +45,50 @@ uint32_t guest_new_stream(struct guest *guest)
     return ++guest->last_stream;
 }
 
+struct sandbox_refusals guest_refusals_since(const struct guest *guest,
+                                             struct sandbox_refusals before)
+{
+    struct sandbox_refusals now = guest_backend->refusals(guest->sandbox);
+    return (struct sandbox_refusals){ now.memory_kills - before.memory_kills,
+                                      now.forks - before.forks,
+                                      now.memory_limit_hits - before.memory_limit_hits };
+}
+
+void guest_last_deadline(struct timer *timer, int64_t stop_in_ms, timer_handler *expired)
+{
+    enum { INIT_PATIENCE_MS = 10000 }; /* To kill processes, and to look for artifacts. */
+    int64_t delay_ms = stop_in_ms + seconds_to_ms(limits.grace_s) + INIT_PATIENCE_MS;
+    if (!timer_running(timer) || clock_now_us() + delay_ms * 1000 < timer->deadline_us)
+        timer_start(timer, delay_ms, expired);
+}
+
 static int64_t admit(struct link *link, uint32_t stream, unsigned type)
 {
     const struct guest *guest = CONTAINER_OF(link, struct guest, link);
-    return guest->dropped ? -1 : kernel_admit(&guest->session->kernel, stream, type);
+    if (guest->dropped)
+        return -1;
+    const struct execution *command = commands_find(guest->session, stream);
+    return command != NULL ? execution_admit(command, type)
+                           : kernel_admit(&guest->session->kernel, stream, type);
 }
 
 static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
 {
-    return kernel_take(&CONTAINER_OF(link, struct guest, link)->session->kernel, type, fields);
+    struct session *session = CONTAINER_OF(link, struct guest, link)->session;
+    if (type == MESSAGE_END) {
+        /* An init that ends executions without reading them would leave their code piling up. */
+        if (link_backlog(link, stream) > KIB)
+            return false;
+        link_retire(link, stream);
+    }
+    struct execution *command = commands_find(session, stream);
+    if (command == NULL)
+        return kernel_take(&session->kernel, type, fields);
+    if (!execution_take(command, type, fields))
+        return false;
+    if (type == MESSAGE_END)
+        commands_ended(session, command);
+    return true;
 }
 
 static void on_broken(struct link *link, const char *why)

@@ -33,5 +33,11 @@ struct guest *guest_running(const struct session *session);
 
 uint32_t guest_new_stream(struct guest *guest);
 
+struct sandbox_refusals guest_refusals_since(const struct guest *guest,
+                                             struct sandbox_refusals before);
+
+/* For the time by which init must have ended what is to stop in `stop_in_ms`. Never moves later. */
+void guest_last_deadline(struct timer *timer, int64_t stop_in_ms, timer_handler *expired);
+
 /* Whether none exists, not even a dying one. */
 bool guests_all_gone(void);

@@ -1,18 +1,12 @@
 #include "server/session/kernel.h"
 
-#include <math.h>
-#include <sched.h>
-
-#include "base/clock.h"
 #include "base/log.h"
 #include "server/limits.h"
 #include "server/session/session.h"
-#include "server/session/verdict.h"
 
 enum {
     MAX_FAILED_STARTS = 3,
     START_PATIENCE_MS = 120000, /* It may have to wait for a template, on a busy machine. */
-    INIT_PATIENCE_MS = 10000,   /* Past the grace, to kill processes and look for artifacts. */
 };
 
 static void advance(struct kernel *kernel);
@@ -31,19 +25,6 @@ void kernel_init(struct kernel *kernel, struct session *session)
 
 /* Ending executions */
 
-static void deliver(struct kernel *kernel, struct execution *execution, struct circumstances known)
-{
-    struct session *session = kernel->session;
-    known.settings = &session->settings;
-    known.disk_problem = session->disk.problem;
-    execution->kernel_reset = kernel->variables_lost;
-    if (execution->started_us != 0 && !execution->abandoned)
-        kernel->variables_lost = false; /* The next cell that runs need not be told again. */
-    verdict_give(execution, &known);
-    execution->request.done(execution);
-    session_release(session);
-}
-
 static void dequeue(struct kernel *kernel, struct execution *execution)
 {
     list_remove(&execution->node);
@@ -56,17 +37,8 @@ static void cancel_queue(struct kernel *kernel, enum stop_reason reason, const c
          (first = list_first(&kernel->queue, struct execution, node)) != NULL;) {
         dequeue(kernel, first);
         first->stop = reason;
-        deliver(kernel, first, (struct circumstances){ .sandbox_fate = fate });
+        history_conclude(kernel->session, first, (struct circumstances){ .sandbox_fate = fate });
     }
-}
-
-static struct sandbox_refusals refusals_since_start(const struct kernel *kernel)
-{
-    struct sandbox_refusals now = guest_backend->refusals(kernel->session->guest->sandbox);
-    return (struct sandbox_refusals){ now.memory_kills - kernel->refusals_before.memory_kills,
-                                      now.forks - kernel->refusals_before.forks,
-                                      now.memory_limit_hits -
-                                          kernel->refusals_before.memory_limit_hits };
 }
 
 static void forget_process(struct kernel *kernel)
@@ -77,10 +49,11 @@ static void forget_process(struct kernel *kernel)
     timer_stop(&kernel->deadline);
 }
 
-static void drop_sandbox(struct kernel *kernel)
+static void drop_sandbox(struct kernel *kernel, const char *fate)
 {
-    guest_drop(kernel->session);
     forget_process(kernel);
+    commands_lose(kernel->session, fate != NULL ? fate : "it was replaced");
+    guest_drop(kernel->session);
     kernel->restart_pending = false;
 }
 
@@ -89,10 +62,7 @@ static void conclude(struct kernel *kernel, struct circumstances known)
 {
     struct execution *execution = kernel->running;
     if (execution->failed || kernel->state != KERNEL_BUSY || !execution->ended)
-        known.refusals = refusals_since_start(kernel);
-    execution->artifacts_truncated |= !execution->ended;
-    if (!execution->ended)
-        execution->duration_us = clock_now_us() - execution->started_us;
+        known.refusals = guest_refusals_since(kernel->session->guest, kernel->refusals_before);
 
     timer_stop(&kernel->deadline);
     kernel->running = NULL;
@@ -100,11 +70,11 @@ static void conclude(struct kernel *kernel, struct circumstances known)
     if (kernel->state == KERNEL_BUSY)
         kernel->state = KERNEL_IDLE;
     if (known.sandbox_fate != NULL || kernel->restart_pending)
-        drop_sandbox(kernel);
+        drop_sandbox(kernel, known.sandbox_fate);
 
     /* The one who is told may end the session. */
     struct session *session = session_ref(kernel->session);
-    deliver(kernel, execution, known);
+    history_conclude(kernel->session, execution, known);
     advance(kernel);
     session_unref(session);
 }
@@ -116,7 +86,7 @@ static void lose_sandbox(struct kernel *kernel, struct circumstances known)
         return;
     }
     kernel->failed_starts += kernel->state == KERNEL_STARTING;
-    drop_sandbox(kernel);
+    drop_sandbox(kernel, known.sandbox_fate);
     advance(kernel);
 }
 
@@ -130,14 +100,6 @@ static void on_deadline(struct timer *timer)
                  (struct circumstances){ .sandbox_fate = "it did not answer", .overdue = true });
 }
 
-static void set_last_deadline(struct kernel *kernel, int64_t stop_in_ms)
-{
-    int64_t delay_ms = stop_in_ms + seconds_to_ms(limits.grace_s) + INIT_PATIENCE_MS;
-    if (!timer_running(&kernel->deadline) ||
-        clock_now_us() + delay_ms * 1000 < kernel->deadline.deadline_us)
-        timer_start(&kernel->deadline, delay_ms, on_deadline);
-}
-
 static void dispatch(struct kernel *kernel, struct execution *execution)
 {
     int64_t timeout_ms = seconds_to_ms(execution->request.timeout_s);
@@ -145,13 +107,13 @@ static void dispatch(struct kernel *kernel, struct execution *execution)
     kernel->state = KERNEL_BUSY;
     kernel->running = execution;
     kernel->refusals_before = guest_backend->refusals(kernel->session->guest->sandbox);
-    kernel->session->disk.exact = false;
     execution->stream = guest_new_stream(kernel->session->guest);
     execution->count = execution->request.silent ? 0 : ++kernel->count;
-    execution->started_us = clock_now_us();
-    if (kernel->notice != NULL)
+    history_started(kernel->session, execution);
+    if (kernel->notice != NULL && !execution->request.silent) {
         transcript_notice(&execution->transcript, kernel->notice);
-    kernel->notice = NULL;
+        kernel->notice = NULL;
+    }
 
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, kernel->stream);
@@ -161,7 +123,7 @@ static void dispatch(struct kernel *kernel, struct execution *execution)
     wire_put_number(&fields, execution->count);
     buffer_add(&fields, buffer_slice(&execution->payload));
     link_send(link_of(kernel), execution->stream, MESSAGE_EXECUTE, buffer_slice(&fields));
-    set_last_deadline(kernel, timeout_ms);
+    guest_last_deadline(&kernel->deadline, timeout_ms, on_deadline);
 }
 
 void kernel_guest_started(struct kernel *kernel)
@@ -178,7 +140,7 @@ static void give_up(struct kernel *kernel)
               "no kernel could be started; the server's log says why. Try again later");
     struct session *session = session_ref(kernel->session);
     kernel->failed_starts = 0;
-    drop_sandbox(kernel);
+    drop_sandbox(kernel, NULL);
     cancel_queue(kernel, STOP_NONE, "no kernel could be started in it; the server's log says why");
     waiters_finish(&kernel->waiters, &err);
     session_unref(session);
@@ -223,7 +185,7 @@ void kernel_wait_ready(struct kernel *kernel, struct waiter *waiter)
 
 void kernel_enqueue(struct kernel *kernel, struct execution *execution)
 {
-    session_hold(kernel->session);
+    history_add(kernel->session, execution);
     list_append(&kernel->queue, &execution->node);
     kernel->queue_length++;
     advance(kernel);
@@ -231,16 +193,13 @@ void kernel_enqueue(struct kernel *kernel, struct execution *execution)
 
 void kernel_stop(struct kernel *kernel, struct execution *execution, enum stop_reason reason)
 {
-    bool first_request = execution->stop == STOP_NONE;
-    if (reason > execution->stop)
-        execution->stop = reason;
-
+    bool needs_telling = execution_request_stop(execution, reason);
     if (execution != kernel->running) {
         dequeue(kernel, execution);
-        deliver(kernel, execution, (struct circumstances){ 0 });
-    } else if (first_request && !execution->ended) {
+        history_conclude(kernel->session, execution, (struct circumstances){ 0 });
+    } else if (needs_telling) {
         link_send(link_of(kernel), execution->stream, MESSAGE_STOP, slice_of(""));
-        set_last_deadline(kernel, 0);
+        guest_last_deadline(&kernel->deadline, 0, on_deadline);
     }
 }
 
@@ -251,9 +210,11 @@ void kernel_cancel_queue(struct kernel *kernel, enum stop_reason reason)
 
 void kernel_interrupt(struct kernel *kernel)
 {
-    struct execution *current = kernel->running != NULL
-                                    ? kernel->running
-                                    : list_first(&kernel->queue, struct execution, node);
+    struct execution *current =
+        kernel->running != NULL && !kernel->running->request.silent ? kernel->running : NULL;
+    list_for_each (queued, &kernel->queue, struct execution, node)
+        if (current == NULL && !queued->request.silent)
+            current = queued;
     if (current != NULL)
         kernel_stop(kernel, current, STOP_INTERRUPT);
 }
@@ -262,6 +223,8 @@ void kernel_restart(struct kernel *kernel, struct waiter *waiter)
 {
     kernel->variables_lost = true;
     cancel_queue(kernel, STOP_RESTART, NULL);
+    commands_stop(kernel->session, NULL, STOP_RESTART);
+    events_publish_text(&kernel->session->events, EVENT_SESSION, "restarted");
     list_append(&kernel->waiters, &waiter->node);
     kernel->restart_pending = true;
 
@@ -270,7 +233,7 @@ void kernel_restart(struct kernel *kernel, struct waiter *waiter)
         kernel_stop(kernel, kernel->running, STOP_RESTART);
         return;
     }
-    drop_sandbox(kernel);
+    drop_sandbox(kernel, NULL);
     advance(kernel);
 }
 
@@ -279,27 +242,19 @@ void kernel_close(struct kernel *kernel, enum stop_reason reason, const struct e
     /* In this order, nothing is left that would start another kernel. */
     kernel->variables_lost = true;
     cancel_queue(kernel, reason, NULL);
+    commands_stop(kernel->session, NULL, reason);
     waiters_finish(&kernel->waiters, err);
     if (kernel->running != NULL)
         kernel->running->stop = reason;
     lose_sandbox(kernel, (struct circumstances){ .sandbox_fate = "it was closed" });
 }
 
-static int host_cpus(void)
-{
-    cpu_set_t usable;
-    return sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : CPU_SETSIZE;
-}
-
 void kernel_configure(struct kernel *kernel, json_t *env)
 {
-    const struct settings *settings = &kernel->session->settings;
     if (kernel->state != KERNEL_IDLE && kernel->state != KERNEL_BUSY)
         return;
     OWNED_BUFFER fields = { 0 };
-    wire_put_number(&fields, (uint64_t)fmin(ceil(settings->limits.cpus), host_cpus()));
-    wire_put_number(&fields, (uint64_t)mb_to_bytes(settings->disk_mb));
-    settings_put_env(&fields, env);
+    settings_put_process(&fields, &kernel->session->settings, env);
     link_send(link_of(kernel), kernel->stream, MESSAGE_CONFIGURE, buffer_slice(&fields));
 }
 
@@ -322,7 +277,7 @@ void kernel_reaped(struct kernel *kernel, uint32_t stream, int wait_status)
         return;
     }
     link_send_number(link_of(kernel), stream, MESSAGE_KERNEL_REAPED, (unsigned)wait_status);
-    set_last_deadline(kernel, 0);
+    guest_last_deadline(&kernel->deadline, 0, on_deadline);
 }
 
 int64_t kernel_admit(const struct kernel *kernel, uint32_t stream, unsigned type)
@@ -361,6 +316,7 @@ static void on_gone(struct kernel *kernel)
         link_retire(link_of(kernel), execution->stream);
         kernel->count -= execution->count > 0;
         execution->count = 0;
+        execution->started_us = 0;
     }
     forget_process(kernel);
     if (execution != NULL && (execution->ended || execution->stop != STOP_NONE)) {
@@ -370,28 +326,19 @@ static void on_gone(struct kernel *kernel)
     if (execution != NULL) {
         kernel->running = NULL;
         kernel->failed_starts++;
-        execution->started_us = 0;
         list_append(kernel->queue.next, &execution->node); /* To the front. */
         kernel->queue_length++;
     }
     advance(kernel);
 }
 
-static bool on_end(struct kernel *kernel)
+static void on_end(struct kernel *kernel)
 {
-    /* An init that ends cells without reading them would leave their code piling up here. */
-    struct execution *execution = kernel->running;
-    if (link_backlog(link_of(kernel), execution->stream) > KIB)
-        return false;
-    link_retire(link_of(kernel), execution->stream);
-    execution->duration_us = clock_now_us() - execution->started_us;
-
-    if (execution->end_flags & END_KERNEL_DIED)
-        return true; /* KERNEL_GONE follows. */
+    if (kernel->running->end_flags & END_KERNEL_DIED)
+        return; /* KERNEL_GONE follows. */
     timer_stop(&kernel->deadline);
-    if (!disk_settle(kernel->session, execution->duration_us))
+    if (!disk_settle(kernel->session, kernel->running->duration_us))
         conclude(kernel, (struct circumstances){ 0 });
-    return true;
 }
 
 bool kernel_take(struct kernel *kernel, enum message_type type, struct wire *fields)
@@ -400,9 +347,10 @@ bool kernel_take(struct kernel *kernel, enum message_type type, struct wire *fie
         on_ready(kernel);
     else if (type == MESSAGE_KERNEL_GONE)
         on_gone(kernel);
-    else
-        return execution_take(kernel->running, type, fields) &&
-               (type != MESSAGE_END || on_end(kernel));
+    else if (!execution_take(kernel->running, type, fields))
+        return false;
+    else if (type == MESSAGE_END)
+        on_end(kernel);
     return true;
 }
 

@@ -45,7 +45,7 @@ static void on_warm(struct execution *execution)
     struct error err;
     bool ok = execution->status == STATUS_OK;
     error_set(&err, ERROR_INTERNAL, "%s", buffer_slice(&execution->error[ERROR_MESSAGE].head).data);
-    execution_free(execution);
+    execution_unref(execution);
     pool.warming = NULL;
     pool.proven = NULL;
     if (pool.stopped)

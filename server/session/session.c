@@ -64,7 +64,10 @@ struct session *session_new(const char *id)
     list_init(&session->node);
     list_init(&session->waiters);
     kernel_init(&session->kernel, session);
+    list_init(&session->commands);
+    list_init(&session->recent);
     disk_init(&session->disk);
+    events_init(&session->events);
     return session;
 }
 
@@ -93,6 +96,8 @@ void session_unref(struct session *session)
     if (--session->references > 0)
         return;
     tdelete(session, &sessions.by_id, compare_ids);
+    events_drop(&session->events);
+    history_forget(session->id);
     work_submit(LANE_CLEANUP, &session->removal, remove_files, on_files_removed);
 }
 
@@ -226,6 +231,8 @@ void session_end(struct session *session, const char *reason, int64_t files_unti
         mark_ended(session, reason, files_until_ms);
         fail_ended(reason, &ended);
         kernel_close(&session->kernel, STOP_SESSION_ENDED, &ended);
+        events_publish_text(&session->events, EVENT_ENDED, reason);
+        events_close(&session->events);
     }
     if (ended_before || (session->one_shot && files_until_ms == 0)) {
         if (waiter != NULL)
@@ -282,6 +289,14 @@ struct session *session_find_files(const char *id, struct error *err)
     return NULL;
 }
 
+struct session *session_find_history(const char *tenant, const char *id, struct error *err)
+{
+    struct session *session = look_up(id);
+    bool kept =
+        session != NULL && session->files_until_ms > 0 && strcmp(session->tenant, tenant) == 0;
+    return kept ? session : session_find(tenant, id, err);
+}
+
 struct session *session_find_named(const char *tenant, const char *name)
 {
     list_for_each (session, &sessions.all, struct session, node)
@@ -296,6 +311,7 @@ struct session *session_find_named(const char *tenant, const char *name)
 static void enrol(struct session *session, const char *tenant, int64_t created_ms)
 {
     session->tenant = xstrdup(tenant);
+    session->events.charge.account = budget_account(tenant);
     session->created_ms = session->last_used_ms = created_ms;
     session->serial = sessions.last_serial = MAX(sessions.last_serial + 1, created_ms * 1000);
     list_append(&sessions.all, &session->node);
@@ -412,6 +428,8 @@ static void on_patch_saved(struct waiter *step, const struct error *err)
     if (session_check_open(patch->session, &unused)) {
         if (err != NULL)
             (void)adopt_settings(patch->session, &patch->other, &unused);
+        else
+            events_publish_text(&patch->session->events, EVENT_SESSION, "changed");
         start_lifetime(patch->session);
     }
     finish_patch(patch, err);
@@ -450,20 +468,36 @@ void session_change(struct session *session, json_t *fields, struct waiter *wait
 struct execution *session_execute(struct session *session, const struct execution_request *request,
                                   struct error *err)
 {
-    const struct kernel *kernel = &session->kernel;
-    if (!disk_check_session(session, err))
+    if (!admission_check_execution(session, request->kind, err))
         return NULL;
-    if (kernel->queue_length + (kernel->running != NULL) > (size_t)limits.max_queued) {
-        error_set(err, ERROR_QUEUE_FULL,
-                  "the session has its limit of %" PRId64
-                  " cells waiting (max_queued); wait for one to end",
-                  limits.max_queued);
-        return NULL;
-    }
     struct execution *execution = execution_new(request, err);
-    if (execution != NULL)
+    if (execution != NULL && request->kind == EXECUTION_COMMAND)
+        commands_start(session, execution);
+    else if (execution != NULL)
         kernel_enqueue(&session->kernel, execution);
     return execution;
+}
+
+void session_stop(struct execution *execution, enum stop_reason reason)
+{
+    if (execution_finished(execution))
+        return;
+    if (execution->request.kind == EXECUTION_COMMAND)
+        commands_stop(execution->session, execution, reason);
+    else
+        kernel_stop(&execution->session->kernel, execution, reason);
+}
+
+void session_abandon(struct execution *execution)
+{
+    if (!execution_finished(execution))
+        execution->abandoned = true;
+    session_stop(execution, STOP_INTERRUPT);
+}
+
+bool session_is_running(const struct session *session)
+{
+    return session->kernel.running != NULL || !list_empty(&session->commands);
 }
 
 /* The server's start and stop */
@@ -524,5 +558,6 @@ void sessions_stop(void)
         timer_stop(&session->idle);
         timer_stop(&session->lifetime);
         kernel_close(&session->kernel, STOP_SHUTDOWN, &stopping);
+        events_close(&session->events);
     }
 }

@@ -6,8 +6,11 @@
  */
 #pragma once
 
+#include "server/session/commands.h"
 #include "server/session/disk.h"
+#include "server/session/events.h"
 #include "server/session/guest.h"
+#include "server/session/history.h"
 #include "server/session/kernel.h"
 #include "server/session/settings.h"
 
@@ -33,7 +36,10 @@ struct session {
 
     struct guest *guest; /* Or NULL. */
     struct kernel kernel;
+    struct list commands;
     struct disk disk;
+    struct list recent; /* Executions that are not in the store yet. */
+    struct events events;
 
     char *end_reason;
     int64_t files_until_ms;
@@ -63,6 +69,9 @@ struct session *session_find(const char *tenant, const char *id, struct error *e
 
 /* For a link that has been verified. Also finds an ended session whose files are still kept. */
 struct session *session_find_files(const char *id, struct error *err);
+
+/* Like session_find, but also an ended one whose files and history are still kept. */
+struct session *session_find_history(const char *tenant, const char *id, struct error *err);
 struct session *session_find_named(const char *tenant, const char *name);
 
 /* Borrowed, or NULL if it is not admitted. The caller still drops *settings, which it swaps. */
@@ -88,9 +97,16 @@ void session_delete(const char *tenant, const char *id, struct waiter *waiter);
 /* False, with the reason, if it has ended. */
 bool session_check_open(const struct session *session, struct error *err);
 
-/* Borrowed until its `done` is called, or NULL. */
+/* Borrowed until it ends, which is never from within this. NULL if it is refused. */
 struct execution *session_execute(struct session *session, const struct execution_request *request,
                                   struct error *err);
+
+/* These do nothing to one that has ended. The second is for one whose client has gone. */
+void session_stop(struct execution *execution, enum stop_reason reason);
+void session_abandon(struct execution *execution);
+
+/* Whether a cell or a command is under way. */
+bool session_is_running(const struct session *session);
 
 /* A reference keeps the structure and the files, even after the session has ended. */
 struct session *session_ref(struct session *session);

@@ -1,5 +1,8 @@
 #include "server/session/settings.h"
 
+#include <math.h>
+#include <sched.h>
+
 #include "sandbox/wire.h"
 #include "server/limits.h"
 
@@ -57,6 +60,16 @@ void settings_put_env(struct buffer *fields, json_t *env)
         wire_put_bytes(&pairs, slice_of(json_string_value(value)));
     }
     wire_put_bytes(fields, buffer_slice(&pairs));
+}
+
+void settings_put_process(struct buffer *fields, const struct settings *settings, json_t *env)
+{
+    cpu_set_t usable;
+    int host_cpus =
+        sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : CPU_SETSIZE;
+    wire_put_number(fields, (uint64_t)fmin(ceil(settings->limits.cpus), host_cpus));
+    wire_put_number(fields, (uint64_t)mb_to_bytes(settings->disk_mb));
+    settings_put_env(fields, env);
 }
 
 static bool merge(const struct fields *fields, const char *name, json_t *into)

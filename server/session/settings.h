@@ -37,5 +37,8 @@ json_t *settings_describe(const struct settings *settings, bool secrets);
 /* For the `env` of a session or of a cell. */
 bool settings_check_env(json_t *env, struct error *err);
 
+/* What a new process needs: fields for its processors, its largest file, and `env`. */
+void settings_put_process(struct buffer *fields, const struct settings *settings, json_t *env);
+
 /* Appends it as one field of a message. `env` may be NULL. */
 void settings_put_env(struct buffer *fields, json_t *env);

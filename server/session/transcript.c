@@ -3,20 +3,11 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "server/budget.h"
-#include "server/json/text.h"
+#include "base/overwrite.h"
 #include "server/limits.h"
 
 /* Past this, new text joins its stream's last entry: order is lost rather than memory. */
 enum { MAX_TEXT_ENTRIES = 10000 };
-
-struct entry {
-    struct list node, in_stream;
-    bool is_text;
-    enum text_stream which;
-    struct buffer text;
-    struct display display;
-};
 
 void transcript_init(struct transcript *transcript, size_t keep_bytes)
 {
@@ -28,15 +19,15 @@ void transcript_init(struct transcript *transcript, size_t keep_bytes)
     }
 }
 
-static struct entry *add_entry(struct transcript *transcript)
+static struct transcript_entry *add_entry(struct transcript *transcript)
 {
-    struct entry *entry = xcalloc(1, sizeof *entry);
+    struct transcript_entry *entry = xcalloc(1, sizeof *entry);
     list_init(&entry->in_stream);
     list_append(&transcript->entries, &entry->node);
     return entry;
 }
 
-static void free_entry(struct entry *entry)
+static void free_entry(struct transcript_entry *entry)
 {
     list_remove(&entry->node);
     list_remove(&entry->in_stream);
@@ -47,12 +38,20 @@ static void free_entry(struct entry *entry)
 
 void transcript_drop(struct transcript *transcript)
 {
-    list_for_each (entry, &transcript->entries, struct entry, node)
+    list_for_each (entry, &transcript->entries, struct transcript_entry, node)
         free_entry(entry);
     budget_set(&transcript->charge, 0);
-    struct charge charge = transcript->charge;
-    transcript_init(transcript, transcript->keep_bytes);
-    transcript->charge = charge;
+    const struct transcript old = *transcript;
+    transcript_init(transcript, old.keep_bytes);
+    transcript->charge = old.charge;
+    transcript->observer = old.observer;
+    transcript->last_display = old.last_display;
+}
+
+static void announce(struct transcript *transcript, struct transcript_news news)
+{
+    if (transcript->observer != NULL)
+        transcript->observer(transcript, &news);
 }
 
 size_t transcript_bytes(const struct transcript *transcript)
@@ -68,12 +67,13 @@ static void append_text(struct transcript *transcript, enum text_stream which, s
 {
     if (text.length == 0)
         return;
-    struct entry *entry = list_last(part, struct entry, in_stream);
+    struct transcript_entry *entry = list_last(part, struct transcript_entry, in_stream);
     if (entry == NULL ||
         (entry->node.next != &transcript->entries && transcript->text_entries < MAX_TEXT_ENTRIES)) {
         entry = add_entry(transcript);
         entry->is_text = true;
         entry->which = which;
+        entry->in_tail = part == &transcript->streams[which].tail;
         list_append(part, &entry->in_stream);
         transcript->text_entries++;
     }
@@ -83,7 +83,7 @@ static void append_text(struct transcript *transcript, enum text_stream which, s
 static void trim_tail(struct transcript *transcript, struct stream_record *stream,
                       size_t most_bytes)
 {
-    list_for_each (entry, &stream->tail, struct entry, in_stream) {
+    list_for_each (entry, &stream->tail, struct transcript_entry, in_stream) {
         if (stream->tail_bytes <= most_bytes)
             return;
         struct slice text = buffer_slice(&entry->text);
@@ -98,8 +98,7 @@ static void trim_tail(struct transcript *transcript, struct stream_record *strea
     }
 }
 
-/* `text` is valid UTF-8. */
-static void add_text(struct transcript *transcript, enum text_stream which, struct slice text)
+static void keep_text(struct transcript *transcript, enum text_stream which, struct slice text)
 {
     struct stream_record *stream = &transcript->streams[which];
     if (stream->tail_bytes == 0 && stream->cut_chars == 0) {
@@ -113,6 +112,62 @@ static void add_text(struct transcript *transcript, enum text_stream which, stru
     append_text(transcript, which, &stream->tail, text);
     stream->tail_bytes += text.length;
     trim_tail(transcript, stream, transcript->keep_bytes);
+}
+
+/* Of one part of a stream. False if the line may reach further back than that. */
+static bool erase_line_in(struct transcript *transcript, struct list *part, size_t *part_bytes)
+{
+    for (struct transcript_entry *last;
+         (last = list_last(part, struct transcript_entry, in_stream)) != NULL;) {
+        *part_bytes -= last->text.length;
+        bool found_start = overwrite_erase(&last->text);
+        *part_bytes += last->text.length;
+        if (found_start)
+            return true;
+        free_entry(last);
+        transcript->text_entries--;
+    }
+    return false;
+}
+
+/* `text` is valid UTF-8. Watchers get it as it is, and apply its returns as a terminal would. */
+static void add_text(struct transcript *transcript, enum text_stream which, struct slice text)
+{
+    struct stream_record *stream = &transcript->streams[which];
+    if (text.length > 0)
+        announce(transcript, (struct transcript_news){ .which = which, .text = text });
+    while (text.length > 0) {
+        bool erases;
+        struct slice piece = overwrite_next(&text, &stream->returned, &erases);
+        if (erases && !erase_line_in(transcript, &stream->tail, &stream->tail_bytes) &&
+            stream->cut_chars == 0)
+            erase_line_in(transcript, &stream->head, &stream->head_bytes);
+        keep_text(transcript, which, piece);
+    }
+}
+
+void transcript_restore_text(struct transcript *transcript, enum text_stream which, bool in_tail,
+                             struct slice text)
+{
+    struct stream_record *stream = &transcript->streams[which];
+    append_text(transcript, which, in_tail ? &stream->tail : &stream->head, text);
+    *(in_tail ? &stream->tail_bytes : &stream->head_bytes) += text.length;
+}
+
+static void place_display(struct transcript *transcript, struct transcript_entry *entry,
+                          struct display *display)
+{
+    transcript->display_bytes += display_bytes(display) - display_bytes(&entry->display);
+    display_drop(&entry->display);
+    entry->display = *display;
+    *display = (struct display){ 0 };
+    if (entry->display.kind == DISPLAY_RESULT)
+        transcript->result = &entry->display;
+}
+
+void transcript_restore_display(struct transcript *transcript, struct display *display)
+{
+    place_display(transcript, add_entry(transcript), display);
 }
 
 static bool take_text(struct transcript *transcript, struct wire *fields)
@@ -129,6 +184,10 @@ static bool take_text(struct transcript *transcript, struct wire *fields)
         stream->cut_chars =
             excerpt_add_cut(stream->cut_chars + (stream->carry.length > 0), skipped_chars);
         stream->carry.length = 0;
+        OWNED_BUFFER marker = { 0 };
+        excerpt_mark(&marker, skipped_chars);
+        announce(transcript,
+                 (struct transcript_news){ .which = which, .text = buffer_slice(&marker) });
     }
     OWNED_BUFFER text = { 0 };
     utf8_repair(&text, bytes, &stream->carry);
@@ -143,23 +202,23 @@ static bool take_text(struct transcript *transcript, struct wire *fields)
 }
 
 /* The entry that `display` would take the place of, or NULL. */
-static struct entry *find_replaced(struct transcript *transcript, const struct display *display)
+static struct transcript_entry *find_replaced(struct transcript *transcript,
+                                              const struct display *display)
 {
-    struct entry *found = NULL;
+    struct transcript_entry *found = NULL;
     if (display->kind == DISPLAY_RESULT && transcript->result != NULL)
-        return CONTAINER_OF(transcript->result, struct entry, display);
+        return CONTAINER_OF(transcript->result, struct transcript_entry, display);
     if (display->kind == DISPLAY_UPDATE && display->id.length > 0)
-        list_for_each (entry, &transcript->entries, struct entry, node)
+        list_for_each (entry, &transcript->entries, struct transcript_entry, node)
             if (slice_equal(buffer_slice(&entry->display.id), buffer_slice(&display->id)))
                 found = entry;
     return found;
 }
 
-/* Takes what the limits allow of *display, and always a result's plain text. True if that is all.
- */
+/* Takes what the limits allow of *display; of a result, at least its text. True if that is all. */
 static bool keep_display(struct transcript *transcript, struct display *display)
 {
-    struct entry *entry = find_replaced(transcript, display);
+    struct transcript_entry *entry = find_replaced(transcript, display);
     size_t freed = entry != NULL ? display_bytes(&entry->display) : 0;
     struct error unused;
     if (display->kind != DISPLAY_RESULT &&
@@ -176,16 +235,16 @@ static bool keep_display(struct transcript *transcript, struct display *display)
             return false;
     }
 
-    if (entry == NULL) {
+    bool replaces = entry != NULL;
+    if (!replaces) {
         entry = add_entry(transcript);
+        entry->number = ++transcript->last_display;
         transcript->displays += display->kind != DISPLAY_RESULT;
     }
-    display_drop(&entry->display);
-    entry->display = *display;
-    *display = (struct display){ 0 };
-    if (entry->display.kind == DISPLAY_RESULT)
-        transcript->result = &entry->display;
-    transcript->display_bytes += display_bytes(&entry->display) - freed;
+    place_display(transcript, entry, display);
+    announce(transcript, (struct transcript_news){ .display = &entry->display,
+                                                   .number = entry->number,
+                                                   .replaces = replaces });
     budget_set(&transcript->charge, transcript_bytes(transcript));
     return !entry->display.lost_parts;
 }
@@ -204,8 +263,10 @@ static bool take_display(struct transcript *transcript, struct wire *fields)
 bool transcript_take(struct transcript *transcript, enum message_type type, struct wire *fields)
 {
     bool wait = type == MESSAGE_CLEAR && wire_number(fields) != 0;
-    if (transcript->clear_pending || (type == MESSAGE_CLEAR && !wait))
+    if (transcript->clear_pending || (type == MESSAGE_CLEAR && !wait)) {
         transcript_drop(transcript);
+        announce(transcript, (struct transcript_news){ .cleared = true });
+    }
     transcript->clear_pending = wait;
 
     if (type == MESSAGE_TEXT)
@@ -241,73 +302,4 @@ void transcript_finish(struct transcript *transcript)
         transcript->dropped_displays, limits.max_displays, limits.max_display_bytes,
         limits.max_cell_display_bytes);
     transcript_notice(transcript, sentence);
-}
-
-static uint64_t count_chars(const struct list *part)
-{
-    uint64_t count = 0;
-    list_for_each (entry, part, struct entry, in_stream)
-        count += utf8_count(buffer_slice(&entry->text));
-    return count;
-}
-
-static void separate(struct buffer *outputs)
-{
-    buffer_puts(outputs, outputs->length > 0 ? "," : "");
-}
-
-/* Makes one output of all that a stream has gained since `written[which]`. */
-static void close_stream_output(struct rendered *out, enum text_stream which, size_t *written)
-{
-    struct slice fresh = slice_from(buffer_slice(&out->streams[which]), written[which]);
-    if (fresh.length == 0)
-        return;
-    separate(&out->outputs);
-    buffer_printf(&out->outputs, "{\"output_type\":\"stream\",\"name\":\"%s\",\"text\":",
-                  which == TEXT_STDOUT ? "stdout" : "stderr");
-    jtext_quote(&out->outputs, fresh);
-    buffer_puts(&out->outputs, "}");
-    written[which] += fresh.length;
-}
-
-void transcript_render(const struct transcript *transcript, uint64_t execution_count,
-                       size_t most_chars, struct rendered *out)
-{
-    struct excerpt excerpts[TEXT_STREAM_COUNT];
-    size_t written[TEXT_STREAM_COUNT] = { 0 };
-    *out = (struct rendered){ .truncated = transcript->dropped_displays > 0 };
-    for (int i = 0; i < TEXT_STREAM_COUNT; i++) {
-        const struct stream_record *stream = &transcript->streams[i];
-        excerpts[i] = excerpt_plan(count_chars(&stream->head), stream->cut_chars,
-                                   count_chars(&stream->tail), most_chars);
-        out->truncated |= excerpt_cuts(&excerpts[i]);
-        if (list_empty(&stream->head))
-            excerpt_pass(&excerpts[i], slice_of(""), &out->streams[i]);
-    }
-
-    enum text_stream open = TEXT_STDOUT;
-    list_for_each (entry, &transcript->entries, struct entry, node) {
-        if (!entry->is_text) {
-            close_stream_output(out, open, written);
-            separate(&out->outputs);
-            out->truncated |=
-                display_render(&entry->display, execution_count, most_chars, &out->outputs);
-            continue;
-        }
-        struct buffer *text = &out->streams[entry->which];
-        excerpt_pass(&excerpts[entry->which], buffer_slice(&entry->text), text);
-        if (entry->which != open && text->length > written[entry->which]) {
-            close_stream_output(out, open, written);
-            open = entry->which;
-        }
-    }
-    for (int i = 0; i < TEXT_STREAM_COUNT; i++)
-        close_stream_output(out, (open + i) % TEXT_STREAM_COUNT, written);
-}
-
-void rendered_drop(struct rendered *rendered)
-{
-    for (int i = 0; i < TEXT_STREAM_COUNT; i++)
-        buffer_drop(&rendered->streams[i]);
-    buffer_drop(&rendered->outputs);
 }

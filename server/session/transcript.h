@@ -9,11 +9,32 @@
 #include "server/budget.h"
 #include "server/session/display.h"
 
+struct transcript_entry {
+    struct list node, in_stream;
+    bool is_text, in_tail;
+    enum text_stream which;
+    struct buffer text;
+    struct display display;
+    uint64_t number; /* Of a display, from 1. */
+};
+
+/* One of three: text was added, a display was added or replaced, or everything was cleared. */
+struct transcript_news {
+    enum text_stream which;
+    struct slice text;
+    const struct display *display;
+    uint64_t number;
+    bool replaces, cleared;
+};
+
 struct transcript {
+    void (*observer)(struct transcript *transcript, const struct transcript_news *news);
+    uint64_t last_display;
     struct list entries;
     size_t keep_bytes; /* Of each end of each stream. */
     struct stream_record {
         struct utf8_carry carry;
+        bool returned; /* For overwrite_next. */
         size_t head_bytes, tail_bytes;
         uint64_t cut_chars;
         struct list head, tail; /* Its entries. */
@@ -37,6 +58,11 @@ void transcript_notice(struct transcript *transcript, const char *sentence);
 /* After the last message. */
 void transcript_finish(struct transcript *transcript);
 
+/* For rebuilding a stored one, entry by entry. The second takes over *display. */
+void transcript_restore_text(struct transcript *transcript, enum text_stream which, bool in_tail,
+                             struct slice text);
+void transcript_restore_display(struct transcript *transcript, struct display *display);
+
 size_t transcript_bytes(const struct transcript *transcript);
 
 struct rendered {
@@ -49,3 +75,6 @@ struct rendered {
 void transcript_render(const struct transcript *transcript, uint64_t execution_count,
                        size_t most_chars, struct rendered *out);
 void rendered_drop(struct rendered *rendered);
+
+/* As one nbformat output. */
+void transcript_render_text(enum text_stream which, struct slice text, struct buffer *out);

@@ -15,6 +15,8 @@ static const struct {
     [STATUS_OUT_OF_MEMORY] = { "out_of_memory", "MemoryError" },
     [STATUS_OUT_OF_DISK] = { "out_of_disk", "DiskLimitError" },
     [STATUS_CRASHED] = { "crashed", "KernelCrashed" },
+    [STATUS_QUEUED] = { "queued", NULL },
+    [STATUS_RUNNING] = { "running", NULL },
 };
 
 const char *verdict_status_name(enum execution_status status)
@@ -74,25 +76,25 @@ static void describe(const struct execution *execution, const struct circumstanc
         [STOP_SHUTDOWN] = "because the server is stopping",
         [STOP_SESSION_ENDED] = "because the session has ended",
     };
+    const char *noun = execution->request.kind == EXECUTION_CELL ? "cell" : "command";
     switch (execution->status) {
     case STATUS_TIMEOUT:
         buffer_printf(out,
-                      "The cell ran past its timeout of %g s and was stopped, with every process "
-                      "that it started. "
-                      "Do less in one cell, or raise `timeout_s`.",
-                      execution->request.timeout_s);
+                      "The %s ran past its timeout of %g s and was stopped, with every process "
+                      "that it started. Do less in one %s, or raise `timeout_s`.",
+                      noun, execution->request.timeout_s, noun);
         break;
     case STATUS_INTERRUPTED:
-        buffer_printf(out, "The cell was %s %s.",
-                      execution->count > 0 ? "interrupted" : "cancelled before it started,",
+        buffer_printf(out, "The %s was %s %s.", noun,
+                      execution->started_us != 0 ? "interrupted" : "cancelled before it started,",
                       stops[execution->stop]);
         break;
     case STATUS_OUT_OF_MEMORY:
         buffer_printf(out,
-                      "The cell ran out of memory: the session's limit is %" PRId64
+                      "The %s ran out of memory: the session's limit is %" PRId64
                       " MiB (`limits.memory_mb`). "
                       "Work through the data in chunks, load fewer columns, or raise the limit.",
-                      known->settings->limits.memory_mb);
+                      noun, known->settings->limits.memory_mb);
         if (known->refusals.memory_kills > 0 && known->refusals.memory_limit_hits == 0)
             buffer_puts(out,
                         " This time it was the server as a whole that ran out (memory_reserve_mb), "
@@ -101,9 +103,10 @@ static void describe(const struct execution *execution, const struct circumstanc
     case STATUS_OUT_OF_DISK:
         buffer_printf(
             out,
-            "The cell ran out of disk: %s. The session's limit is %" PRId64
+            "The %s ran out of disk: %s. The session's limit is %" PRId64
             " MiB (`limits.disk_mb`) and %" PRId64
             " files, for the workspace and /tmp together. Delete files, or raise the limit.",
+            noun,
             execution->stop == STOP_DISK ? known->disk_problem
                                          : "a file reached the limit, or /dev/shm is full "
                                            "(max_shm_mb, and half of `limits.memory_mb`)",
@@ -139,24 +142,46 @@ static void mention_process_limit(struct execution *execution, const struct sett
     append_sentence(&execution->error[ERROR_MESSAGE], hint);
 }
 
+/* Gives a command that did not exit with 0 the error that a cell would have from Python. */
+static void note_exit(struct execution *execution)
+{
+    int status = execution->wait_status;
+    struct text *error = execution->error;
+    execution->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    execution->failed = execution->exit_code != 0;
+    execution->cause = execution->exit_code == 128 + SIGXFSZ ? CAUSE_DISK : CAUSE_ORDINARY;
+    if (!execution->failed)
+        return;
+    buffer_puts(&error[ERROR_NAME].head, "CommandFailed");
+    if (WIFSIGNALED(status))
+        buffer_printf(&error[ERROR_MESSAGE].head, "The command was killed by signal %d (%s).",
+                      WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else
+        buffer_printf(&error[ERROR_MESSAGE].head, "The command exited with status %d.",
+                      execution->exit_code);
+}
+
 void verdict_give(struct execution *execution, const struct circumstances *circumstances)
 {
     transcript_finish(&execution->transcript);
+    if (execution->request.kind == EXECUTION_COMMAND && execution->ended)
+        note_exit(execution);
     execution->status = decide(execution, circumstances);
     if (execution->status == STATUS_ERROR && circumstances->refusals.forks > 0)
         mention_process_limit(execution, circumstances->settings);
     const char *name = names[execution->status].error;
-    if (name == NULL)
-        return;
-
     struct text *error = execution->error;
-    text_drop(&error[ERROR_NAME]);
-    text_drop(&error[ERROR_MESSAGE]);
-    buffer_puts(&error[ERROR_NAME].head, name);
-    describe(execution, circumstances, &error[ERROR_MESSAGE].head);
-    append_sentence(&error[ERROR_MESSAGE], fate_of_variables(execution));
+    if (name != NULL) {
+        text_drop(&error[ERROR_NAME]);
+        text_drop(&error[ERROR_MESSAGE]);
+        buffer_puts(&error[ERROR_NAME].head, name);
+        describe(execution, circumstances, &error[ERROR_MESSAGE].head);
+        append_sentence(&error[ERROR_MESSAGE], fate_of_variables(execution));
+    }
 
     /* Python's own traceback, if there is one, shows where the cell was. */
-    if (!execution->failed)
-        buffer_printf(&error[ERROR_TRACEBACK].head, "%s: %s", name, error[ERROR_MESSAGE].head.data);
+    if (execution->status != STATUS_OK && error[ERROR_TRACEBACK].head.length == 0)
+        buffer_printf(&error[ERROR_TRACEBACK].head, "%s: %s",
+                      buffer_slice(&error[ERROR_NAME].head).data,
+                      buffer_slice(&error[ERROR_MESSAGE].head).data);
 }

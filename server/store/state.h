@@ -2,6 +2,7 @@
  * The state folder, which becomes the working directory: its user may have no way to it by path.
  *
  *     warmcell.db         the store; its user_version is the version of this whole layout
+ *     history.db          sessions' executions
  *     admin-key           unless WARMCELL_TOKEN is set
  *     sessions/ID/home    a session's workspace
  *     sessions/ID/tmp     its /tmp
@@ -14,6 +15,7 @@
 #include "base/error.h"
 
 #define STATE_DATABASE "warmcell.db"
+#define STATE_HISTORY "history.db"
 #define STATE_ADMIN_KEY "admin-key"
 #define STATE_SESSIONS "sessions"
 #define STATE_INCOMING "incoming"

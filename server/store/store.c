@@ -1,8 +1,11 @@
 #include "server/store/store.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "server/store/state.h"
 
@@ -21,6 +24,34 @@ static const char *const migrations[] = {
     "CREATE INDEX ended_sessions_by_time ON ended_sessions (ended_ms);"
     "CREATE TRIGGER session_ended AFTER INSERT ON ended_sessions"
     "  BEGIN DELETE FROM sessions WHERE id = new.id; END;",
+
+    "CREATE TABLE receipts ("
+    "  key TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, kind INTEGER NOT NULL,"
+    "  session TEXT NOT NULL, execution TEXT NOT NULL,"
+    "  expires_ms INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "CREATE INDEX receipts_by_time ON receipts (expires_ms);",
+
+    NULL,
+};
+
+static const char *const history_migrations[] = {
+    "CREATE TABLE executions ("
+    "  session TEXT NOT NULL, serial INTEGER NOT NULL, id TEXT NOT NULL UNIQUE,"
+    "  body BLOB NOT NULL) STRICT;"
+    "CREATE INDEX executions_in_order ON executions (session, serial);"
+    "CREATE TABLE totals ("
+    "  session TEXT PRIMARY KEY, entries INTEGER NOT NULL, bytes INTEGER NOT NULL,"
+    "  dropped INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "CREATE TRIGGER added AFTER INSERT ON executions BEGIN"
+    "  INSERT INTO totals VALUES (new.session, 1, length(new.body), 0) ON CONFLICT"
+    "  DO UPDATE SET entries = entries + 1, bytes = bytes + length(new.body); END;"
+    "CREATE TRIGGER dropped AFTER DELETE ON executions BEGIN"
+    "  UPDATE totals SET entries = entries - 1, bytes = bytes - length(old.body),"
+    "  dropped = dropped + 1 WHERE session = old.session; END;"
+    "CREATE TRIGGER forgotten AFTER DELETE ON totals BEGIN"
+    "  DELETE FROM executions WHERE session = old.session; END;",
+
+    NULL,
 };
 
 static struct connection {
@@ -29,7 +60,7 @@ static struct connection {
         const char *sql;
         sqlite3_stmt *handle;
     } compiled[32];
-} connections[2];
+} connections[3];
 
 /* SQLite would make the path absolute, and our user may not be able to follow that. */
 static int keep_path(sqlite3_vfs *vfs, const char *path, int capacity, char *out)
@@ -41,7 +72,8 @@ static int keep_path(sqlite3_vfs *vfs, const char *path, int capacity, char *out
 static bool run_script(sqlite3 *db, const char *sql, struct error *err)
 {
     return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           fail(err, ERROR_INTERNAL, "cannot use " STATE_DATABASE ": %s", sqlite3_errmsg(db));
+           fail(err, ERROR_INTERNAL, "cannot use %s: %s", sqlite3_db_filename(db, "main"),
+                sqlite3_errmsg(db));
 }
 
 static bool connect(enum store_access access, struct error *err)
@@ -54,44 +86,63 @@ static bool connect(enum store_access access, struct error *err)
         sqlite3_vfs_register(&vfs, false);
     }
     sqlite3 **db = &connections[access].db;
-    if (sqlite3_open_v2(STATE_DATABASE, db, SQLITE_OPEN_READWRITE, vfs.zName) != SQLITE_OK)
-        return fail(err, ERROR_INTERNAL, "cannot open " STATE_DATABASE ": %s", sqlite3_errmsg(*db));
+    const char *path = access == STORE_HISTORY ? STATE_HISTORY : STATE_DATABASE;
+    if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, vfs.zName) != SQLITE_OK)
+        return fail(err, ERROR_INTERNAL, "cannot open %s: %s", path, sqlite3_errmsg(*db));
 
-    /* secure_delete, because a session's `env` may hold secrets. */
-    return run_script(*db,
-                      "PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL;"
-                      "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON",
+    /* A session's `env` may hold secrets. A history is large, and gives its disk back instead. */
+    return run_script(*db, "PRAGMA busy_timeout = 5000", err) &&
+           run_script(*db,
+                      access == STORE_HISTORY
+                          ? "PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = FAST"
+                          : "PRAGMA secure_delete = ON",
+                      err) &&
+           run_script(*db,
+                      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA "
+                      "journal_size_limit = 8388608",
                       err);
 }
 
-static int64_t stored_format(void)
+static int64_t stored_format(enum store_access access)
 {
-    OWNED_STATEMENT version = store_query(STORE_WRITE, "PRAGMA user_version", "");
+    OWNED_STATEMENT version = store_query(access, "PRAGMA user_version", "");
     return statement_next(&version) ? statement_integer(&version, 0) : -1;
 }
 
-static bool migrate(struct error *err)
+static bool migrate(enum store_access access, const char *const *steps, struct error *err)
 {
-    sqlite3 *db = connections[STORE_WRITE].db;
+    sqlite3 *db = connections[access].db;
+    size_t newest = 0;
+    while (steps[newest] != NULL)
+        newest++;
     if (!run_script(db, "BEGIN IMMEDIATE", err))
         return false;
-    int64_t format = stored_format();
-    if (format < 0 || (size_t)format > LENGTH(migrations))
+    int64_t format = stored_format(access);
+    if (format < 0 || (size_t)format > newest)
         return fail(err, ERROR_INTERNAL,
                     "the state folder has format %jd, but this warmcell knows only up to %zu. Run "
                     "the newer version that wrote it",
-                    (intmax_t)format, LENGTH(migrations));
-    for (size_t step = (size_t)format; step < LENGTH(migrations); step++) {
-        OWNED_STRING script = xasprintf("%s PRAGMA user_version = %zu", migrations[step], step + 1);
+                    (intmax_t)format, newest);
+    for (size_t step = (size_t)format; step < newest; step++) {
+        OWNED_STRING script = xasprintf("%s PRAGMA user_version = %zu", steps[step], step + 1);
         if (!run_script(db, script, err))
             return false;
     }
     return run_script(db, "COMMIT", err);
 }
 
+/* SQLite would let everyone read it. */
+static bool create_history(struct error *err)
+{
+    OWNED_FD fd = open(STATE_HISTORY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd >= 0 || errno == EEXIST || fail_errno(err, "cannot create " STATE_HISTORY);
+}
+
 bool store_open(struct error *err)
 {
-    return connect(STORE_WRITE, err) && migrate(err) && connect(STORE_READ, err);
+    return connect(STORE_WRITE, err) && migrate(STORE_WRITE, migrations, err) &&
+           connect(STORE_READ, err) && create_history(err) && connect(STORE_HISTORY, err) &&
+           migrate(STORE_HISTORY, history_migrations, err);
 }
 
 bool store_sync(struct error *err)
@@ -123,6 +174,11 @@ static struct statement compile(struct connection *connection, const char *sql)
     return (struct statement){ *handle, status };
 }
 
+static int bind_bytes(sqlite3_stmt *handle, int index, struct slice bytes)
+{
+    return sqlite3_bind_blob64(handle, index, bytes.data, bytes.length, SQLITE_STATIC);
+}
+
 struct statement store_query(enum store_access access, const char *sql, const char *types, ...)
 {
     struct statement statement = compile(&connections[access], sql);
@@ -132,6 +188,8 @@ struct statement store_query(enum store_access access, const char *sql, const ch
         if (types[i] == 't')
             statement.status = sqlite3_bind_text(statement.handle, i + 1,
                                                  va_arg(args, const char *), -1, SQLITE_STATIC);
+        else if (types[i] == 'b')
+            statement.status = bind_bytes(statement.handle, i + 1, va_arg(args, struct slice));
         else
             statement.status = sqlite3_bind_int64(statement.handle, i + 1, va_arg(args, int64_t));
     }
@@ -164,6 +222,13 @@ const char *statement_text(const struct statement *statement, int column)
 int64_t statement_integer(const struct statement *statement, int column)
 {
     return sqlite3_column_int64(statement->handle, column);
+}
+
+struct slice statement_bytes(const struct statement *statement, int column)
+{
+    const char *data = sqlite3_column_blob(statement->handle, column);
+    return (struct slice){ data != NULL ? data : "",
+                           (size_t)sqlite3_column_bytes(statement->handle, column) };
 }
 
 void statement_drop(struct statement *statement)

@@ -1,12 +1,14 @@
 /*
  * The SQLite database. Reads happen on the loop, where write-ahead logging keeps them from ever
- * waiting. Writes happen on LANE_STORE, or before there are workers.
+ * waiting. Writes happen on LANE_STORE, or before there are workers. The histories have a
+ * database of their own, for LANE_HISTORY alone.
  */
 #pragma once
 
 #include <sqlite3.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 /* In the working directory. Creates or migrates the tables, and refuses a newer format. */
@@ -16,7 +18,7 @@ void store_close(void);
 /* What has been written survives a crash of the server. After this, a loss of power too. */
 bool store_sync(struct error *err);
 
-enum store_access { STORE_READ, STORE_WRITE };
+enum store_access { STORE_READ, STORE_WRITE, STORE_HISTORY };
 
 struct statement {
     sqlite3_stmt *handle;
@@ -24,8 +26,9 @@ struct statement {
 };
 
 /*
- * Binds one argument for each letter of `types`: 't' for text, 'i' for int64_t. Text must outlive
- * the statement. `sql` must be a literal: its address is what finds the compiled statement again.
+ * Binds one argument for each letter of `types`: 't' for text, 'b' for a slice, 'i' for int64_t.
+ * Text must outlive the statement. `sql` must be a literal: its address is what finds the compiled
+ * statement again.
  */
 struct statement store_query(enum store_access access, const char *sql, const char *types, ...);
 
@@ -37,6 +40,7 @@ bool statement_finish(struct statement *statement, struct error *err);
 
 /* Borrowed until the next step. NULL for NULL. */
 const char *statement_text(const struct statement *statement, int column);
+struct slice statement_bytes(const struct statement *statement, int column);
 int64_t statement_integer(const struct statement *statement, int column);
 
 void statement_drop(struct statement *statement);

@@ -111,5 +111,5 @@ static void fuzz(struct slice input)
     require(reply != NULL || beyond_jansson(&cause));
     if (reply != NULL)
         check_reply(reply, execution);
-    execution_free(execution);
+    execution_unref(execution);
 }

@@ -52,7 +52,7 @@ static void on_cell_done(struct execution *execution)
     cell->count = execution->count;
     cell->reset = execution->kernel_reset;
     cell->execution = NULL;
-    execution_free(execution);
+    execution_unref(execution);
     if (cell->then != NULL)
         cell->then(cell);
 }

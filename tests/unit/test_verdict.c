@@ -54,5 +54,5 @@ TEST_EACH(each_ending_has_its_status_and_its_explanation, LENGTH(endings))
     verdict_give(execution, &known);
     ck_assert_str_eq(verdict_status_name(execution->status), ending->status);
     assert_mentions(buffer_slice(&execution->error[ERROR_MESSAGE].head).data, ending->mention);
-    execution_free(execution);
+    execution_unref(execution);
 }

@@ -1,0 +1,14 @@
+/* Progress bars: text that follows a carriage return, on the same line, replaces that line. */
+#pragma once
+
+#include "base/buffer.h"
+
+/*
+ * Takes the next piece off *text: up to and with a run of carriage returns, or all that is left.
+ * `*erases` says that the line so far is to be dropped before the piece is added. `*returned`
+ * carries from one call to the next whether the text so far ends in a carriage return.
+ */
+struct slice overwrite_next(struct slice *text, bool *returned, bool *erases);
+
+/* Drops what follows the last newline. False if there was none, and so all of it went. */
+bool overwrite_erase(struct buffer *buffer);

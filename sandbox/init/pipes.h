@@ -1,0 +1,27 @@
+/* The reading ends of a process's descriptors 1 and 2. */
+#pragma once
+
+#include "sandbox/init/capture.h"
+
+struct pipes {
+    struct capture *capture; /* While it is NULL, output is thrown away. */
+    struct pipe {
+        struct pipes *pipes;
+        int fd;
+        struct watch watch;
+        struct timer nap;
+        unsigned small_reads; /* Since the last pipes_direct. */
+    } of[TEXT_STREAM_COUNT];
+};
+
+/* Takes the descriptors. */
+void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd);
+
+/* Reads what is there now. Never waits for end-of-file: a background child may hold a pipe. */
+void pipes_drain(struct pipes *pipes);
+
+/* Drains, and sends later output to `capture`, which may be NULL. */
+void pipes_direct(struct pipes *pipes, struct capture *capture);
+
+/* The structure may then be freed. Background jobs can go on printing, to nobody. */
+void pipes_close(struct pipes *pipes);

@@ -1,0 +1,198 @@
+#include "server/api/render.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "server/api/rest.h"
+#include "server/http/origin.h"
+#include "server/json/text.h"
+#include "server/limits.h"
+#include "server/workspace/path.h"
+
+struct view view_for(const struct request *request, const struct session *session)
+{
+    return (struct view){ .base_url = origin_base_url(request_header(request, "Host")),
+                          .session = session->id };
+}
+
+void view_drop(struct view *view)
+{
+    free(string_take(&view->base_url));
+}
+
+/* `before` is the JSON that leads up to the value. */
+static void put_string(struct buffer *out, const char *before, struct slice text)
+{
+    buffer_puts(out, before);
+    jtext_quote(out, text);
+}
+
+static void put_optional(struct buffer *out, const char *before, bool present, int64_t number)
+{
+    if (present)
+        buffer_printf(out, "%s%" PRId64, before, number);
+    else
+        buffer_printf(out, "%snull", before);
+}
+
+static const char *boolean(bool value)
+{
+    return value ? "true" : "false";
+}
+
+struct error_texts {
+    bool present, cut;
+    struct buffer of[ERROR_TEXT_COUNT];
+};
+
+static void error_texts_drop(struct error_texts *texts)
+{
+    for (int i = 0; i < ERROR_TEXT_COUNT; i++)
+        buffer_drop(&texts->of[i]);
+}
+
+#define OWNED_ERROR_TEXTS __attribute__((cleanup(error_texts_drop))) struct error_texts
+#define OWNED_RENDERED __attribute__((cleanup(rendered_drop))) struct rendered
+
+static struct error_texts excerpt_error(const struct execution *execution, size_t most_chars)
+{
+    struct error_texts texts = { .present = execution_finished(execution) &&
+                                            execution->status != STATUS_OK };
+    for (int i = 0; texts.present && i < ERROR_TEXT_COUNT; i++) {
+        /* However small the cap, programs need the name, and a message of our own is short. */
+        bool spared = i == ERROR_NAME || (i == ERROR_MESSAGE && execution->status != STATUS_ERROR);
+        texts.cut |= text_excerpt(&execution->error[i],
+                                  spared && most_chars < KIB ? KIB : most_chars, &texts.of[i]);
+    }
+    return texts;
+}
+
+/* With a comma if `outputs` holds some already. */
+static void add_error_output(const struct error_texts *texts, struct buffer *outputs)
+{
+    if (!texts->present)
+        return;
+    buffer_puts(outputs, outputs->length > 0 ? "," : "");
+    put_string(outputs,
+               "{\"output_type\":\"error\",\"ename\":", buffer_slice(&texts->of[ERROR_NAME]));
+    put_string(outputs, ",\"evalue\":", buffer_slice(&texts->of[ERROR_MESSAGE]));
+    struct slice lines = buffer_slice(&texts->of[ERROR_TRACEBACK]);
+    put_string(outputs, ",\"traceback\":[", slice_split(&lines, '\n'));
+    while (lines.length > 0)
+        put_string(outputs, ",", slice_split(&lines, '\n'));
+    buffer_puts(outputs, "]}");
+}
+
+void render_error_output(const struct execution *execution, struct buffer *out)
+{
+    OWNED_ERROR_TEXTS texts = excerpt_error(execution, execution->request.max_output_chars);
+    add_error_output(&texts, out);
+}
+
+static void put_error(const struct error_texts *texts, struct buffer *out)
+{
+    if (!texts->present) {
+        buffer_puts(out, ",\"error\":null");
+        return;
+    }
+    put_string(out, ",\"error\":{\"name\":", buffer_slice(&texts->of[ERROR_NAME]));
+    put_string(out, ",\"message\":", buffer_slice(&texts->of[ERROR_MESSAGE]));
+    put_string(out, ",\"traceback\":", buffer_slice(&texts->of[ERROR_TRACEBACK]));
+    buffer_puts(out, "}");
+}
+
+static void put_result(const struct display *result, size_t most_chars, struct buffer *out)
+{
+    if (result == NULL || !result->has_plain) {
+        buffer_puts(out, ",\"result\":null");
+        return;
+    }
+    OWNED_BUFFER text = { 0 };
+    text_excerpt(&result->plain, most_chars, &text);
+    put_string(out, ",\"result\":", buffer_slice(&text));
+}
+
+static void put_artifact(const struct artifact *artifact, const struct view *view,
+                         struct buffer *out)
+{
+    static const char *const changes[CHANGE_COUNT] = { "created", "modified", "deleted" };
+    put_string(out, "{\"path\":", slice_of(artifact->path));
+    buffer_printf(out, ",\"size\":%" PRIu64 ",\"mime_type\":\"%s\",\"change\":\"%s\"",
+                  artifact->size, path_mime_type(artifact->path), changes[artifact->change]);
+    if (artifact->change == CHANGE_DELETED) {
+        buffer_puts(out, ",\"url\":null}");
+        return;
+    }
+    OWNED_BUFFER url = { 0 };
+    links_format(&url, view->base_url, view->session, artifact->path,
+                 links_expiry_s(limits.link_lifetime_s));
+    put_string(out, ",\"url\":", buffer_slice(&url));
+    buffer_puts(out, "}");
+}
+
+static void put_summary(const struct execution *execution, const struct view *view,
+                        struct buffer *out)
+{
+    bool is_cell = execution->request.kind == EXECUTION_CELL;
+    char created[CLOCK_TEXT_BYTES];
+    clock_format(execution->serial / 1000, created);
+    put_string(out, "{\"id\":", slice_of(execution->id));
+    buffer_printf(out,
+                  ",\"session_id\":\"%s\",\"kind\":\"%s\",\"status\":\"%s\",\"created_at\":\"%s\","
+                  "\"duration_ms\":%.3f",
+                  view->session, is_cell ? "cell" : "command",
+                  verdict_status_name(execution->status), created,
+                  (double)execution->duration_us / 1000);
+    put_optional(out, ",\"execution_count\":", execution->count > 0, (int64_t)execution->count);
+    if (!is_cell)
+        put_optional(out, ",\"exit_code\":", execution->exit_code >= 0, execution->exit_code);
+    if (view->with_source)
+        put_string(out, is_cell ? ",\"code\":" : ",\"command\":", buffer_slice(&execution->source));
+}
+
+void render_execution(const struct execution *execution, const struct view *view,
+                      struct buffer *out)
+{
+    size_t most_chars =
+        view->max_output_chars > 0 ? view->max_output_chars : execution->request.max_output_chars;
+    OWNED_ERROR_TEXTS error = excerpt_error(execution, most_chars);
+    OWNED_RENDERED rendered;
+    transcript_render(&execution->transcript, execution->count, most_chars, &rendered);
+    add_error_output(&error, &rendered.outputs);
+
+    put_summary(execution, view, out);
+    put_string(out, ",\"stdout\":", buffer_slice(&rendered.streams[TEXT_STDOUT]));
+    put_string(out, ",\"stderr\":", buffer_slice(&rendered.streams[TEXT_STDERR]));
+    put_result(execution->transcript.result, most_chars, out);
+    put_error(&error, out);
+    buffer_printf(out, ",\"truncated\":%s,\"outputs\":[", boolean(rendered.truncated || error.cut));
+    buffer_add(out, buffer_slice(&rendered.outputs));
+    buffer_puts(out, "],\"artifacts\":[");
+    for (size_t i = 0; i < execution->artifact_count; i++) {
+        buffer_puts(out, i > 0 ? "," : "");
+        put_artifact(&execution->artifacts[i], view, out);
+    }
+    buffer_printf(
+        out, "],\"artifacts_truncated\":%s,\"kernel_state\":\"%s\",\"lost_variables\":[]}",
+        boolean(execution->artifacts_truncated), execution->kernel_reset ? "reset" : "kept");
+}
+
+void render_notebook_cell(const struct execution *execution, struct buffer *out)
+{
+    OWNED_RENDERED rendered;
+    transcript_render(&execution->transcript, execution->count, execution->request.max_output_chars,
+                      &rendered);
+    render_error_output(execution, &rendered.outputs);
+
+    OWNED_BUFFER source = { 0 };
+    buffer_puts(&source, execution->request.kind == EXECUTION_COMMAND ? "%%bash\n" : "");
+    buffer_add(&source, buffer_slice(&execution->source));
+    put_string(out, "{\"cell_type\":\"code\",\"id\":", slice_of(execution->id));
+    put_optional(out, ",\"execution_count\":", execution->count > 0, (int64_t)execution->count);
+    buffer_printf(out, ",\"metadata\":{\"warmcell\":{\"status\":\"%s\"}}",
+                  verdict_status_name(execution->status));
+    put_string(out, ",\"source\":", buffer_slice(&source));
+    buffer_puts(out, ",\"outputs\":[");
+    buffer_add(out, buffer_slice(&rendered.outputs));
+    buffer_puts(out, "]}");
+}

@@ -1,0 +1,248 @@
+#include "server/session/history.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "server/session/codec.h"
+#include "server/session/session.h"
+#include "server/store/journal.h"
+
+/* A page ends once it holds this much. */
+#define PAGE_BYTES (4 * MIB)
+
+/* Publishing */
+
+static void publish_execution(struct session *session, enum event_type type,
+                              struct execution *execution)
+{
+    struct event *event = events_prepare(&session->events, type, execution);
+    if (event != NULL) {
+        event->execution = codec_snapshot(execution);
+        events_publish(&session->events, event);
+    }
+}
+
+static void on_output(struct transcript *transcript, const struct transcript_news *news)
+{
+    const struct execution *execution = CONTAINER_OF(transcript, struct execution, transcript);
+    enum event_type type = news->display != NULL ? (news->replaces ? EVENT_UPDATE : EVENT_DISPLAY)
+                           : news->cleared       ? EVENT_CLEAR
+                                                 : EVENT_TEXT;
+    struct event *event = events_prepare(&execution->session->events, type, execution);
+    if (event == NULL)
+        return;
+    event->which = news->which;
+    event->number = news->number;
+    buffer_add(&event->text, news->text);
+    if (news->display != NULL)
+        display_copy(&event->display, news->display);
+    events_publish(&execution->session->events, event);
+}
+
+void history_add(struct session *session, struct execution *execution)
+{
+    static int64_t last_serial;
+    execution->session = session_hold(session);
+    if (execution->request.silent)
+        return;
+    execution->serial = last_serial = MAX(last_serial + 1, clock_wall_ms() * 1000);
+    execution->transcript.observer = on_output;
+    list_append(&session->recent, &execution_ref(execution)->in_history);
+    publish_execution(session, EVENT_QUEUED, execution);
+}
+
+void history_started(struct session *session, struct execution *execution)
+{
+    execution->status = STATUS_RUNNING;
+    execution->started_us = clock_now_us();
+    session->disk.exact = false;
+    if (!execution->request.silent)
+        publish_execution(session, EVENT_STARTED, execution);
+}
+
+/* Writing */
+
+static void write_execution(struct job *job)
+{
+    const struct execution *execution = CONTAINER_OF(job, struct execution, storing);
+    struct error err;
+    OWNED_BUFFER body = { 0 };
+    codec_encode(execution, false, &body);
+    const struct journal_entry entry = { execution->session->id, execution->id, execution->serial,
+                                         buffer_slice(&body) };
+    if (!journal_append(&entry, &err))
+        log_line("session %s: an execution is missing from its history: %s", entry.session,
+                 err.message);
+}
+
+static void on_written(struct job *job)
+{
+    struct execution *execution = CONTAINER_OF(job, struct execution, storing);
+    list_remove(&execution->in_history);
+    session_unref(execution->session);
+    execution_unref(execution);
+}
+
+static void store(struct session *session, struct execution *execution)
+{
+    struct error unused;
+    session_ref(session);
+    if ((session->phase == SESSION_ENDED && session->files_until_ms == 0) ||
+        (execution_bytes(execution) > MIB && !disk_check_host(&unused)))
+        on_written(&execution->storing);
+    else
+        work_submit(LANE_HISTORY, &execution->storing, write_execution, on_written);
+}
+
+void history_conclude(struct session *session, struct execution *execution,
+                      struct circumstances known)
+{
+    known.settings = &session->settings;
+    known.disk_problem = session->disk.problem;
+    execution->kernel_reset = session->kernel.variables_lost;
+    if (execution->request.kind == EXECUTION_CELL && execution->started_us != 0 &&
+        !execution->abandoned)
+        session->kernel.variables_lost = false; /* The next cell need not be told again. */
+    if (execution->started_us != 0 && !execution->ended) {
+        execution->duration_us = clock_now_us() - execution->started_us;
+        execution->artifacts_truncated = true;
+    }
+    verdict_give(execution, &known);
+    buffer_drop(&execution->payload);
+
+    if (!execution->request.silent)
+        publish_execution(session, EVENT_DONE, execution);
+    if (execution->request.done != NULL)
+        execution->request.done(execution_ref(execution));
+    waiters_finish(&execution->waiters, NULL);
+    if (!execution->request.silent)
+        store(session, execution);
+    execution_unref(execution);
+    session_release(session);
+}
+
+/* Reading */
+
+struct execution *history_recent(const struct session *session, const char *id)
+{
+    list_for_each (execution, &session->recent, struct execution, in_history)
+        if (strcmp(execution->id, id) == 0)
+            return execution;
+    return NULL;
+}
+
+static void add_found(struct history_query *query, struct execution *execution)
+{
+    query->found = xreallocarray(query->found, query->count + 1, sizeof(struct execution *));
+    query->found[query->count++] = execution;
+}
+
+static bool on_entry(const struct journal_entry *entry, void *context)
+{
+    struct history_query *query = context;
+    query->has_more = query->count == query->most || query->bytes > PAGE_BYTES;
+    if (query->has_more)
+        return false;
+    struct execution *execution = codec_decode(entry->body);
+    if (execution == NULL) {
+        log_line("session %s: the stored execution %s is damaged", entry->session, entry->id);
+        return true;
+    }
+    add_found(query, execution);
+    query->bytes += entry->body.length;
+    return true;
+}
+
+static void read_stored(struct job *job)
+{
+    struct history_query *query = CONTAINER_OF(job, struct history_query, job);
+    const char *session = query->session->id;
+    query->ok = query->id != NULL
+                    ? journal_find(session, query->id, on_entry, query, &query->error)
+                    : journal_read(session, query->after_serial, on_entry, query, &query->error);
+    query->dropped = journal_dropped(session);
+}
+
+static int compare_serials(const void *a, const void *b)
+{
+    int64_t left = (*(struct execution *const *)a)->serial;
+    int64_t right = (*(struct execution *const *)b)->serial;
+    return (left > right) - (left < right);
+}
+
+/* The lane keeps its order, so each execution was either in the store or is still in memory. */
+static void add_recent(struct history_query *query)
+{
+    int64_t last_serial = query->has_more ? query->found[query->count - 1]->serial : INT64_MAX;
+    list_for_each (execution, &query->session->recent, struct execution, in_history)
+        if (query->id != NULL
+                ? strcmp(execution->id, query->id) == 0
+                : execution->serial > query->after_serial && execution->serial < last_serial)
+            add_found(query, execution_ref(execution));
+    if (query->count > 1)
+        qsort(query->found, query->count, sizeof(struct execution *), compare_serials);
+
+    size_t kept = 0;
+    for (size_t bytes = 0; kept < query->count && kept < query->most && bytes <= PAGE_BYTES; kept++)
+        bytes += execution_bytes(query->found[kept]) + query->found[kept]->source.length;
+    query->has_more |= query->count > kept;
+    while (query->count > kept)
+        execution_unref(query->found[--query->count]);
+}
+
+static void on_read(struct job *job)
+{
+    struct history_query *query = CONTAINER_OF(job, struct history_query, job);
+    query->ok = query->ok && budget_hold(&query->charge, query->bytes, &query->error);
+    if (query->ok)
+        add_recent(query);
+    else
+        history_query_clear(query);
+    query->done(query, query->ok ? NULL : &query->error);
+}
+
+void history_read(struct session *session, struct history_query *query)
+{
+    query->session = session;
+    query->charge.account = session->events.charge.account;
+    work_submit(LANE_HISTORY, &query->job, read_stored, on_read);
+}
+
+void history_query_clear(struct history_query *query)
+{
+    while (query->count > 0)
+        execution_unref(query->found[--query->count]);
+    free(query->found);
+    query->found = NULL;
+    query->bytes = 0;
+    query->has_more = false;
+    budget_set(&query->charge, 0);
+}
+
+struct removal {
+    struct job job;
+    char *session_id;
+};
+
+static void remove_stored(struct job *job)
+{
+    const struct removal *removal = CONTAINER_OF(job, struct removal, job);
+    struct error err;
+    if (!journal_forget(removal->session_id, &err))
+        log_line("session %s: cannot remove its history: %s", removal->session_id, err.message);
+}
+
+static void on_removed(struct job *job)
+{
+    struct removal *removal = CONTAINER_OF(job, struct removal, job);
+    free(removal->session_id);
+    free(removal);
+}
+
+void history_forget(const char *session_id)
+{
+    struct removal *removal = xcalloc(1, sizeof *removal);
+    removal->session_id = xstrdup(session_id);
+    work_submit(LANE_HISTORY, &removal->job, remove_stored, on_removed);
+}
