@@ -89,6 +89,11 @@ server_dependencies = [
   cc.find_library('m'),
   threads,
 ]
+openapi = custom_target(
+  input: 'server/api/openapi.json',
+  output: 'openapi.c',
+  command: [get_option('python'), files('server/embed.py'), 'openapi_document', '@INPUT@', '@OUTPUT@'],
+)
 server = static_library(
   'server',
   'server/budget.c',
@@ -159,6 +164,7 @@ server = static_library(
   'server/workspace/tree.c',
   'server/workspace/unpack.c',
   'server/workspace/workspace.c',
+  openapi,
   c_args: '-DWARMCELL_PYTHON_ENV="@0@"'.format(get_option('python_env')),
   dependencies: server_dependencies,
 )

@@ -32,12 +32,14 @@ static struct list tasks = { &tasks, &tasks };
 static void finish(struct task *task)
 {
     const struct unpack *unpack = &task->unpack;
-    if (task->ok)
+    if (task->ok) {
+        events_publish_text(&task->session->events, EVENT_FILE, unpack->folder);
         reply_json(task->request, 201,
                    json_pack("{s:s, s:I, s:I}", "path", unpack->folder, "entries",
                              (json_int_t)unpack->entries, "size", (json_int_t)unpack->file_bytes));
-    else
+    } else {
         reply_error(task->request, &task->error);
+    }
     list_remove(&task->node);
     disk_unreserve(task->session, unpack->allowed.bytes, false);
     session_release(task->session);

@@ -4,7 +4,7 @@
 #include "server/api/router.h"
 #include "server/http/reply.h"
 
-route_handler service_health, service_info;
+route_handler service_health, service_describe, service_info;
 route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
 route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sessions_delete;
 route_handler sessions_interrupt, sessions_restart;

@@ -5,6 +5,7 @@
 // clang-format off
 const struct route routes[] = {
     { "GET",    "/healthz",                          service_health,     ACCESS_PUBLIC,  BODY_NONE,   "" },
+    { "GET",    "/openapi.json",                     service_describe,   ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/v1/info",                          service_info,       ACCESS_KEY,     BODY_NONE,   "" },
 
     { "POST",   "/v1/keys",                          tenants_create_key, ACCESS_ADMIN,   BODY_JSON,   "" },

@@ -2,6 +2,8 @@
 #include "server/limits.h"
 #include "server/session/pool.h"
 
+extern const struct slice openapi_document; /* openapi.json, by way of embed.py. */
+
 static bool serving;
 
 void service_set_ready(bool ready)
@@ -15,6 +17,13 @@ void service_health(struct request *request, struct session *session)
         reply_json(request, 200, json_pack("{s:s}", "status", "ok"));
     else
         reply_failure(request, ERROR_UNAVAILABLE, "the server is starting or stopping");
+}
+
+void service_describe(struct request *request, struct session *session)
+{
+    OWNED_BUFFER text = { 0 };
+    buffer_add(&text, openapi_document);
+    reply_json_text(request, 200, &text);
 }
 
 void service_info(struct request *request, struct session *session)
