@@ -56,12 +56,6 @@ void watch_start(struct watch *watch, int fd, uint32_t events, watch_handler *re
     }
 }
 
-bool loop_out_of_watches(int spare_fd)
-{
-    struct watch probe = { .fd = spare_fd };
-    return !add_watch(&probe) || epoll_ctl(loop.epoll_fd, EPOLL_CTL_DEL, spare_fd, NULL) < 0;
-}
-
 void watch_stop(struct watch *watch)
 {
     if (watch->ready == NULL)

@@ -35,15 +35,13 @@ void loop_init(void);
 /* Runs the timers that are due, waits for the next events, and handles them. */
 void loop_turn(void);
 
-/* Level-triggered. Starting a started watch changes its events. The descriptor stays borrowed. */
+/*
+ * Level-triggered. Starting a started watch changes its events. The descriptor stays borrowed.
+ * Linux allows each user only so many watches, and cells run as our user: if they are used up, a
+ * new one waits until there is room.
+ */
 void watch_start(struct watch *watch, int fd, uint32_t events, watch_handler *ready);
 void watch_stop(struct watch *watch);
-
-/*
- * Linux allows each user only so many watches, and cells run as our user. When they are used up, a
- * new watch waits until there is room. `spare_fd` is any unwatched descriptor that can be polled.
- */
-bool loop_out_of_watches(int spare_fd);
 
 /* Fires once. Starting a started timer moves it. With no delay it fires before the loop sleeps. */
 void timer_start(struct timer *timer, int64_t delay_ms, timer_handler *expired);

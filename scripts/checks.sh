@@ -44,7 +44,8 @@ lint_c() {
 
 # The *.sh files share their variables with ./run, so they are checked as parts of it.
 lint_shell() {
-    shellcheck --external-sources --check-sourced run .ci/run scripts/update-locks
+    shellcheck --external-sources --check-sourced run .ci/run scripts/update-locks \
+        tests/guest/init tests/guest/inside/launch
 }
 
 check_lint() {

@@ -9,7 +9,7 @@ readonly SERVE_PACKAGES=(
 readonly FUZZ_PACKAGES=(check clang libclang-rt-dev)
 TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl git procps shellcheck)
 # For the tests that boot another kernel, which run only on x86-64.
-[[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static cpio qemu-system-x86)
+[[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static e2fsprogs cpio qemu-system-x86)
 readonly TEST_PACKAGES
 
 # Prints those of the arguments that are not installed, one on each line.

@@ -5,10 +5,24 @@
 #include "base/log.h"
 #include "server/session/session.h"
 
-enum { CHECK_MS = 100, RELEASE_MS = 2000 };
+enum { CHECK_MS = 250, RELEASE_MS = 2000, HEADROOM = 16 };
 
 static struct timer check;
-static int spare_fd;
+
+/* Not the loop's epoll: watches are charged to whoever created one, and that may have been root. */
+static int probe_fd;
+static int spare_fds[HEADROOM];
+
+static bool watches_are_short(void)
+{
+    int added = 0;
+    while (added < HEADROOM &&
+           epoll_ctl(probe_fd, EPOLL_CTL_ADD, spare_fds[added], &(struct epoll_event){ 0 }) == 0)
+        added++;
+    for (int i = 0; i < added; i++)
+        epoll_ctl(probe_fd, EPOLL_CTL_DEL, spare_fds[i], NULL);
+    return added < HEADROOM;
+}
 
 static struct session *find_hoarder(void)
 {
@@ -27,7 +41,7 @@ static struct session *find_hoarder(void)
 
 static void on_check(struct timer *timer)
 {
-    struct session *hoarder = loop_out_of_watches(spare_fd) ? find_hoarder() : NULL;
+    struct session *hoarder = watches_are_short() ? find_hoarder() : NULL;
     if (hoarder != NULL) {
         log_line("session %s: killed for using up fs.epoll.max_user_watches", hoarder->id);
         kernel_guest_lost(&hoarder->kernel, "it used up the host's epoll watches");
@@ -37,8 +51,9 @@ static void on_check(struct timer *timer)
 
 void hoarding_start(void)
 {
-    spare_fd = eventfd(0, EFD_CLOEXEC);
-    if (spare_fd < 0)
-        die("cannot create an eventfd: %m");
+    probe_fd = epoll_create1(EPOLL_CLOEXEC);
+    for (int i = 0; i < HEADROOM; i++)
+        if (probe_fd < 0 || (spare_fds[i] = eventfd(0, EFD_CLOEXEC)) < 0)
+            die("cannot create a descriptor: %m");
     on_check(&check);
 }
