@@ -1,7 +1,6 @@
 #include "server/session/session.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -119,7 +118,7 @@ static void on_lifetime_over(struct timer *timer)
     session_end(session, reason, 0, NULL);
 }
 
-static void start_lifetime(struct session *session)
+void session_start_lifetime(struct session *session)
 {
     int64_t lifetime_ms = seconds_to_ms(session->settings.max_lifetime_s);
     if (lifetime_ms > 0)
@@ -167,7 +166,7 @@ static void on_saved(void *context, const struct error *err)
     session_release(save.session);
 }
 
-static void save_session(struct session *session, struct waiter *waiter)
+void session_save(struct session *session, struct waiter *waiter)
 {
     bool ended = session->phase == SESSION_ENDED;
     OWNED_JSON description = ended ? NULL : settings_describe(&session->settings, true);
@@ -243,7 +242,7 @@ void session_end(struct session *session, const char *reason, int64_t files_unti
         session->disk.clear_tmp = true;
         disk_count(session, NULL);
     }
-    save_session(session, waiter);
+    session_save(session, waiter);
 }
 
 void session_delete(const char *tenant, const char *id, struct waiter *waiter)
@@ -256,7 +255,7 @@ void session_delete(const char *tenant, const char *id, struct waiter *waiter)
     } else if (err.kind == ERROR_SESSION_ENDED && (session = look_up(id)) != NULL &&
                session->files_until_ms > 0) {
         mark_ended(session, reason, 0);
-        save_session(session, waiter);
+        session_save(session, waiter);
     } else {
         waiter->done(waiter, err.kind == ERROR_SESSION_ENDED ? NULL : &err);
     }
@@ -328,7 +327,7 @@ static void on_opened(struct waiter *waiter, const struct error *err)
         err = &ended;
     if (err == NULL) {
         session->phase = SESSION_OPEN;
-        start_lifetime(session);
+        session_start_lifetime(session);
     }
     waiters_finish(&session->waiters, err);
     session_release(session);
@@ -341,25 +340,7 @@ static void on_first_kernel(struct waiter *waiter, const struct error *err)
     if (err != NULL || session->one_shot)
         on_opened(waiter, err);
     else
-        save_session(session, waiter);
-}
-
-/* Gives a sandbox that exists the new limits. Takes *settings, and leaves the old ones there. */
-static bool adopt_settings(struct session *session, struct settings *settings, struct error *err)
-{
-    const struct guest *guest = guest_running(session);
-    if (guest != NULL && !guest_backend->set_limits(guest->sandbox, &settings->limits, err))
-        return false;
-
-    struct settings old = session->settings;
-    session->settings = *settings;
-    *settings = old;
-    const struct settings *new = &session->settings;
-    json_t *env =
-        session->phase == SESSION_POOLED && json_object_size(new->env) > 0 ? new->env : NULL;
-    if (env != NULL || new->limits.cpus != old.limits.cpus || new->disk_mb != old.disk_mb)
-        kernel_configure(&session->kernel, env);
-    return true;
+        session_save(session, waiter);
 }
 
 struct session *session_create(const char *tenant, struct settings *settings, bool one_shot,
@@ -370,7 +351,7 @@ struct session *session_create(const char *tenant, struct settings *settings, bo
     struct session *session = pool_claim();
     if (session == NULL)
         session = session_new(NULL);
-    if (!adopt_settings(session, settings, err)) {
+    if (!session_adopt_settings(session, settings, err)) {
         kernel_close(&session->kernel, STOP_SESSION_ENDED, err);
         session_unref(session);
         return NULL;
@@ -390,114 +371,6 @@ void session_wait_open(struct session *session, struct waiter *waiter)
         list_append(&session->waiters, &waiter->node);
     else
         waiter->done(waiter, NULL);
-}
-
-/* Using */
-
-struct patch {
-    struct waiter step, *waiter;
-    struct session *session;
-    json_t *fields;
-    struct settings other; /* The new ones, and once those are in force the old. */
-};
-
-static bool check_disk_fits(const struct session *session, const struct settings *settings,
-                            struct error *err)
-{
-    return settings->disk_mb >= session->settings.disk_mb ||
-           session->disk.used.bytes <= mb_to_bytes(settings->disk_mb) ||
-           fail(err, ERROR_CONFLICT,
-                "the session holds %" PRId64
-                " MiB, which is more than that `disk_mb`; delete files first",
-                session->disk.used.bytes / (int64_t)MIB);
-}
-
-static void finish_patch(struct patch *patch, const struct error *err)
-{
-    patch->waiter->done(patch->waiter, err);
-    json_decref(patch->fields);
-    settings_drop(&patch->other);
-    session_release(patch->session);
-    free(patch);
-}
-
-static void on_patch_saved(struct waiter *step, const struct error *err)
-{
-    struct patch *patch = CONTAINER_OF(step, struct patch, step);
-    struct error unused;
-    if (session_check_open(patch->session, &unused)) {
-        if (err != NULL)
-            (void)adopt_settings(patch->session, &patch->other, &unused);
-        else
-            events_publish_text(&patch->session->events, EVENT_SESSION, "changed");
-        start_lifetime(patch->session);
-    }
-    finish_patch(patch, err);
-}
-
-static void on_patch_counted(struct waiter *step, const struct error *unused)
-{
-    struct patch *patch = CONTAINER_OF(step, struct patch, step);
-    struct session *session = patch->session;
-    struct settings *settings = &patch->other;
-    struct error err;
-    *settings = settings_copy(&session->settings);
-    step->done = on_patch_saved;
-    if (session_check_open(session, &err) &&
-        settings_apply(settings, patch->fields, SETTINGS_PATCH, &err) &&
-        admission_check_change(session, settings, &err) &&
-        check_disk_fits(session, settings, &err) && adopt_settings(session, settings, &err))
-        save_session(session, step);
-    else
-        finish_patch(patch, &err);
-}
-
-void session_change(struct session *session, json_t *fields, struct waiter *waiter)
-{
-    struct patch *patch = xcalloc(1, sizeof *patch);
-    *patch = (struct patch){ .step.done = on_patch_counted,
-                             .waiter = waiter,
-                             .session = session_hold(session),
-                             .fields = json_incref(fields) };
-    if (json_object_get(json_object_get(fields, "limits"), "disk_mb") != NULL)
-        disk_count(session, &patch->step);
-    else
-        on_patch_counted(&patch->step, NULL);
-}
-
-struct execution *session_execute(struct session *session, const struct execution_request *request,
-                                  struct error *err)
-{
-    if (!admission_check_execution(session, request->kind, err))
-        return NULL;
-    struct execution *execution = execution_new(request, err);
-    if (execution != NULL && request->kind == EXECUTION_COMMAND)
-        commands_start(session, execution);
-    else if (execution != NULL)
-        kernel_enqueue(&session->kernel, execution);
-    return execution;
-}
-
-void session_stop(struct execution *execution, enum stop_reason reason)
-{
-    if (execution_finished(execution))
-        return;
-    if (execution->request.kind == EXECUTION_COMMAND)
-        commands_stop(execution->session, execution, reason);
-    else
-        kernel_stop(&execution->session->kernel, execution, reason);
-}
-
-void session_abandon(struct execution *execution)
-{
-    if (!execution_finished(execution))
-        execution->abandoned = true;
-    session_stop(execution, STOP_INTERRUPT);
-}
-
-bool session_is_running(const struct session *session)
-{
-    return session->kernel.running != NULL || !list_empty(&session->commands);
 }
 
 /* The server's start and stop */
@@ -521,7 +394,7 @@ static bool restore(const struct record *record, struct error *err)
     session->kernel.variables_lost = true;
     session->disk.counted = false;
     disk_count(session, NULL);
-    start_lifetime(session);
+    session_start_lifetime(session);
     session_release(session_hold(session)); /* Time while the server was down is not idleness. */
     return true;
 }

@@ -116,5 +116,12 @@ void session_unref(struct session *session);
 struct session *session_hold(struct session *session);
 void session_release(struct session *session);
 
-/* For pool.c. A session that is nobody's, with one reference. `id` is NULL for a new one. */
+/* The rest is for the core's own files. */
+
+/* A session that is nobody's, with one reference. `id` is NULL for a new one. */
 struct session *session_new(const char *id);
+
+/* Gives a sandbox that exists the new limits. Takes *settings, and leaves the old ones there. */
+bool session_adopt_settings(struct session *session, struct settings *settings, struct error *err);
+void session_save(struct session *session, struct waiter *waiter);
+void session_start_lifetime(struct session *session);

@@ -1,0 +1,93 @@
+/* Changing a session's settings. */
+#include <inttypes.h>
+
+#include "server/limits.h"
+#include "server/session/admission.h"
+
+bool session_adopt_settings(struct session *session, struct settings *settings, struct error *err)
+{
+    const struct guest *guest = guest_running(session);
+    if (guest != NULL && !guest_backend->set_limits(guest->sandbox, &settings->limits, err))
+        return false;
+
+    struct settings old = session->settings;
+    session->settings = *settings;
+    *settings = old;
+    const struct settings *new = &session->settings;
+    json_t *env =
+        session->phase == SESSION_POOLED && json_object_size(new->env) > 0 ? new->env : NULL;
+    if (env != NULL || new->limits.cpus != old.limits.cpus || new->disk_mb != old.disk_mb)
+        kernel_configure(&session->kernel, env);
+    return true;
+}
+
+struct patch {
+    struct waiter step, *waiter;
+    struct session *session;
+    json_t *fields;
+    struct settings other; /* The new ones, and once those are in force the old. */
+};
+
+static bool check_disk_fits(const struct session *session, const struct settings *settings,
+                            struct error *err)
+{
+    return settings->disk_mb >= session->settings.disk_mb ||
+           session->disk.used.bytes <= mb_to_bytes(settings->disk_mb) ||
+           fail(err, ERROR_CONFLICT,
+                "the session holds %" PRId64
+                " MiB, which is more than that `disk_mb`; delete files first",
+                session->disk.used.bytes / (int64_t)MIB);
+}
+
+static void finish_patch(struct patch *patch, const struct error *err)
+{
+    patch->waiter->done(patch->waiter, err);
+    json_decref(patch->fields);
+    settings_drop(&patch->other);
+    session_release(patch->session);
+    free(patch);
+}
+
+static void on_patch_saved(struct waiter *step, const struct error *err)
+{
+    struct patch *patch = CONTAINER_OF(step, struct patch, step);
+    struct error unused;
+    if (session_check_open(patch->session, &unused)) {
+        if (err != NULL)
+            (void)session_adopt_settings(patch->session, &patch->other, &unused);
+        else
+            events_publish_text(&patch->session->events, EVENT_SESSION, "changed");
+        session_start_lifetime(patch->session);
+    }
+    finish_patch(patch, err);
+}
+
+static void on_patch_counted(struct waiter *step, const struct error *unused)
+{
+    struct patch *patch = CONTAINER_OF(step, struct patch, step);
+    struct session *session = patch->session;
+    struct settings *settings = &patch->other;
+    struct error err;
+    *settings = settings_copy(&session->settings);
+    step->done = on_patch_saved;
+    if (session_check_open(session, &err) &&
+        settings_apply(settings, patch->fields, SETTINGS_PATCH, &err) &&
+        admission_check_change(session, settings, &err) &&
+        check_disk_fits(session, settings, &err) && session_adopt_settings(session, settings, &err))
+        session_save(session, step);
+    else
+        finish_patch(patch, &err);
+}
+
+void session_change(struct session *session, json_t *fields, struct waiter *waiter)
+{
+    struct patch *patch = xcalloc(1, sizeof *patch);
+    *patch = (struct patch){ .step.done = on_patch_counted,
+                             .waiter = waiter,
+                             .session = session_hold(session),
+                             .fields = json_incref(fields) };
+    if (json_object_get(json_object_get(fields, "limits"), "disk_mb") != NULL)
+        disk_count(session, &patch->step);
+    else
+        on_patch_counted(&patch->step, NULL);
+}
