@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.api.harness import PATIENCE, read_proc
+from tests.api.containment import processes_of
+from tests.api.harness import PATIENCE, read_proc, wait_until
 
 ALLOWANCE = Path("/proc/sys/fs/epoll/max_user_watches")
 
@@ -43,6 +44,8 @@ def test_a_cell_that_takes_every_watch_loses_its_sandbox_and_nobody_else_does(
     assert reply["status"] == "crashed", reply
     assert "epoll watches" in reply["error"]["message"]
 
+    # Until then the watches are still taken, and a connection can be dropped for want of one.
+    wait_until(lambda: not processes_of(server, hoarder), "the hoarder's processes have gone")
     reply = neighbour.ok("answer")
     assert (reply["result"], reply["kernel_state"]) == ("42", "kept")
     assert server.session().ok("6 * 7")["result"] == "42"

@@ -38,7 +38,7 @@ def run_suite(name, suite, plan):
     uid = 0 if suite["as_root"] else plan["uid"]
     report = Path(f"/tmp/{name}.xml")
     command = [checkout / "build/tools/bin/python", "-B", "-m", "pytest", "-v", "--color=no"]
-    command += ["--durations=20"]
+    command += ["--durations=10", "--tb=short"]
     command += ["-p", "pytest_timeout", "-o", f"cache_dir=/tmp/{name}-cache", "--timeout=0"]
     command += [f"--basetemp=/tmp/{name}", f"--junit-xml={report}", *suite["arguments"]]
     environment = {
