@@ -7,25 +7,44 @@ import subprocess
 
 from .harness import BINARY, ROOT
 
+GUIDE = (ROOT / "docs/api.md").read_text()
 
-def test_the_readmes_curl_lines_run_the_main_job(new_server, tmp_path):
-    server = new_server(env={}).start()
-    (script,) = re.findall(r"```bash\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+
+def examples_in(text):
+    return re.findall(r"```bash\n(.*?)```", text, re.DOTALL)
+
+
+def run_examples(script, server, folder):
+    """Returns what the script prints, with ./run and the default address leading to `server`."""
     command = shlex.join(map(str, [BINARY, "--state-dir", server.state]))
-    (tmp_path / "run").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    (tmp_path / "run").chmod(0o755)
+    (folder / "run").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    (folder / "run").chmod(0o755)
+    assert "http://127.0.0.1:8420" in script
 
     shell = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", script.replace("http://127.0.0.1:8420", server.url)],
-        cwd=tmp_path,
+        cwd=folder,
         env=os.environ | {"no_proxy": "127.0.0.1"},
         capture_output=True,
         text=True,
     )
     assert shell.returncode == 0, shell.stdout + shell.stderr
-    assert shell.stdout.count('"status":"ok"') == 2
-    assert re.search(r"north +8", shell.stdout)
+    return shell.stdout
+
+
+def test_the_readmes_curl_lines_run_the_main_job(new_server, tmp_path):
+    (script,) = examples_in((ROOT / "README.md").read_text())
+    printed = run_examples(script, new_server(env={}).start(), tmp_path)
+    assert printed.count('"status":"ok"') == 2
+    assert re.search(r"north +8", printed)
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_guides_examples_print_what_it_shows(new_server, tmp_path):
+    script = "".join(examples_in(GUIDE))
+    shown = re.findall(r"^#> (.*)$", script, re.MULTILINE)
+    printed = run_examples(script, new_server("--pool", 1, env={}).start(), tmp_path)
+    assert shown and printed.splitlines() == shown
 
 
 def test_the_manual_lists_the_flags_as_help_does():
@@ -35,7 +54,9 @@ def test_the_manual_lists_the_flags_as_help_does():
 
 
 def test_the_manual_lists_every_error_code_under_its_status():
-    table = re.findall(r'= \{ (\d+), "(\w+)" \}', (ROOT / "server/http/reply.c").read_text())
-    rows = re.findall(r"^\| (\d{3}) \| (.*)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    source = (ROOT / "server/http/reply.c").read_text()
+    table = re.findall(r'= \{ (\d+), "(\w+)" \}', source)
+    table += re.findall(r'request, (\d+),\s+json_pack\(.*"code", "(\w+)"', source)
+    rows = re.findall(r"^\| (\d{3}) \| (.*)$", GUIDE, re.MULTILINE)
     listed = {(status, code) for status, row in rows for code in re.findall(r"`([a-z_]+)`", row)}
     assert table and listed == set(table)
