@@ -9,7 +9,7 @@ readonly SERVE_PACKAGES=(
     bash fonts-dejavu-core fonts-lohit-deva fonts-tlwg-loma-otf fonts-wqy-microhei git
 )
 readonly FUZZ_PACKAGES=(check clang libclang-rt-dev)
-TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl git procps shellcheck)
+TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl jq procps shellcheck)
 # For the tests that boot another kernel, which run only on x86-64.
 [[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static e2fsprogs cpio qemu-system-x86)
 readonly TEST_PACKAGES
@@ -53,4 +53,12 @@ packages_install() {
     "${apt_get[@]}" update </dev/null || say "apt-get update failed; using the lists at hand"
     "${apt_get[@]}" install --no-install-recommends "${missing[@]}" </dev/null ||
         die "the packages could not be installed. $remedy"
+}
+
+# Unpacked rather than installed, which would start a web server on port 80.
+packages_unpack_nginx() {
+    [[ ! -x $BUILD/nginx/usr/sbin/nginx ]] || return 0
+    mkdir -p "$BUILD/nginx"
+    (cd "$BUILD/nginx" && apt-get download -qq nginx && dpkg --extract nginx_*.deb .) ||
+        say "nginx could not be fetched, so its test will be skipped"
 }

@@ -65,3 +65,8 @@ bool budget_check(const struct account *account, struct error *err)
 {
     return has_room(account, 0, err);
 }
+
+bool budget_is_tight(void)
+{
+    return total > (size_t)limits.max_buffered_bytes / 2;
+}

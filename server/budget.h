@@ -26,3 +26,6 @@ void budget_set(struct charge *charge, size_t bytes);
 
 /* Whether the account may start something whose size is not known yet. */
 bool budget_check(const struct account *account, struct error *err);
+
+/* Whether over half is in use, so that what is merely nice to keep should go. */
+bool budget_is_tight(void);

@@ -22,28 +22,39 @@ static void render(struct job *job)
     render_execution(answer->execution, &answer->view, &answer->reply);
 }
 
-static void on_rendered(struct job *job)
+static void free_answer(struct answer *answer)
 {
-    struct answer *answer = CONTAINER_OF(job, struct answer, job);
-    reply_json_text(answer->request, answer->terms.status, &answer->reply);
     execution_unref(answer->execution);
     session_unref(answer->session);
     view_drop(&answer->view);
     free(answer);
 }
 
+static void on_rendered(struct job *job)
+{
+    struct answer *answer = CONTAINER_OF(job, struct answer, job);
+    reply_json_text(answer->request, answer->terms.status, &answer->reply);
+    free_answer(answer);
+}
+
 static void send_now(struct answer *answer)
 {
     struct execution *live = answer->execution;
+    size_t bytes =
+        answer->view.with_source ? execution_bytes_with_source(live) : execution_bytes(live);
+    struct error err;
     answer->request->client_gone = NULL;
     timer_stop(&answer->patience);
     list_remove(&answer->ended.node);
+    if (!answer->terms.started && !budget_hold(&answer->request->charge, bytes, &err)) {
+        reply_error(answer->request, &err);
+        free_answer(answer);
+        return;
+    }
+
     answer->execution = codec_snapshot(live);
     execution_unref(live);
-
-    if (execution_bytes(answer->execution) +
-            (answer->view.with_source ? answer->execution->source.length : 0) >
-        RENDER_ON_LOOP_BYTES) {
+    if (bytes > RENDER_ON_LOOP_BYTES) {
         work_submit(LANE_JSON, &answer->job, render, on_rendered);
         return;
     }
@@ -108,7 +119,7 @@ static void answer_or_stream(const struct search *search, struct session *sessio
                              struct execution *execution)
 {
     if (search->streamed)
-        stream_execution(search->request, session, execution, search->terms.owns);
+        stream_execution(search->request, session, execution, search->terms);
     else
         answer_with(search->request, session, execution, search->terms);
 }

@@ -55,19 +55,25 @@ static bool read_cell(const struct request *request, const char *known,
     return true;
 }
 
-static struct answer_terms terms_for(const struct request *request)
+static struct answer_terms terms_for(const struct request *request, bool started)
 {
     return (struct answer_terms){
         .status = is_background(request) ? 202 : 200,
         .wait_s = is_background(request) ? 0 : -1,
         .owns = !is_detached(request),
+        .started = started,
     };
+}
+
+static void answer(struct request *request, struct session *session, const char *id, bool started)
+{
+    answer_find(request, session, id, terms_for(request, started),
+                stream_wanted(request) && !is_background(request));
 }
 
 void execute_repeat(struct request *request, struct session *session, const char *id)
 {
-    answer_find(request, session, id, terms_for(request),
-                stream_wanted(request) && !is_background(request));
+    answer(request, session, id, false);
 }
 
 static bool start(struct request *request, struct session *session,
@@ -77,7 +83,7 @@ static bool start(struct request *request, struct session *session,
     if (execution == NULL)
         return false;
     idempotency_record(request, REPEAT_EXECUTION, session->id, execution->id);
-    execute_repeat(request, session, execution->id);
+    answer(request, session, execution->id, true);
     return true;
 }
 

@@ -82,7 +82,11 @@ void idempotency_guard(struct request *request, struct session *session, route_h
 
     const struct receipt asked = receipt_for(request);
     struct receipt found = asked;
-    if (!receipts_find(&found)) {
+    struct error err;
+    bool seen = receipts_find(&found);
+    if (!seen && !receipts_check_room(&err)) {
+        reply_error(request, &err);
+    } else if (!seen) {
         handle(request, session);
         if (request->status < 400 && !receipts_find(&found))
             idempotency_record(request, REPEAT_HANDLER, NULL, NULL);

@@ -8,12 +8,14 @@
 #include "server/limits.h"
 #include "server/session/codec.h"
 
+#define GAP "event: gap\ndata: {}\n\n"
+
 struct stream {
     struct feed feed;
     struct event_reader reader;
     struct session *session;
     struct execution *execution; /* The only one of interest, or NULL for everything. */
-    bool owns;
+    struct answer_terms terms;
     struct view view;
     struct timer heartbeat;
     bool heartbeat_due;
@@ -129,12 +131,30 @@ static struct event *next_event(struct stream *stream)
     return event;
 }
 
+/* One execution's reader has no way to resume, so it skips ahead, and always gets the end. */
+static void skip_ahead(struct stream *stream)
+{
+    struct events *events = &stream->session->events;
+    events_unsubscribe(events, &stream->reader);
+    events_subscribe(events, &stream->reader, events->last_id);
+    buffer_puts(&stream->feed.out, GAP);
+    if (stream->event == NULL && execution_finished(stream->execution))
+        stream->event = event_of_state(stream->execution, 0);
+}
+
 static void refill(struct feed *feed)
 {
     struct stream *stream = CONTAINER_OF(feed, struct stream, feed);
+    struct error unused;
+    if (stream->reader.overrun && stream->execution != NULL)
+        skip_ahead(stream);
     for (size_t bytes = 0; !feed->ended && bytes < RENDER_ON_LOOP_BYTES &&
                            (stream->event = next_event(stream)) != NULL;) {
         bytes += stream->event->bytes;
+        feed->aborted =
+            !stream->terms.started && !budget_hold(&feed->request->charge, bytes, &unused);
+        if (feed->aborted)
+            return;
         if (stream->event->bytes > RENDER_ON_LOOP_BYTES) {
             feed_pause(feed);
             work_submit(LANE_JSON, &stream->job, render_event, on_rendered);
@@ -174,8 +194,7 @@ static void on_closed(struct feed *feed)
     if (stream->event != NULL)
         event_unref(stream->event);
 
-    /* A reader that was too slow did not choose to go, and may come back for the rest. */
-    if (stream->owns && !stream->reader.overrun)
+    if (stream->terms.owns)
         session_abandon(stream->execution);
     if (stream->execution != NULL)
         execution_unref(stream->execution);
@@ -197,11 +216,11 @@ static struct stream *open_stream(struct request *request, struct session *sessi
 }
 
 void stream_execution(struct request *request, struct session *session, struct execution *execution,
-                      bool owns)
+                      struct answer_terms terms)
 {
     struct stream *stream = open_stream(request, session);
     stream->execution = execution_ref(execution);
-    stream->owns = owns;
+    stream->terms = terms;
     events_subscribe(&session->events, &stream->reader, session->events.last_id);
 
     /* It has already passed a point that every stream reports. */
@@ -222,9 +241,10 @@ void stream_session(struct request *request, struct session *session)
     }
     struct stream *stream = open_stream(request, session);
     stream->view.with_source = true;
+    stream->reader.may_return = true;
     if (events_subscribe(&session->events, &stream->reader, after_id))
         buffer_printf(&stream->feed.out, "id: %" PRIu64 "\n\n",
                       after_id); /* For resuming from here. */
     else
-        buffer_puts(&stream->feed.out, "event: gap\ndata: {}\n\n");
+        buffer_puts(&stream->feed.out, GAP);
 }

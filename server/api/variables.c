@@ -48,6 +48,7 @@ static void on_done(struct execution *execution)
     struct error err;
     OWNED_BUFFER answer = { 0 };
     timer_stop(&inspection->patience);
+    inspection->request->client_gone = NULL;
     if (read_answer(execution, &answer, &err))
         reply_json_text(inspection->request, 200, &answer);
     else
@@ -64,6 +65,13 @@ static void on_patience_over(struct timer *timer)
         session_stop(execution, STOP_INTERRUPT);
     else
         timer_start(timer, QUEUE_PATIENCE_MS, on_patience_over);
+}
+
+static void on_client_gone(struct request *request)
+{
+    struct execution *execution = ((struct inspection *)request->context)->execution;
+    if (execution->status == STATUS_QUEUED)
+        session_stop(execution, STOP_INTERRUPT);
 }
 
 static void inspect(struct request *request, struct session *session, const char *name)
@@ -93,6 +101,8 @@ static void inspect(struct request *request, struct session *session, const char
     inspection->request = request;
     inspection->execution = session_execute(session, &order, &err);
     if (inspection->execution != NULL) {
+        request->context = inspection;
+        request->client_gone = on_client_gone;
         timer_start(&inspection->patience, QUEUE_PATIENCE_MS, on_patience_over);
         return;
     }

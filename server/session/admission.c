@@ -38,11 +38,11 @@ static bool check_kept_files(const char *tenant, struct error *err)
     int64_t bytes = 0;
     list_for_each (session, sessions_kept(), struct session, node)
         if (strcmp(session->tenant, tenant) == 0)
-            bytes += session->disk.used.bytes;
+            bytes += session->disk.used.bytes + (int64_t)(session->history_bytes + 16 * KIB);
     return bytes <= mb_to_bytes(limits.disk_mb) ||
            fail(err, ERROR_QUOTA,
-                "the files of your earlier single cells take more than %" PRId64
-                " MiB (disk_mb); delete their sessions, or wait until their links expire",
+                "what is kept of your earlier single cells takes more than %" PRId64
+                " MiB (disk_mb); delete their sessions, or wait until they expire",
                 limits.disk_mb);
 }
 

@@ -1,5 +1,7 @@
 #include "server/session/commands.h"
 
+#include <sys/wait.h>
+
 #include "server/limits.h"
 #include "server/session/session.h"
 
@@ -19,6 +21,13 @@ size_t commands_count(const struct session *session)
     return count;
 }
 
+/* Itself, or the program that its shell waited for. */
+static bool was_killed(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
+                                    : WEXITSTATUS(wait_status) == 128 + SIGKILL;
+}
+
 static void conclude(struct command *command, const char *fate)
 {
     struct execution *execution = command->execution;
@@ -26,6 +35,13 @@ static void conclude(struct command *command, const char *fate)
     struct circumstances known = { .sandbox_fate = fate };
     if (execution->started_us != 0 && (!execution->ended || execution->wait_status != 0))
         known.refusals = guest_refusals_since(session->guest, command->refusals_before);
+
+    /* The count is the whole sandbox's. This one's kill is not the running cell's, nor the reverse.
+     */
+    if (execution->ended && !was_killed(execution->wait_status))
+        known.refusals.memory_kills = 0;
+    if (execution->ended && known.refusals.memory_kills > 0)
+        session->kernel.refusals_before.memory_kills++;
     timer_stop(&command->deadline);
     list_remove(&command->waiter.node);
     list_remove(&command->node);

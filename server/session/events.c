@@ -4,7 +4,7 @@
 #include "server/limits.h"
 #include "server/session/codec.h"
 
-enum { RESUME_WINDOW_MS = 300000 };
+enum { RESUME_WINDOW_MS = 300000, BURST_US = 2000000 };
 
 void events_init(struct events *events)
 {
@@ -45,9 +45,44 @@ void events_drop(struct events *events)
         evict(events, event);
 }
 
+/* Whether anyone may yet ask for what has been read. */
+static bool is_resumable(const struct events *events)
+{
+    list_for_each (reader, &events->readers, struct event_reader, node)
+        if (reader->may_return)
+            return true;
+    return timer_running(&events->expiry);
+}
+
+static bool is_worth_keeping(const struct events *events, const struct event *oldest)
+{
+    size_t allowance = (size_t)limits.max_event_bytes;
+    bool unread = false;
+    list_for_each (reader, &events->readers, struct event_reader, node)
+        unread |= reader->next == oldest;
+    if (!unread)
+        return events->charge.bytes <= allowance && is_resumable(events) && !budget_is_tight();
+
+    /* A cell's outputs can come all at once, and be far more than the allowance. */
+    struct error unused;
+    if (clock_now_us() - oldest->published_us < BURST_US &&
+        budget_check(events->charge.account, &unused))
+        allowance += 2 * (size_t)limits.max_cell_display_bytes;
+    return events->charge.bytes - oldest->bytes <= allowance;
+}
+
+static void trim(struct events *events)
+{
+    list_for_each (oldest, &events->log, struct event, node) {
+        if (is_worth_keeping(events, oldest))
+            return;
+        evict(events, oldest);
+    }
+}
+
 static void on_expiry(struct timer *timer)
 {
-    events_drop(CONTAINER_OF(timer, struct events, expiry));
+    trim(CONTAINER_OF(timer, struct events, expiry));
 }
 
 static void wake_readers(struct events *events)
@@ -92,36 +127,18 @@ struct event *event_of_state(struct execution *execution, uint64_t id)
     return event;
 }
 
-static bool is_unread(const struct events *events, const struct event *event)
-{
-    list_for_each (reader, &events->readers, struct event_reader, node)
-        if (reader->next == event)
-            return true;
-    return false;
-}
-
-/* One output can be larger than the whole allowance, so the two at the ends do not count. */
-static void trim(struct events *events, const struct event *newest)
-{
-    list_for_each (oldest, &events->log, struct event, node) {
-        size_t spared = is_unread(events, oldest) ? oldest->bytes + newest->bytes : 0;
-        if (events->charge.bytes <= (size_t)limits.max_event_bytes + spared)
-            return;
-        evict(events, oldest);
-    }
-}
-
 void events_publish(struct events *events, struct event *event)
 {
     event->bytes = sizeof *event + event->text.length + display_bytes(&event->display);
     if (event->execution != NULL)
-        event->bytes += execution_bytes(event->execution) + event->execution->source.length;
+        event->bytes += execution_bytes_with_source(event->execution);
+    event->published_us = clock_now_us();
     list_append(&events->log, &event->node);
     budget_set(&events->charge, events->charge.bytes + event->bytes);
     list_for_each (reader, &events->readers, struct event_reader, node)
         if (reader->next == NULL && !reader->overrun)
             reader->next = event;
-    trim(events, event);
+    trim(events);
     wake_readers(events);
 }
 
@@ -142,15 +159,15 @@ bool events_subscribe(struct events *events, struct event_reader *reader, uint64
         if (reader->next == NULL && event->id > after_id)
             reader->next = event;
     list_append(&events->readers, &reader->node);
-    timer_stop(&events->expiry);
     return after_id == (reader->next != NULL ? reader->next->id - 1 : events->last_id);
 }
 
 void events_unsubscribe(struct events *events, struct event_reader *reader)
 {
     list_remove(&reader->node);
-    if (list_empty(&events->readers))
+    if (reader->may_return)
         timer_start(&events->expiry, RESUME_WINDOW_MS, on_expiry);
+    trim(events);
 }
 
 struct event *events_read(struct events *events, struct event_reader *reader)
@@ -159,6 +176,7 @@ struct event *events_read(struct events *events, struct event_reader *reader)
     if (event != NULL) {
         reader->next = list_after(&events->log, event, struct event, node);
         event->references++;
+        trim(events);
     }
     return event;
 }

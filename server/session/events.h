@@ -1,6 +1,6 @@
 /*
  * What happens in a session, for whoever is watching. Events are recorded only while there is a
- * reader, and for a while after the last one, who may come back.
+ * reader, and for a while after the last one who may come back.
  */
 #pragma once
 
@@ -28,6 +28,7 @@ struct event {
     uint64_t id;
     enum event_type type;
     size_t bytes;
+    int64_t published_us;
     char execution_id[EXECUTION_ID_DIGITS + 1]; /* Or empty. */
     uint64_t execution_count, number;
     size_t max_output_chars;
@@ -48,6 +49,7 @@ struct events {
 struct event_reader {
     struct list node;
     struct event *next; /* NULL when it has seen them all. */
+    bool may_return;    /* To resume, so what has been read is worth keeping. */
     bool overrun;       /* It fell so far behind that its next event is gone. */
     void (*wake)(struct event_reader *reader); /* Must neither publish nor unsubscribe. */
 };

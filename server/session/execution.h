@@ -120,6 +120,11 @@ bool execution_request_stop(struct execution *execution, enum stop_reason reason
 /* About how large its output is, and so how long it takes to render. */
 size_t execution_bytes(const struct execution *execution);
 
+static inline size_t execution_bytes_with_source(const struct execution *execution)
+{
+    return execution_bytes(execution) + execution->source.length;
+}
+
 /* The most bytes that a message of this type may have at this point, or -1 if it is out of turn. */
 int64_t execution_admit(const struct execution *execution, unsigned type);
 

@@ -54,10 +54,11 @@ void history_add(struct session *session, struct execution *execution)
 
 void history_started(struct session *session, struct execution *execution)
 {
+    bool first_try = execution->status == STATUS_QUEUED; /* A kernel may die before it gets one. */
     execution->status = STATUS_RUNNING;
     execution->started_us = clock_now_us();
     session->disk.exact = false;
-    if (!execution->request.silent)
+    if (first_try && !execution->request.silent)
         publish_execution(session, EVENT_STARTED, execution);
 }
 
@@ -88,8 +89,9 @@ static void store(struct session *session, struct execution *execution)
 {
     struct error unused;
     session_ref(session);
+    session->history_bytes += execution_bytes_with_source(execution);
     if ((session->phase == SESSION_ENDED && session->files_until_ms == 0) ||
-        (execution_bytes(execution) > MIB && !disk_check_host(&unused)))
+        (execution_bytes_with_source(execution) > 64 * KIB && !disk_check_host(&unused)))
         on_written(&execution->storing);
     else
         work_submit(LANE_HISTORY, &execution->storing, write_execution, on_written);
@@ -184,8 +186,9 @@ static void add_recent(struct history_query *query)
         qsort(query->found, query->count, sizeof(struct execution *), compare_serials);
 
     size_t kept = 0;
-    for (size_t bytes = 0; kept < query->count && kept < query->most && bytes <= PAGE_BYTES; kept++)
-        bytes += execution_bytes(query->found[kept]) + query->found[kept]->source.length;
+    query->bytes = 0;
+    while (kept < query->count && kept < query->most && query->bytes <= PAGE_BYTES)
+        query->bytes += execution_bytes_with_source(query->found[kept++]);
     query->has_more |= query->count > kept;
     while (query->count > kept)
         execution_unref(query->found[--query->count]);
@@ -194,10 +197,10 @@ static void add_recent(struct history_query *query)
 static void on_read(struct job *job)
 {
     struct history_query *query = CONTAINER_OF(job, struct history_query, job);
-    query->ok = query->ok && budget_hold(&query->charge, query->bytes, &query->error);
     if (query->ok)
         add_recent(query);
-    else
+    query->ok = query->ok && budget_hold(&query->charge, query->bytes, &query->error);
+    if (!query->ok)
         history_query_clear(query);
     query->done(query, query->ok ? NULL : &query->error);
 }
@@ -220,29 +223,9 @@ void history_query_clear(struct history_query *query)
     budget_set(&query->charge, 0);
 }
 
-struct removal {
-    struct job job;
-    char *session_id;
-};
-
-static void remove_stored(struct job *job)
-{
-    const struct removal *removal = CONTAINER_OF(job, struct removal, job);
-    struct error err;
-    if (!journal_forget(removal->session_id, &err))
-        log_line("session %s: cannot remove its history: %s", removal->session_id, err.message);
-}
-
-static void on_removed(struct job *job)
-{
-    struct removal *removal = CONTAINER_OF(job, struct removal, job);
-    free(removal->session_id);
-    free(removal);
-}
-
 void history_forget(const char *session_id)
 {
-    struct removal *removal = xcalloc(1, sizeof *removal);
-    removal->session_id = xstrdup(session_id);
-    work_submit(LANE_HISTORY, &removal->job, remove_stored, on_removed);
+    struct error err;
+    if (!journal_forget(session_id, &err))
+        log_line("session %s: cannot remove its history: %s", session_id, err.message);
 }

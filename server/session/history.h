@@ -45,5 +45,5 @@ struct history_query {
 void history_read(struct session *session, struct history_query *query);
 void history_query_clear(struct history_query *query);
 
-/* Of a session that has gone. */
+/* Of a session that has gone. On LANE_HISTORY. */
 void history_forget(const char *session_id);

@@ -90,14 +90,24 @@ static void on_files_removed(struct job *job)
     free(session);
 }
 
+static void remove_history(struct job *job)
+{
+    history_forget(CONTAINER_OF(job, struct session, removal)->id);
+}
+
+/* The folder goes last, because it is how the next start finds a removal that was cut short. */
+static void on_history_removed(struct job *job)
+{
+    work_submit(LANE_CLEANUP, job, remove_files, on_files_removed);
+}
+
 void session_unref(struct session *session)
 {
     if (--session->references > 0)
         return;
     tdelete(session, &sessions.by_id, compare_ids);
     events_drop(&session->events);
-    history_forget(session->id);
-    work_submit(LANE_CLEANUP, &session->removal, remove_files, on_files_removed);
+    work_submit(LANE_HISTORY, &session->removal, remove_history, on_history_removed);
 }
 
 /* Expiry */

@@ -38,7 +38,8 @@ struct session {
     struct kernel kernel;
     struct list commands;
     struct disk disk;
-    struct list recent; /* Executions that are not in the store yet. */
+    struct list recent;   /* Executions that are not in the store yet. */
+    size_t history_bytes; /* Of all that this server has stored for it. */
     struct events events;
 
     char *end_reason;

@@ -15,6 +15,15 @@ struct write {
 };
 
 static struct list unwritten = { &unwritten, &unwritten };
+static size_t unwritten_count;
+
+bool receipts_check_room(struct error *err)
+{
+    enum { MOST_UNWRITTEN = 1000 };
+    return unwritten_count < MOST_UNWRITTEN ||
+           fail(err, ERROR_SERVER_FULL,
+                "the server cannot store idempotency keys this fast; try again shortly");
+}
 
 static void run_write(struct job *job)
 {
@@ -35,6 +44,7 @@ static void on_written(struct job *job)
 {
     struct write *write = CONTAINER_OF(job, struct write, job);
     list_remove(&write->node);
+    unwritten_count--;
     free(write);
 }
 
@@ -44,6 +54,7 @@ static void submit(const struct receipt *receipt, int64_t expires_ms)
     write->receipt = *receipt;
     write->expires_ms = expires_ms;
     list_append(unwritten.next, &write->node); /* Newest first. */
+    unwritten_count++;
     work_submit(LANE_STORE, &write->job, run_write, on_written);
 }
 

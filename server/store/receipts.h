@@ -17,6 +17,8 @@ enum { RECEIPT_LIFETIME_S = 24 * 3600 };
 /* Fills in the rest from `key`. */
 bool receipts_find(struct receipt *receipt);
 
+bool receipts_check_room(struct error *err);
+
 /* Either is in force at once, and stored soon afterwards. */
 void receipts_keep(const struct receipt *receipt);
 void receipts_forget(const struct receipt *receipt);
