@@ -63,7 +63,7 @@ bool budget_hold(struct charge *charge, size_t bytes, struct error *err)
 
 bool budget_check(const struct account *account, struct error *err)
 {
-    return has_room(account, 0, err);
+    return (account != NULL && account->bytes <= SMALL_BYTES) || has_room(account, 0, err);
 }
 
 bool budget_is_tight(void)

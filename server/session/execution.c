@@ -67,6 +67,7 @@ struct execution *execution_new(const struct execution_request *request, struct 
     else
         wire_put_bytes(&execution->payload, request->code);
     execution->transcript.keep_bytes = bytes_to_keep(request->max_output_chars);
+    execution->transcript.one_of_many = request->kind == EXECUTION_COMMAND;
     execution->charge.account = execution->transcript.charge.account = request->account;
     if (budget_hold(&execution->charge, execution->payload.length, err))
         return execution;

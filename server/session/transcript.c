@@ -45,6 +45,7 @@ void transcript_drop(struct transcript *transcript)
     transcript_init(transcript, old.keep_bytes);
     transcript->charge = old.charge;
     transcript->observer = old.observer;
+    transcript->one_of_many = old.one_of_many;
     transcript->last_display = old.last_display;
 }
 
@@ -195,7 +196,9 @@ static bool take_text(struct transcript *transcript, struct wire *fields)
     /* Where memory is short, a request for more than the usual gets only the usual. */
     struct error unused;
     if (!budget_hold(&transcript->charge, transcript_bytes(transcript) + text.length, &unused))
-        transcript->keep_bytes = MIN(transcript->keep_bytes, (size_t)limits.kept_output_bytes);
+        transcript->keep_bytes =
+            MIN(transcript->keep_bytes,
+                transcript->one_of_many ? 16 * KIB : (size_t)limits.kept_output_bytes);
     add_text(transcript, which, buffer_slice(&text));
     budget_set(&transcript->charge, transcript_bytes(transcript));
     return true;

@@ -32,6 +32,7 @@ struct transcript {
     uint64_t last_display;
     struct list entries;
     size_t keep_bytes; /* Of each end of each stream. */
+    bool one_of_many;  /* A session can have dozens, so each gets less where memory is short. */
     struct stream_record {
         struct utf8_carry carry;
         bool returned; /* For overwrite_next. */
