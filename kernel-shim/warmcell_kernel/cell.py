@@ -4,7 +4,17 @@ import os
 import sys
 from typing import NoReturn
 
-from . import children, display, environment, errors, figures, imports, interrupts, streams
+from . import (
+    children,
+    display,
+    environment,
+    errors,
+    figures,
+    imports,
+    interrupts,
+    streams,
+    variables,
+)
 from .errors import Failure
 from .shell import Shell
 
@@ -15,10 +25,12 @@ _REHEARSAL = """__import__("pandas").DataFrame({"a": [1, 2]})["a"].sum()"""
 def execute(code: str, env: dict[str, str], count: int) -> Failure | None:
     """Returns None on success, and never raises. `env` holds for this cell only.
 
-    A `count` of 0 asks for a rehearsal, which ignores `code` and leaves no trace.
+    A `count` of 0 leaves no trace: `code` is a query about variables, or empty for a rehearsal.
     """
     try:
-        return _execute(code, env, count) if count else _rehearse()
+        if count:
+            return _execute(code, env, count)
+        return variables.answer(code) if code else _rehearse()
     except BaseException as error:
         return errors.describe_briefly(error)
 
