@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/utf8.h"
-#include "server/api/cell_reply.h"
+#include "server/api/render.h"
 #include "server/session/verdict.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/jansson_limits.h"
@@ -105,7 +105,8 @@ static void fuzz(struct slice input)
     OWNED_SETTINGS settings = settings_default();
     OWNED_BUFFER text = { 0 };
     verdict_give(execution, &(struct circumstances){ .settings = &settings });
-    cell_reply_render(execution, &(struct link_terms){ "http://localhost", "id", 0 }, &text);
+    char base_url[] = "http://localhost";
+    render_execution(execution, &(struct view){ .base_url = base_url, .session = "id" }, &text);
     json_error_t cause;
     OWNED_JSON reply = json_loadb(text.data, text.length, ANY_JSON, &cause);
     require(reply != NULL || beyond_jansson(&cause));

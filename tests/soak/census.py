@@ -20,6 +20,8 @@ ALLOWANCES = {
     "dying cgroups": (200, 0.0),
     # An ended session is remembered for a week, so that it can answer 410.
     "database KiB": (4096, 0.25),
+    # Histories go with their sessions, and leave only the write-ahead log.
+    "history KiB": (8192, 0.0),
 }
 
 # These are compared with the end of the first round, and the others with the fresh server.
@@ -55,6 +57,7 @@ def count_disk(state: Path) -> Census:
     return {
         "files": sum(len(folders) + len(files) for _, folders, files in os.walk(state)),
         "database KiB": sum(path.stat().st_size for path in state.glob("warmcell.db*")) // 1024,
+        "history KiB": sum(path.stat().st_size for path in state.glob("history.db*")) // 1024,
     }
 
 

@@ -28,6 +28,16 @@ def check_survivor(session: Session, outcome: Outcome, mark: str, table: str, to
     expect("the download", session.download("output.txt").decode(), mark + table)
 
 
+def check_command(session: Session, mark: str) -> None:
+    client, path = session.client, session.path
+    order = {"command": "echo $MARK", "background": True}
+    started = client.json("POST", f"{path}/commands", order, 202)
+    ended = client.json("GET", f"{path}/executions/{started['id']}?wait_s=60")
+    expect("the command's end", (ended["status"], ended["stdout"]), ("ok", f"{mark}\n"))
+    history = client.json("GET", f"{path}/executions")["executions"]
+    expect("the history", [each["kind"] for each in history], ["cell", "command"])
+
+
 def live(client: Client, random: Random, fault: Fault | None, server_pid: int) -> None:
     mark = random.randbytes(8).hex()
     numbers = [random.randrange(10**6) for _ in range(random.randint(1, 200))]
@@ -37,6 +47,7 @@ def live(client: Client, random: Random, fault: Fault | None, server_pid: int) -
     try:
         session.upload("input.csv", table.encode())
         expect("the sum", session.run(ADD_UP)["result"], str(sum(numbers)))
+        check_command(session, mark)
         outcome = fault(Scene(session, random, server_pid)) if fault else Outcome.KEPT
         if outcome != Outcome.DELETED:
             check_survivor(session, outcome, mark, table, sum(numbers))

@@ -37,10 +37,8 @@ struct waiter *answer_await(struct answer *answer)
     return &answer->waiter;
 }
 
-static void on_cell_done(struct execution *execution)
+void cell_copy_outcome(struct cell *cell, const struct execution *execution)
 {
-    struct cell *cell = execution->request.context;
-    ck_assert_msg(cell->execution == execution, "done twice, or from within session_execute");
     struct rendered rendered;
     transcript_render(&execution->transcript, execution->count, 1000, &rendered);
     snprintf(cell->output, sizeof cell->output, "%s",
@@ -51,15 +49,29 @@ static void on_cell_done(struct execution *execution)
     cell->status = execution->status;
     cell->count = execution->count;
     cell->reset = execution->kernel_reset;
+    cell->exit_code = execution->exit_code;
+    memcpy(cell->id, execution->id, sizeof cell->id);
+}
+
+static void on_cell_done(struct execution *execution)
+{
+    struct cell *cell = execution->request.context;
+    ck_assert_msg(cell->execution == execution, "done twice, or from within session_execute");
+    cell_copy_outcome(cell, execution);
     cell->execution = NULL;
     execution_unref(execution);
     if (cell->then != NULL)
         cell->then(cell);
 }
 
-static bool submit(struct cell *cell, struct session *session, struct slice code, double timeout_s)
+static bool submit(struct cell *cell, struct session *session, enum execution_kind kind,
+                   struct slice code, double timeout_s)
 {
+    OWNED_JSON argv = json_pack("[s]", "program");
     const struct execution_request request = {
+        .kind = kind,
+        .argv = kind == EXECUTION_COMMAND ? argv : NULL,
+        .input = slice_of(""),
         .code = code,
         .timeout_s = timeout_s,
         .max_output_chars = 1000,
@@ -74,7 +86,12 @@ static bool submit(struct cell *cell, struct session *session, struct slice code
 
 bool cell_submit(struct cell *cell, struct session *session, struct slice code)
 {
-    return submit(cell, session, code, limits.timeout_s);
+    return submit(cell, session, EXECUTION_CELL, code, limits.timeout_s);
+}
+
+bool command_submit(struct cell *command, struct session *session)
+{
+    return submit(command, session, EXECUTION_COMMAND, slice_of("program"), limits.timeout_s);
 }
 
 struct sandbox *sandbox_of(const struct session *session)
@@ -189,9 +206,16 @@ void core_start(void)
     ck_assert(proof.ok);
 
     bystander.session = core_open();
-    ck_assert(submit(&bystander.cell, bystander.session, slice_of("wait"), YEAR_S));
+    ck_assert(submit(&bystander.cell, bystander.session, EXECUTION_CELL, slice_of("wait"), YEAR_S));
     core_settle();
     bystander.sandbox = sandbox_of(bystander.session);
+}
+
+static bool any_history_is_stored(void)
+{
+    OWNED_STATEMENT row =
+        store_query(STORE_HISTORY, "SELECT 1 FROM executions UNION ALL SELECT 1 FROM totals", "");
+    return statement_next(&row);
 }
 
 void core_stop(void)
@@ -210,6 +234,7 @@ void core_stop(void)
     ck_assert(guests_all_gone() && list_empty(&fake.sandboxes));
     ck_assert_int_eq(count_entries(STATE_SESSIONS), 0);
     ck_assert_int_eq(count_entries("/proc/self/fd"), descriptors_at_start);
+    ck_assert_msg(!any_history_is_stored(), "a history outlived its session");
     store_close();
 
     struct charge held = { 0 };

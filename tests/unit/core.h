@@ -13,12 +13,15 @@ struct answer {
     struct error err;
 };
 
+/* Or a command. */
 struct cell {
     struct execution *execution; /* NULL once it is done. */
+    char id[EXECUTION_ID_DIGITS + 1];
     enum execution_status status;
+    int exit_code;
     uint64_t count;
     bool reset;
-    char output[64], message[256];
+    char output[64], message[512];
     void (*then)(struct cell *cell); /* Optional. */
 };
 
@@ -26,6 +29,9 @@ struct waiter *answer_await(struct answer *answer);
 
 /* False if it is refused. */
 bool cell_submit(struct cell *cell, struct session *session, struct slice code);
+bool command_submit(struct cell *command, struct session *session);
+
+void cell_copy_outcome(struct cell *cell, const struct execution *execution);
 
 /* Also opens a bystander, whose cell runs until core_stop. */
 void core_start(void);

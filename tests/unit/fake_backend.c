@@ -102,6 +102,14 @@ static int64_t admit(struct link *link, uint32_t stream, unsigned type)
     return MESSAGE_MAX_BYTES;
 }
 
+static struct fake_command *command_on(struct sandbox *sandbox, uint32_t stream)
+{
+    for (size_t slot = 0; slot < FAKE_COMMANDS; slot++)
+        if (sandbox->commands[slot].stream == stream)
+            return &sandbox->commands[slot];
+    return NULL;
+}
+
 static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
 {
     struct sandbox *sandbox = CONTAINER_OF(link, struct sandbox, link);
@@ -113,6 +121,9 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
         sandbox->stop_asked = false;
         sandbox->cells_given++;
     }
+    struct fake_command *command = command_on(sandbox, type == MESSAGE_COMMAND ? 0 : stream);
+    if (command != NULL && (type == MESSAGE_COMMAND || type == MESSAGE_STOP))
+        *command = (struct fake_command){ stream, type == MESSAGE_STOP };
     sandbox->stop_asked |= type == MESSAGE_STOP && stream == sandbox->cell;
     sandbox->background_kills += type == MESSAGE_KILL_BACKGROUND;
     return true;
@@ -176,15 +187,34 @@ void fake_ready(struct sandbox *sandbox)
     fake_send(sandbox, sandbox->kernel, MESSAGE_KERNEL_READY, slice_of(""));
 }
 
-void fake_print(struct sandbox *sandbox, const char *text)
+static void print_on(struct sandbox *sandbox, uint32_t stream, const char *text)
 {
-    if (sandbox->cell == 0)
+    if (stream == 0)
         return;
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, TEXT_STDOUT);
     wire_put_number(&fields, 0);
     wire_put_bytes(&fields, slice_of(text));
-    fake_send(sandbox, sandbox->cell, MESSAGE_TEXT, buffer_slice(&fields));
+    fake_send(sandbox, stream, MESSAGE_TEXT, buffer_slice(&fields));
+}
+
+void fake_print(struct sandbox *sandbox, const char *text)
+{
+    print_on(sandbox, sandbox->cell, text);
+}
+
+void fake_command_prints(struct sandbox *sandbox, size_t slot, const char *text)
+{
+    print_on(sandbox, sandbox->commands[slot].stream, text);
+}
+
+void fake_end_command(struct sandbox *sandbox, size_t slot, unsigned flags, int wait_status)
+{
+    struct fake_command *command = &sandbox->commands[slot];
+    if (command->stream != 0)
+        fake_send_end(sandbox, command->stream, flags | (command->stop_asked ? END_STOPPED : 0),
+                      wait_status);
+    command->stream = 0;
 }
 
 static void end_cell(struct sandbox *sandbox, unsigned flags, int wait_status)

@@ -5,6 +5,8 @@
 #include "sandbox/link.h"
 #include "sandbox/protocol.h"
 
+enum { FAKE_COMMANDS = 8 };
+
 struct sandbox {
     struct list node;
     char *folder;
@@ -22,6 +24,10 @@ struct sandbox {
     uint64_t cell_count;
     bool ready, stop_asked;
     unsigned cells_given, background_kills;
+    struct fake_command {
+        uint32_t stream;
+        bool stop_asked;
+    } commands[FAKE_COMMANDS];
 };
 
 struct fake {
@@ -41,6 +47,8 @@ void fake_fail(struct sandbox *sandbox);
 void fake_ready(struct sandbox *sandbox);
 void fake_print(struct sandbox *sandbox, const char *text);
 void fake_end_cell(struct sandbox *sandbox, unsigned flags);
+void fake_command_prints(struct sandbox *sandbox, size_t slot, const char *text);
+void fake_end_command(struct sandbox *sandbox, size_t slot, unsigned flags, int wait_status);
 void fake_reap_kernel(struct sandbox *sandbox, int wait_status);
 void fake_kernel_died(struct sandbox *sandbox, int wait_status);
 void fake_hang_up(struct sandbox *sandbox);

@@ -1,19 +1,22 @@
 /* Clients, sandboxes, workers and the clock all act in a random order. */
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "server/limits.h"
-#include "tests/unit/core.h"
+#include "tests/unit/observer.h"
 
-enum { CLIENTS = 3, CELLS = 4, ANSWERS = 6, STEPS = 3000 };
+enum { CLIENTS = 3, CELLS = 6, ANSWERS = 6, STEPS = 3000 };
 
 static struct client {
     struct session *session;
     struct task {
         struct cell cell;
         struct client *client;
+        bool is_command, stop_asked;
     } tasks[CELLS];
     uint64_t last_count;
     bool told_of_reset;
+    struct observer observer;
 } clients[CLIENTS];
 
 static struct answer answers[ANSWERS];
@@ -21,10 +24,18 @@ static bool hostile;
 
 static void check_outcome(struct cell *cell)
 {
-    struct client *client = CONTAINER_OF(cell, struct task, cell)->client;
+    const struct task *task = CONTAINER_OF(cell, struct task, cell);
+    struct client *client = task->client;
+    observer_answered(&client->observer, cell);
     if (!hostile)
         ck_assert_msg(strstr(cell->message, "broke the protocol") == NULL, "%s", cell->message);
     ck_assert((cell->status == STATUS_OK) == (cell->message[0] == '\0'));
+    ck_assert_msg(task->stop_asked || strstr(cell->message, "on request") == NULL,
+                  "a stop hit the wrong one");
+    if (task->is_command) {
+        ck_assert(cell->count == 0 && (cell->status != STATUS_OK || cell->exit_code == 0));
+        return;
+    }
     ck_assert(cell->status != STATUS_OK || cell->count > 0);
 
     client->told_of_reset |= cell->reset;
@@ -49,21 +60,49 @@ static void submit(struct client *client, struct task *task)
 {
     static const char large[600 * KIB];
     struct slice code = { large, random_below(20) == 0 ? sizeof large : 4 };
-    if (task->cell.execution == NULL && cell_submit(&task->cell, client->session, code)) {
-        task->client = client;
+    if (task->cell.execution != NULL)
+        return;
+    *task = (struct task){ .client = client,
+                           .is_command = !client->session->one_shot && random_below(3) == 0 };
+    if (task->is_command ? command_submit(&task->cell, client->session)
+                         : cell_submit(&task->cell, client->session, code)) {
         task->cell.then = check_outcome;
+        observer_submitted(&client->observer, task->cell.execution);
     }
+}
+
+static void leave(struct client *client)
+{
+    if (client->session != NULL) {
+        session_end(client->session, "it was deleted", 0, NULL);
+        observer_finish(&client->observer);
+        session_unref(client->session);
+    }
+    memset(client, 0, sizeof *client);
 }
 
 static void replace_session(struct client *client)
 {
-    if (client->session != NULL)
-        core_close(client->session);
-    for (int i = 0; i < CELLS; i++)
-        ck_assert_msg(client->tasks[i].cell.execution == NULL, "a cell outlived its session");
-    *client = (struct client){ .session = core_create(random_below(6) == 0) };
-    if (client->session != NULL && client->session->one_shot)
+    leave(client);
+    client->session = core_create(random_below(6) == 0);
+    if (client->session == NULL)
+        return;
+    observer_start(&client->observer, client->session);
+    if (client->session->one_shot)
         submit(client, &client->tasks[0]);
+}
+
+static void cancel(struct task *task)
+{
+    task->stop_asked = true;
+    session_stop(task->cell.execution, STOP_INTERRUPT);
+}
+
+static void interrupt(struct client *client)
+{
+    for (int i = 0; i < CELLS; i++)
+        client->tasks[i].stop_asked |= !client->tasks[i].is_command;
+    kernel_interrupt(&client->session->kernel);
 }
 
 static void make_request(struct session *session, struct waiter *waiter)
@@ -99,12 +138,14 @@ static void client_acts(struct client *client)
     struct task *task = &client->tasks[random_below(CELLS)];
     struct waiter *waiter;
     size_t choice = random_below(16);
-    if (choice == 0 && task->cell.execution != NULL)
-        kernel_stop(&session->kernel, task->cell.execution, STOP_INTERRUPT);
+    if (random_below(2) == 0)
+        observer_acts(&client->observer);
+    if (choice > 13 && task->cell.execution != NULL)
+        cancel(task);
     else if (session->one_shot)
         return; /* Nobody knows its id. */
     else if (choice == 1)
-        kernel_interrupt(&session->kernel);
+        interrupt(client);
     else if (choice < 5 && (waiter = spare_waiter()) != NULL)
         make_request(session, waiter);
     else
@@ -114,13 +155,23 @@ static void client_acts(struct client *client)
 static void misbehave(struct sandbox *sandbox)
 {
     static const char zeros[40];
-    uint32_t streams[] = { sandbox->kernel, sandbox->cell, (uint32_t)random_below(6) };
+    uint32_t streams[] = { sandbox->kernel, sandbox->cell, sandbox->commands[0].stream,
+                           (uint32_t)random_below(6) };
     uint32_t stream = streams[random_below(LENGTH(streams))];
     if (random_below(3) == 0)
         fake_send_end(sandbox, stream, (unsigned)random_below(16), 0);
     else
         fake_send(sandbox, stream, 1 + (unsigned)random_below(MESSAGE_TYPE_COUNT - 1),
                   (struct slice){ zeros, 8 * random_below(4) });
+}
+
+static void command_acts(struct sandbox *sandbox, size_t slot)
+{
+    static const int wait_statuses[] = { 0, 0, W_EXITCODE(255, 0), SIGKILL };
+    fake_command_prints(sandbox, slot, "line\n");
+    if (random_below(3) == 0)
+        fake_end_command(sandbox, slot, random_below(10) == 0 ? END_TIMED_OUT : 0,
+                         wait_statuses[random_below(LENGTH(wait_statuses))]);
 }
 
 static void sandbox_acts(struct sandbox *sandbox)
@@ -151,6 +202,8 @@ static void sandbox_acts(struct sandbox *sandbox)
         fake_print(sandbox, "text");
         if (random_below(2) == 0)
             fake_end_cell(sandbox, random_below(10) == 0 ? END_TIMED_OUT : 0);
+        for (size_t slot = 0; slot < FAKE_COMMANDS; slot++)
+            command_acts(sandbox, slot);
         fake_vanish(sandbox);
     }
 }
@@ -205,7 +258,9 @@ TEST_EACH(in_any_order_of_events_all_are_answered_and_nothing_is_left, 40)
     random_seed(run);
     hostile = run % 2 == 1;
     limits.pool = run % 3;
-    limits.max_queued = 2;
+    limits.max_queued = limits.max_commands = 2;
+    if (run % 5 == 0)
+        limits.max_event_bytes = limits.max_cell_display_bytes = 4 * KIB;
     core_start();
     for (int step = 0; step < STEPS; step++)
         take_step();
@@ -216,8 +271,6 @@ TEST_EACH(in_any_order_of_events_all_are_answered_and_nothing_is_left, 40)
     ck_assert(!anyone_waits());
 
     for (int i = 0; i < CLIENTS; i++)
-        if (clients[i].session != NULL)
-            core_close(clients[i].session);
-    memset(clients, 0, sizeof clients);
+        leave(&clients[i]);
     core_stop();
 }
