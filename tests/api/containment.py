@@ -216,13 +216,8 @@ def start_on_own_disk(new_server, megabytes, *flags):
 
 
 def covers(*names):
-    """Marks a test as the one that tries these limits from both sides."""
-
-    def mark(test):
-        test.limits_covered = names
-        return test
-
-    return mark
+    """Marks a test as the one that tries these limits from both sides. Read from the source."""
+    return lambda test: test
 
 
 def as_flags(settings):

@@ -21,6 +21,7 @@ from .archives import (
     unpack,
     zip_of,
 )
+from .containment import covers
 from .harness import error_of, wait_until
 
 MIB = 1 << 20
@@ -169,6 +170,7 @@ def test_what_was_unpacked_counts_against_the_next_upload(server, new_session):
     session.upload("a", bytes(2 * MIB))
 
 
+@covers("max_archive_entries")
 def test_the_limits_on_entries_and_files(new_server):
     server = new_server("--max-archive-entries", 300, "--max-files", 500, "--pool", 0).start()
     session = server.session()

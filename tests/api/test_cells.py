@@ -27,7 +27,9 @@ def test_the_whole_reply_of_a_cell_that_worked(session):
     assert (first["result"], first["outputs"], first["execution_count"]) == (None, [], 1)
     assert reply.pop("id") != first["id"]
     assert reply.pop("duration_ms") >= 50
+    assert session.description["created_at"] <= first["created_at"] <= reply.pop("created_at")
     assert reply == {
+        "session_id": session.id,
         "kind": "cell",
         "status": "ok",
         "execution_count": 2,
@@ -208,7 +210,7 @@ def test_two_sessions_draw_different_random_numbers(new_session):
         ({"code": "1", "max_output_chars": 1.5}, "max_output_chars"),
         ({"code": "1", "env": {"A": 1}}, "env"),
         ({"code": "1", "env": {"": "a"}}, "env"),
-        ({"code": "1", "background": True}, "background"),
+        ({"code": "1", "background": "yes"}, "background"),
     ],
     ids=str,
 )

@@ -119,7 +119,9 @@ def test_a_disconnect_while_running_interrupts_the_cell(server, session, rudely)
 
 
 def test_a_reset_whose_reply_went_to_nobody_is_reported_by_the_next_cell(server, session):
-    code = "x = 1; open('begun', 'w').close(); sum(range(10**11))"
+    # The file is made within the call, so no interrupt can come between the two.
+    begin = "map(os.open, ['begun'], [os.O_CREAT])"
+    code = f"import itertools, os; x = 1; sum(itertools.chain({begin}, range(10**11)))"
     with send_cell(server, session, code):
         wait_until(lambda: has_file(session, "begun"), "the cell has begun")
     reply = session.ok("'x' in dir()")

@@ -1,14 +1,13 @@
 """How limits are set, and that none goes untested."""
 
+import ast
 import re
 import subprocess
-from importlib import import_module
-from pathlib import Path
 
 import pytest
 
 from .containment import as_flags
-from .harness import BINARY
+from .harness import BINARY, ROOT
 
 
 def limits_of(server):
@@ -24,9 +23,11 @@ def complaint(*flags):
 
 def test_every_limit_has_a_test(server):
     covered = set()
-    for path in Path(__file__).parent.glob("test_*.py"):
-        for test in vars(import_module(f".{path.stem}", __package__)).values():
-            covered.update(getattr(test, "limits_covered", ()))
+    for path in (ROOT / "tests").rglob("test_*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            for mark in getattr(node, "decorator_list", ()):
+                if isinstance(mark, ast.Call) and ast.unparse(mark.func) == "covers":
+                    covered.update(map(ast.literal_eval, mark.args))
     assert covered == set(limits_of(server))
 
 

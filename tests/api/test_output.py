@@ -77,7 +77,7 @@ def test_c_stdio_is_flushed_into_the_cell_that_wrote_it(session):
 @pytest.mark.parametrize(
     "pieces",
     [
-        [b'a\0b\x1b\x7f\r"\\'],
+        [b'a\0b\x1b\x7f\r\n"\\'],
         [b"a\xff\xfeb"],
         [b"\xc0\x80 \xed\xa0\x80 \xf4\x90\x80\x80"],
         [b"\xf0", b"\x9f", b"\x99", b"\x82"],

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import pytest
 
+from .archives import zip_of
 from .containment import covers, refusal, serving, set_limits, value_of
 from .harness import ADMIN_KEY, BINARY, ROOT, Session, wait_until
 
@@ -24,14 +25,16 @@ def read_routes():
 ROUTES = read_routes()
 
 # Spelt out here, so that a mistake in the table cannot excuse itself.
-KEYLESS = {"/healthz", "/v1/sessions/{id}/download/{path}"}
+KEYLESS = {"/healthz", "/openapi.json", "/v1/sessions/{id}/download/{path}"}
 WITH_KEY = [(method, path) for method, path, _ in ROUTES if path not in KEYLESS]
 WITH_KEY += [("HEAD", path) for method, path in WITH_KEY if method == "GET"]
 OF_A_SESSION = [route for route in WITH_KEY if route[1].startswith("/v1/sessions/{id}")]
+OF_A_HISTORY = [(method, path) for method, path, access in ROUTES if access == "HISTORY"]
 OF_THE_ADMIN = [route for route in WITH_KEY if route[1].startswith("/v1/keys")]
 
 BODIES = {
     "execute": {"code": "open('data', 'w').write('changed')"},
+    "commands": {"command": "echo changed >data"},
     "links": {"path": "data"},
     "keys": {"tenant": "made"},
 }
@@ -65,10 +68,25 @@ def new_tenant(server):
             Session(client, description).delete()
 
 
-def call(client, route, identifier, **options):
+def furnish(session, route):
+    """Gives it a file, a variable and an execution. Returns what the route's {name} stands for."""
+    session.upload("data", b"mine")
+    execution = session.ok("earlier = 1")
+    return execution["id"] if "/executions/" in route[1] else "earlier"
+
+
+def call(client, route, identifier, name="", **options):
     method, pattern = route
-    body = BODIES.get(pattern.rpartition("/")[2], {}) if method[0] == "P" else None
-    return client.request(method, pattern.format(id=identifier, path="data"), json=body, **options)
+    last = pattern.rpartition("/")[2]
+    if (method, last) == ("PUT", "archive"):
+        options["content"] = zip_of({"data": b"changed"})
+    elif method[0] == "P":
+        options["json"] = BODIES.get(last, {})
+    url = pattern.format(id=identifier, path="data", name=name)
+    with client.stream(method, url, **options) as response:
+        if not (last == "events" and response.is_success):  # That has no end.
+            response.read()
+    return response
 
 
 def keys_command(server, *words):
@@ -79,18 +97,17 @@ def keys_command(server, *words):
 # The route table
 
 
-def test_only_the_health_check_and_signed_links_need_no_key():
+def test_only_the_health_check_the_description_and_signed_links_need_no_key():
     assert {path for _, path, access in ROUTES if access in ("PUBLIC", "LINK")} == KEYLESS
 
 
 @pytest.mark.parametrize("route", WITH_KEY, ids=" ".join)
 def test_every_route_refuses_a_missing_wrong_or_revoked_key(server, new_tenant, route):
     owner = server.client if route in OF_THE_ADMIN else new_tenant()
-    target = new_key(server)["id"]
+    target, name = new_key(server)["id"], ""
     if route in OF_A_SESSION:
         session = owner.session()
-        session.upload("data", b"mine")
-        target = session.id
+        target, name = session.id, furnish(session, route)
     revoked = new_key(server)
     server.client.delete(f"/v1/keys/{revoked['id']}")
 
@@ -98,30 +115,47 @@ def test_every_route_refuses_a_missing_wrong_or_revoked_key(server, new_tenant, 
     wrong = ("", "Bearer", f"Bearer {ADMIN_KEY[:-1]}", f"Bearer {ADMIN_KEY}x", f"Basic {ADMIN_KEY}")
     for value in (None, *wrong, f"Bearer {revoked['key']}"):
         headers = {} if value is None else {"Authorization": value}
-        response = call(stranger, route, target, headers=headers)
+        response = call(stranger, route, target, name, headers=headers)
         assert response.status_code == 401, value
         assert response.headers["WWW-Authenticate"] == "Bearer"
-    assert call(owner, route, target).is_success
+    assert call(owner, route, target, name).is_success
 
 
 @pytest.mark.parametrize("route", OF_A_SESSION, ids=" ".join)
 def test_every_route_treats_another_tenants_session_as_unknown(server, new_tenant, route):
     owner, other = new_tenant(), new_tenant()
     session = owner.session()
-    session.upload("data", b"mine")
-    session.ok("earlier = 1")
+    name = furnish(session, route)
 
     def assert_hidden():
-        unknown = call(other, route, "0" * 32)
+        unknown = call(other, route, "0" * 32, name)
         for client in (other, server.client):
-            response = call(client, route, session.id)
+            response = call(client, route, session.id, name)
             assert (response.status_code, response.text) == (404, unknown.text)
 
     assert_hidden()
     assert value_of(session, "earlier, open('data').read()") == (1, "mine")
-    assert call(owner, route, session.id).is_success
+    assert call(owner, route, session.id, name).is_success
     session.delete()
     assert_hidden()
+
+
+@pytest.mark.parametrize("route", OF_A_HISTORY, ids=" ".join)
+def test_the_history_kept_from_a_single_cell_is_its_tenants_alone(server, new_tenant, route):
+    owner = new_tenant()
+    reply = owner.post("/v1/execute", json={"code": "open('data', 'w').close()"}).json()
+    for client in (new_tenant(), server.client):
+        refusal(call(client, route, reply["session_id"], reply["id"]), 404, "session_not_found")
+    assert call(owner, route, reply["session_id"], reply["id"]).is_success
+
+
+def test_an_execution_is_found_only_under_its_own_session(new_tenant):
+    mine, theirs = new_tenant().session(), new_tenant().session()
+    execution = theirs.ok("1")["id"]
+    for route in OF_A_HISTORY:
+        if "{name}" in route[1]:
+            refusal(call(mine.client, route, mine.id, execution), 404, "execution_not_found")
+            assert call(theirs.client, route, theirs.id, execution).is_success
 
 
 @pytest.mark.parametrize("route", OF_THE_ADMIN, ids=" ".join)
