@@ -1,11 +1,17 @@
 """Short texts for values, at a cost that does not grow with the size of a built-in container."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import kinds, probe
 
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: ("frozenset({", "})"), dict: "{}"}
+_BRACKETS: dict[type, Sequence[str]] = {
+    list: "[]",
+    tuple: "()",
+    set: "{}",
+    frozenset: ("frozenset({", "})"),
+    dict: "{}",
+}
 _MOST_DEPTH = 6
 _MOST_DECIMAL_BITS = 3322  # 1000 digits. Longer conversions are slow, and Python refuses some.
 

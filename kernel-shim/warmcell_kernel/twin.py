@@ -10,6 +10,7 @@ import ctypes
 import functools
 import gc
 import itertools
+import mmap
 import os
 import resource
 import signal
@@ -18,13 +19,18 @@ from collections.abc import Callable
 
 _SYS_CLONE = {"x86_64": 56, "aarch64": 220, "riscv64": 220, "ppc64le": 120, "s390x": 120}
 _WAIT_FOR_CLONES = 0x40000000  # __WALL
+_RESIDENT, _DATA = 1, 5  # Fields of /proc/PID/statm.
 _SPARE_BYTES = 32 << 20  # The copy's memory counts against the session's limit.
+_BALLAST_MARGIN_BYTES = 8 << 20
+_MOST_BALLAST_BYTES = 512 << 20
+_BALLAST_MAPS = 128
 _LIFETIME_S = 30  # In case the kernel dies first.
 
 _process = ctypes.PyDLL(None)  # Calls through this keep the GIL.
 _process.PyOS_AfterFork_Child.restype = None
 
 _starting: dict[int, Callable[[], None]] = {}  # By thread, since another may fork meanwhile.
+_ballast: list[mmap.mmap] = []
 
 
 def start(work: Callable[[], None], keep_fd: int) -> int:
@@ -88,6 +94,8 @@ def _live(work: Callable[[], None], keep_fd: int) -> None:
     try:
         os.setsid()
         _drop_files(keep_fd)
+        with contextlib.suppress(OSError):
+            _outweigh_kernel()
         _limit_memory()
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(_LIFETIME_S)
@@ -104,8 +112,26 @@ def _drop_files(keep_fd: int) -> None:
             os.dup2(null, fd)
 
 
+def _outweigh_kernel() -> None:
+    """When memory runs out, Linux kills the process that has the most pages mapped.
+
+    That would be the kernel, whose pages of libraries a copy does not inherit. One small file,
+    mapped many times over, makes up the difference at next to no cost.
+    """
+    gap = _memory_bytes(os.getppid(), _RESIDENT) - _memory_bytes(os.getpid(), _RESIDENT)
+    size = min(max(gap, 0) + _BALLAST_MARGIN_BYTES, _MOST_BALLAST_BYTES) // _BALLAST_MAPS
+    fd = os.memfd_create("ballast")
+    os.write(fd, bytes(size))
+    for _ in range(_BALLAST_MAPS):
+        _ballast.append(mmap.mmap(fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ))
+
+
 def _limit_memory() -> None:
-    with open("/proc/self/statm", "rb") as statm:
-        limit = int(statm.read().split()[5]) * resource.getpagesize() + _SPARE_BYTES
+    limit = _memory_bytes(os.getpid(), _DATA) + _SPARE_BYTES
     with contextlib.suppress(ValueError):  # A cell has set a lower one.
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
+def _memory_bytes(pid: int, field: int) -> int:
+    with open(f"/proc/{pid}/statm", "rb") as statm:
+        return int(statm.read().split()[field]) * resource.getpagesize()

@@ -196,6 +196,17 @@ def test_a_bad_repr_costs_only_its_own_preview(new_session, deed):
     assert (reply["result"], reply["kernel_state"]) == ("[1, 2]", "kept")
 
 
+def test_a_repr_that_fills_the_sessions_memory_does_not_cost_the_kernel(new_session):
+    session = new_session(limits={"memory_mb": 64})
+    session.ok(
+        "class Greedy:\n    def __repr__(self): return str(len(b'x' * (28 << 20)))\n"
+        "greedy = Greedy(); filler = b'x' * (44 << 20)"
+    )
+    get(session, "greedy")
+    assert session.ok("del filler")["kernel_state"] == "kept"
+    assert get(session, "greedy")["preview"] == str(28 << 20)
+
+
 def test_a_metaclass_or_a_property_cannot_hang_the_kernel(session):
     session.ok(
         "import time\n"
