@@ -24,16 +24,11 @@ static struct {
     size_t outstanding;
 } work = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-/* With a condition, waits for a job. Without, returns NULL if there is none. */
-static struct job *take_job(struct list *jobs, pthread_cond_t *filled)
+/* With the lock held. */
+static struct job *pop_job(struct list *jobs)
 {
-    pthread_mutex_lock(&work.lock);
-    while (filled != NULL && list_empty(jobs))
-        pthread_cond_wait(filled, &work.lock);
-    struct job *job = list_first(jobs, struct job, node);
-    if (job != NULL)
-        list_remove(&job->node);
-    pthread_mutex_unlock(&work.lock);
+    struct job *job = CONTAINER_OF(jobs->next, struct job, node);
+    list_remove(&job->node);
     return job;
 }
 
@@ -44,23 +39,29 @@ static void put_job(struct list *jobs, struct job *job)
     pthread_mutex_unlock(&work.lock);
 }
 
-static void *worker_main(void *argument)
+static _Noreturn void *worker_main(void *argument)
 {
     struct queue *queue = argument;
-    for (struct job *job; (job = take_job(&queue->jobs, &queue->filled)) != NULL;) {
+    for (;;) {
+        pthread_mutex_lock(&work.lock);
+        while (list_empty(&queue->jobs))
+            pthread_cond_wait(&queue->filled, &work.lock);
+        struct job *job = pop_job(&queue->jobs);
+        pthread_mutex_unlock(&work.lock);
+
         job->run(job);
         put_job(&work.finished, job);
         eventfd_write(work.wakeup.fd, 1);
     }
-    return NULL;
 }
 
 static void on_finished(struct watch *watch, uint32_t events)
 {
-    eventfd_t count;
-    if (eventfd_read(watch->fd, &count) < 0)
-        return;
-    for (struct job *job; count-- > 0 && (job = take_job(&work.finished, NULL)) != NULL;) {
+    eventfd_t count = 0;
+    for (eventfd_read(watch->fd, &count); count > 0; count--) {
+        pthread_mutex_lock(&work.lock);
+        struct job *job = pop_job(&work.finished);
+        pthread_mutex_unlock(&work.lock);
         work.outstanding--;
         job->done(job);
     }

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "sandbox/confine.h"
 #include "sandbox/init/init.h"
+#include "sandbox/layers/landlock.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/layers/syscalls.h"
 
@@ -65,6 +66,8 @@ void launcher_main(void)
 {
     prctl(PR_SET_NAME, "warmcell-launch");
     signal(SIGCHLD, SIG_IGN); /* Linux reaps them; the server watches each init's pidfd. */
+
+    (void)landlock_version(); /* Before any filter can hide it from an init. */
 
     struct error err;
     struct sock_fprog filter;

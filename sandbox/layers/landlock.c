@@ -41,8 +41,12 @@ static const struct {
 
 int landlock_version(void)
 {
+    /* Asked once, so that a later refusal is a failure and not taken for absence. */
+    static long version;
+    if (version == 0)
+        version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+
     /* ABI 1 forbids every rename between folders, which ordinary programs need. */
-    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     return version >= 2 ? (int)version : 0;
 }
 

@@ -57,6 +57,8 @@ static const char always_allowed[] =
     /* Sockets that exist. */
     "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown "
+    /* Init applies Landlock to commands. It can only ever take rights away. */
+    "landlock_add_rule landlock_create_ruleset landlock_restrict_self "
     /* The machine. */
     "getrandom sysinfo uname";
 

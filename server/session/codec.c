@@ -89,7 +89,7 @@ void codec_encode(const struct execution *execution, bool lean, struct buffer *o
     wire_put_number(out, execution->status);
     wire_put_number(out, execution->count);
     wire_put_number(out, (uint64_t)execution_duration_us(execution));
-    wire_put_number(out, (uint64_t)(execution->exit_code + 1));
+    wire_put_number(out, (uint64_t)execution->exit_code + 1);
     wire_put_number(out, execution->kernel_reset);
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
         put_text(out, &execution->error[i]);

@@ -213,7 +213,8 @@ static struct transcript_entry *find_replaced(struct transcript *transcript,
         return CONTAINER_OF(transcript->result, struct transcript_entry, display);
     if (display->kind == DISPLAY_UPDATE && display->id.length > 0)
         list_for_each (entry, &transcript->entries, struct transcript_entry, node)
-            if (slice_equal(buffer_slice(&entry->display.id), buffer_slice(&display->id)))
+            if (entry->display.kind != DISPLAY_RESULT &&
+                slice_equal(buffer_slice(&entry->display.id), buffer_slice(&display->id)))
                 found = entry;
     return found;
 }
