@@ -69,7 +69,7 @@ shell_sources = files(
   'warmcell_kernel/tables.py',
   'warmcell_kernel/template.py',
   'warmcell_kernel/threadpools.py',
-  'warmcell_kernel/twin.py',
+  'warmcell_kernel/stand_in.py',
   'warmcell_kernel/values.py',
   'warmcell_kernel/variables.py',
   'warmcell_kernel/workers.py',

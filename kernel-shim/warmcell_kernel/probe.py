@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
-from . import display, twin
+from . import display, stand_in
 
 Job = Callable[[], object]  # Returns what JSON can express.
 
@@ -49,10 +49,10 @@ def _started(jobs: Sequence[Job]) -> Iterator[tuple[int, int]]:
         ours, theirs = os.pipe()
         stack.callback(os.close, ours)
         try:
-            pid = twin.start(lambda: _work(jobs, theirs), theirs)
+            pid = stand_in.start(lambda: _work(jobs, theirs), theirs)
         finally:
             os.close(theirs)
-        stack.callback(twin.end, pid)
+        stack.callback(stand_in.end, pid)
         yield pid, ours
 
 
@@ -83,5 +83,5 @@ def _read_lines(pid: int, fd: int, patience_s: float) -> Iterator[bytes]:
             yield from lines
             if lines:
                 deadline = time.monotonic() + patience_s
-        elif time.monotonic() > deadline or twin.touched_bytes(pid) > _MOST_TOUCHED_BYTES:
+        elif time.monotonic() > deadline or stand_in.touched_bytes(pid) > _MOST_TOUCHED_BYTES:
             return

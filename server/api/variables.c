@@ -1,8 +1,9 @@
 /* Looking at a kernel's variables. The kernel answers a query in place of a cell. */
 #include "server/api/rest.h"
 #include "server/json/text.h"
+#include "server/limits.h"
 
-enum { QUEUE_PATIENCE_MS = 2000, TIMEOUT_S = 30, MAX_DEPTH = 32 };
+enum { QUEUE_PATIENCE_MS = 2000, TIMEOUT_S = 30, MAX_DEPTH = 32, HEADROOM_MB = 20 };
 
 /* It is checked on the loop. The kernel keeps its pages well below this. */
 #define MAX_ANSWER_BYTES (1 * MIB)
@@ -74,12 +75,26 @@ static void on_client_gone(struct request *request)
         session_stop(execution, STOP_INTERRUPT);
 }
 
+/* The kernel looks from a copy of itself, whose first pages must not get the kernel killed. */
+static bool check_headroom(const struct session *session, struct error *err)
+{
+    const struct guest *guest = guest_running(session);
+    int64_t used_bytes = guest != NULL ? guest_backend->usage(guest->sandbox).memory_bytes : 0;
+    return used_bytes + mb_to_bytes(HEADROOM_MB) <=
+               mb_to_bytes(session->settings.limits.memory_mb) ||
+           fail(err, ERROR_CONFLICT,
+                "the session is within %d MiB of its `limits.memory_mb`, too close to look at its "
+                "variables safely; free some memory, or raise the limit",
+                HEADROOM_MB);
+}
+
 static void inspect(struct request *request, struct session *session, const char *name)
 {
     struct error err;
     int64_t most = 100;
     int64_t start = 0;
-    if (!parameter_whole(request, "limit", 1, 1000, &most, &err) ||
+    if (!check_headroom(session, &err) ||
+        !parameter_whole(request, "limit", 1, 1000, &most, &err) ||
         !parameter_whole(request, "cursor", 0, INT64_C(1) << 53, &start, &err)) {
         reply_error(request, &err);
         return;

@@ -69,7 +69,7 @@ static void append_text(struct transcript *transcript, enum text_stream which, s
     if (text.length == 0)
         return;
     struct transcript_entry *entry = list_last(part, struct transcript_entry, in_stream);
-    if (entry == NULL ||
+    if (list_empty(part) ||
         (entry->node.next != &transcript->entries && transcript->text_entries < MAX_TEXT_ENTRIES)) {
         entry = add_entry(transcript);
         entry->is_text = true;

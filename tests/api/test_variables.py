@@ -286,3 +286,20 @@ def test_at_the_process_limit_the_list_is_plainer_and_rows_are_refused(new_sessi
     assert "limit of processes" in refusal["message"]
     session.ok("sleepers[0].kill(); sleepers[0].wait()")
     assert get(session, "table")["rows"] == [[1, 0], [0, 1]]
+
+
+def test_close_to_the_memory_limit_looking_is_refused_and_costs_nothing(new_session):
+    session = new_session(limits={"memory_mb": 128})
+    session.ok("items = [1]; fill = b'x' * (108 << 20)")
+    assert "memory_mb" in error_of(session.client.get(f"{session.path}/variables"), 409)["message"]
+    assert session.ok("del fill")["kernel_state"] == "kept"
+    assert listing(session)["items"]["preview"] == "[1]"
+
+
+def test_while_a_cell_runs_looking_is_refused_and_the_cell_goes_on(session):
+    waiting = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)\nn = 1"
+    cell = session.post_cell(waiting, background=True).json()
+    assert error_of(session.client.get(f"{session.path}/variables"), 409)["code"] == "session_busy"
+    session.upload("go", "")
+    ended = session.client.get(f"{session.path}/executions/{cell['id']}?wait_s=60").json()
+    assert (ended["status"], listing(session)["n"]["preview"]) == ("ok", "1")
