@@ -163,7 +163,7 @@ def test_only_done_is_cut_to_the_cap(session):
     assert events[-1].data["truncated"]
 
 
-def test_a_prompt_reader_gets_a_burst_of_large_outputs_whole(server):
+def test_an_output_larger_than_the_allowance_for_events_arrives_and_so_does_done(server):
     code = "display({'text/html': 'x' * 5_000_000}, raw=True); print('bye')"
     with streaming(server.client, "POST", "/v1/execute", json={"code": code}) as stream:
         _, *outputs, done = stream.rest()
