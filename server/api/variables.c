@@ -3,7 +3,7 @@
 #include "server/json/text.h"
 #include "server/limits.h"
 
-enum { QUEUE_PATIENCE_MS = 2000, TIMEOUT_S = 30, MAX_DEPTH = 32, HEADROOM_MB = 20 };
+enum { QUEUE_PATIENCE_MS = 2000, TIMEOUT_S = 30, MAX_DEPTH = 32, HEADROOM_MB = 16 };
 
 /* It is checked on the loop. The kernel keeps its pages well below this. */
 #define MAX_ANSWER_BYTES (1 * MIB)

@@ -197,7 +197,7 @@ def test_a_bad_repr_costs_only_its_own_preview(new_session, deed):
 
 
 def test_a_repr_that_fills_the_sessions_memory_does_not_cost_the_kernel(new_session):
-    session = new_session(limits={"memory_mb": 64})
+    session = new_session(limits={"memory_mb": 72})
     session.ok(
         "class Greedy:\n    def __repr__(self): return str(len(b'x' * (28 << 20)))\n"
         "greedy = Greedy(); filler = b'x' * (44 << 20)"
@@ -290,7 +290,7 @@ def test_at_the_process_limit_the_list_is_plainer_and_rows_are_refused(new_sessi
 
 def test_close_to_the_memory_limit_looking_is_refused_and_costs_nothing(new_session):
     session = new_session(limits={"memory_mb": 128})
-    session.ok("items = [1]; fill = b'x' * (108 << 20)")
+    session.ok("items = [1]; fill = b'x' * (114 << 20)")
     assert "memory_mb" in error_of(session.client.get(f"{session.path}/variables"), 409)["message"]
     assert session.ok("del fill")["kernel_state"] == "kept"
     assert listing(session)["items"]["preview"] == "[1]"
