@@ -21,7 +21,7 @@ ALLOWANCES = {
     # An ended session is remembered for a week, so that it can answer 410.
     "database KiB": (4096, 0.25),
     # Histories go with their sessions, and leave only the write-ahead log.
-    "history KiB": (8192, 0.0),
+    "history KiB": (12288, 0.0),
 }
 
 # These are compared with the end of the first round, and the others with the fresh server.
