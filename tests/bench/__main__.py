@@ -5,7 +5,7 @@ import signal
 import sys
 from functools import partial
 
-from . import neighbour, transfer
+from . import neighbour, overhead, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         action="append",
-        choices=[*(measure.name for measure in MEASURES), "neighbour", "transfer"],
+        choices=[*(measure.name for measure in MEASURES), "neighbour", "overhead", "transfer"],
         help="take only this measure; may be repeated",
     )
     parser.add_argument("--rounds", type=int, help="turns for each side, instead of the default")
@@ -64,6 +64,7 @@ def main() -> int:
         print(f"{format_table(comparisons)}\n")
     without_peer = {
         "neighbour": neighbour.measure_and_print,
+        "overhead": overhead.measure_and_print,
         "transfer": partial(transfer.measure_and_print, arguments.transfer_mb, arguments.rounds),
     }
     for name, measure_and_print in without_peer.items():
