@@ -146,8 +146,6 @@ static void refill(struct feed *feed)
 {
     struct stream *stream = CONTAINER_OF(feed, struct stream, feed);
     struct error unused;
-    if (stream->reader.overrun && stream->execution != NULL)
-        skip_ahead(stream);
     for (size_t bytes = 0; !feed->ended && bytes < RENDER_ON_LOOP_BYTES &&
                            (stream->event = next_event(stream)) != NULL;) {
         bytes += stream->event->bytes;
@@ -163,6 +161,8 @@ static void refill(struct feed *feed)
         render_event(&stream->job);
         finish_event(stream);
     }
+    if (stream->reader.overrun && stream->execution != NULL && !feed->ended)
+        skip_ahead(stream);
     if (feed->out.length > 0)
         return;
 
