@@ -181,7 +181,9 @@ void observer_finish(struct observer *observer)
 {
     if (!observer->subscribed)
         subscribe(observer);
-    read_events(observer);
+    do
+        read_events(observer);
+    while (observer->reader.overrun);
     unsubscribe(observer);
     ck_assert(observer->session->events.closed);
     ck_assert(observer->heard_end || observer->missed_some);
