@@ -1,18 +1,7 @@
-import subprocess
-
 import pytest
 
-from .harness import Server
-
-
-def finish(server):
-    """Stops a server that still runs, which must go cleanly, and removes its state."""
-    try:
-        if server.process is not None and server.process.returncode is None:
-            assert server.stop() == 0, server.log()[-4000:]
-    finally:
-        subprocess.run(["chmod", "-Rf", "u+rwX", server.state], check=False)
-        subprocess.run(["rm", "-rf", server.state], check=True)
+from .containment import Bystander, serving
+from .harness import Server, finish
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +12,13 @@ def server(tmp_path_factory):
         yield shared.start()
     finally:
         finish(shared)
+
+
+@pytest.fixture(scope="module")
+def bystander(request, tmp_path_factory):
+    """A server for one module, with its SERVER_FLAGS, and a session that must come to no harm."""
+    with serving(tmp_path_factory, *getattr(request.module, "SERVER_FLAGS", ())) as own:
+        yield Bystander(own)
 
 
 @pytest.fixture

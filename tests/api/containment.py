@@ -4,22 +4,22 @@ import os
 import socket
 import subprocess
 from ast import literal_eval
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
-from .conftest import finish
 from .harness import (
     ADMIN_KEY,
     LAUNCH_PREFIX,
     PATIENCE,
     Server,
     error_of,
+    finish,
     read_proc,
     wait_until,
 )
+from .running_cells import has_file, in_background
 
 MIB = 1 << 20
 
@@ -51,17 +51,6 @@ def set_limits(session, **limits):
     response = session.client.patch(session.path, json={"limits": limits})
     assert response.status_code == 200, response.text
     assert response.json()["limits"].items() >= limits.items()
-
-
-def in_background(function, *args, **options):
-    executor = ThreadPoolExecutor(1)
-    future = executor.submit(function, *args, **options)
-    executor.shutdown(wait=False)
-    return future
-
-
-def has_file(session, path):
-    return session.client.head(session.file_url(path)).status_code == 200
 
 
 def start_cell(session, code=LINGER, **fields):

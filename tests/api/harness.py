@@ -177,3 +177,13 @@ class Server:
                 client.close()
         wait_until(lambda: not any(map(is_running, left)), "the server's processes have gone")
         return status
+
+
+def finish(server):
+    """Stops a server that still runs, which must go cleanly, and removes its state."""
+    try:
+        if server.process is not None and server.process.returncode is None:
+            assert server.stop() == 0, server.log()[-4000:]
+    finally:
+        subprocess.run(["chmod", "-Rf", "u+rwX", server.state], check=False)
+        subprocess.run(["rm", "-rf", server.state], check=True)

@@ -9,21 +9,15 @@ import pytest
 from .containment import (
     LINGER,
     MIB,
-    Bystander,
     message_of,
     processes_of,
     refusal,
-    serving,
     set_limits,
     value_of,
 )
 from .harness import is_running, wait_until
 
-
-@pytest.fixture(scope="module")
-def bystander(tmp_path_factory):
-    with serving(tmp_path_factory, "--max-files", 300) as server:
-        yield Bystander(server)
+SERVER_FLAGS = ("--max-files", 300)
 
 
 @pytest.fixture

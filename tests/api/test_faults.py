@@ -11,14 +11,12 @@ import pytest
 from .containment import (
     LINGER,
     MIB,
-    Bystander,
     connect,
     has_file,
     in_background,
     message_of,
     refusal,
     request_head,
-    serving,
     start_cell,
     start_upload,
     status_on,
@@ -26,12 +24,6 @@ from .containment import (
     value_of,
 )
 from .harness import wait_until
-
-
-@pytest.fixture(scope="module")
-def bystander(tmp_path_factory):
-    with serving(tmp_path_factory) as server:
-        yield Bystander(server)
 
 
 @pytest.fixture

@@ -12,19 +12,12 @@ from .containment import (
     in_background,
     message_of,
     processes_of,
-    serving,
     start_cell,
     start_upload,
     unfinished_uploads,
     value_of,
 )
 from .harness import Session, is_running, wait_until
-
-
-@pytest.fixture(scope="module")
-def bystander(tmp_path_factory):
-    with serving(tmp_path_factory) as server:
-        yield Bystander(server)
 
 
 @pytest.fixture

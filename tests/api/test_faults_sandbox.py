@@ -7,14 +7,8 @@ import struct
 
 import pytest
 
-from .containment import LINGER, MIB, Bystander, has_file, message_of, refusal, serving, value_of
+from .containment import LINGER, MIB, has_file, message_of, refusal, value_of
 from .harness import ROOT, wait_until
-
-
-@pytest.fixture(scope="module")
-def bystander(tmp_path_factory):
-    with serving(tmp_path_factory) as server:
-        yield Bystander(server)
 
 
 @pytest.fixture

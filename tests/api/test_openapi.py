@@ -11,8 +11,7 @@ import requests
 import schemathesis
 from schemathesis.specs.openapi import checks
 
-from .conftest import finish
-from .harness import ADMIN_KEY, PATIENCE, ROOT, Server
+from .harness import ADMIN_KEY, PATIENCE, ROOT, Server, finish
 
 DOCUMENT = json.loads((ROOT / "server/api/openapi.json").read_text())
 OPERATIONS = {

@@ -5,24 +5,16 @@ import os
 import pytest
 
 from .containment import (
-    Bystander,
     has_file,
     message_of,
     processes_of,
     refusal,
     sandbox_cgroups,
-    serving,
     set_limits,
     start_cell,
     value_of,
 )
 from .harness import PATIENCE, is_running, wait_until
-
-
-@pytest.fixture(scope="module")
-def bystander(tmp_path_factory):
-    with serving(tmp_path_factory) as server:
-        yield Bystander(server)
 
 
 @pytest.fixture
