@@ -56,6 +56,10 @@ struct backend {
     void (*spawn_kernel)(struct sandbox *sandbox, uint32_t kernel);
     bool (*set_limits)(struct sandbox *sandbox, const struct sandbox_limits *limits,
                        struct error *err);
+
+    /* Optional. One that gives way gets a small share of a processor that others want too. */
+    void (*give_way)(struct sandbox *sandbox, bool gives_way);
+
     struct sandbox_usage (*usage)(struct sandbox *sandbox);
 
     struct sandbox_refusals (*refusals)(struct sandbox *sandbox);

@@ -112,6 +112,13 @@ bool cgroup_set_shares(const struct cgroup_tree *tree, const char *name,
     return true;
 }
 
+void cgroup_give_way(const struct cgroup_tree *tree, const char *name, bool gives_way)
+{
+    int64_t usual = tree->v2 ? 100 : 1024;
+    (void)set(tree, CONTROLLER_CPU, name, tree->v2 ? "cpu.weight" : "cpu.shares",
+              gives_way ? usual / 16 : usual);
+}
+
 bool cgroup_create(const struct cgroup_tree *tree, const char *name,
                    const struct sandbox_limits *limits, struct error *err)
 {

@@ -64,6 +64,8 @@ bool cgroup_set_shares(const struct cgroup_tree *tree, const char *name,
                        const struct sandbox_limits *old, const struct sandbox_limits *limits,
                        struct error *err);
 
+void cgroup_give_way(const struct cgroup_tree *tree, const char *name, bool gives_way);
+
 /* Blocks while Linux makes room. */
 bool cgroup_set_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
                        struct error *err);

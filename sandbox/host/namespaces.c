@@ -300,6 +300,11 @@ static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *
         kill_sandbox(sandbox);
 }
 
+static void give_way(struct sandbox *sandbox, bool gives_way)
+{
+    cgroup_give_way(cgroups, sandbox->cgroup, gives_way);
+}
+
 static struct sandbox_usage usage(struct sandbox *sandbox)
 {
     return cgroup_usage(cgroups, sandbox->cgroup);
@@ -346,6 +351,7 @@ static const struct backend backend = {
     .create = create,
     .spawn_kernel = spawn_kernel,
     .set_limits = set_limits,
+    .give_way = give_way,
     .usage = usage,
     .cpu_us = cpu_us,
     .identify = identify,

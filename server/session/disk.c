@@ -15,7 +15,7 @@ enum {
     TICK_MS = 50,
     BUSY_RECOUNT_US = 250000,
     IDLE_RECOUNT_US = 2000000,
-    LEAST_COST_US = 100,
+    LEAST_COST_US = 500,
     SLOW_COST_US = 10000,
     COST_SHARE = 20,      /* A count that is only a precaution takes a twentieth of the time. */
     LENIENCE_US = 500000, /* For the writers to die, and for what they wrote last to be counted. */

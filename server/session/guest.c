@@ -31,6 +31,7 @@ void guest_drop(struct session *session)
         return;
     session->guest = NULL;
     guest->dropped = true;
+    timer_stop(&guest->head_start);
     if (guest->sandbox != NULL)
         guest_backend->destroy(guest->sandbox, on_gone, guest);
 }
@@ -60,6 +61,25 @@ void guest_last_deadline(struct timer *timer, int64_t stop_in_ms, timer_handler 
     int64_t delay_ms = stop_in_ms + seconds_to_ms(limits.grace_s) + INIT_PATIENCE_MS;
     if (!timer_running(timer) || clock_now_us() + delay_ms * 1000 < timer->deadline_us)
         timer_start(timer, delay_ms, expired);
+}
+
+static void set_giving_way(struct guest *guest, bool gives_way)
+{
+    if (guest->gives_way != gives_way && guest_backend->give_way != NULL)
+        guest_backend->give_way(guest->sandbox, gives_way);
+    guest->gives_way = gives_way;
+}
+
+static void on_head_start_over(struct timer *timer)
+{
+    set_giving_way(CONTAINER_OF(timer, struct guest, head_start), true);
+}
+
+void guest_give_head_start(struct guest *guest)
+{
+    enum { HEAD_START_MS = 50 };
+    set_giving_way(guest, false);
+    timer_start(&guest->head_start, HEAD_START_MS, on_head_start_over);
 }
 
 static int64_t admit(struct link *link, uint32_t stream, unsigned type)

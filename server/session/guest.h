@@ -13,6 +13,8 @@ struct guest {
     bool started, dropped;
     struct link link;
     uint32_t last_stream;
+    struct timer head_start;
+    bool gives_way;
     struct job job;
     struct error error;
     bool prepared;
@@ -38,6 +40,12 @@ struct sandbox_refusals guest_refusals_since(const struct guest *guest,
 
 /* For the time by which init must have ended what is to stop in `stop_in_ms`. Never moves later. */
 void guest_last_deadline(struct timer *timer, int64_t stop_in_ms, timer_handler *expired);
+
+/*
+ * For each execution that starts. Sandboxes have the full weight only for a moment after that, so
+ * that quick cells go ahead of long ones and of background jobs, which share the rest equally.
+ */
+void guest_give_head_start(struct guest *guest);
 
 /* Whether none exists, not even a dying one. */
 bool guests_all_gone(void);

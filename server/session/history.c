@@ -58,6 +58,7 @@ void history_started(struct session *session, struct execution *execution)
     execution->status = STATUS_RUNNING;
     execution->started_us = clock_now_us();
     session->disk.exact = false;
+    guest_give_head_start(session->guest);
     if (first_try && !execution->request.silent)
         publish_execution(session, EVENT_STARTED, execution);
 }

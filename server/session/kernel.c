@@ -130,6 +130,7 @@ void kernel_guest_started(struct kernel *kernel)
 {
     struct guest *guest = kernel->session->guest;
     kernel->stream = guest_new_stream(guest);
+    guest_give_head_start(guest);
     guest_backend->spawn_kernel(guest->sandbox, kernel->stream);
 }
 
