@@ -2,7 +2,7 @@
 # Meson builds. FOLDER is a name under build/.
 
 readonly RELEASE_OPTIONS=(--buildtype=release)
-readonly SANITIZE_OPTIONS=(--buildtype=debugoptimized "-Db_sanitize=address,undefined")
+readonly SANITIZE_OPTIONS=(-Doptimization=1 -Ddebug=true "-Db_sanitize=address,undefined")
 readonly TEST_OPTIONS=(-Dtests=true -Dwerror=true)
 # A warning that a newer compiler adds must not keep anyone from serving.
 readonly PLAIN_OPTIONS=(-Dtests=false -Dwerror=false)

@@ -60,21 +60,26 @@ check_lint() {
 
 # The emulated guest keeps one processor busy for minutes, so it runs beside the other tests. It
 # has the terminal's process group, and so gets its Ctrl-C.
-pytest_all() {
-    local pytest=("$BUILD/tools/bin/python" -m pytest) log=$BUILD/guest-tests.log status=0
-    env --default-signal=INT "${pytest[@]}" tests/guest >"$log" 2>&1 &
-    local guest=$!
-    "${pytest[@]}" --ignore=tests/guest || status=1
-    wait "$guest" || status=1
-    cat "$log"
+guest_start() {
+    env --default-signal=INT "$BUILD/tools/bin/python" -m pytest tests/guest \
+        >"$BUILD/guest-tests.log" 2>&1 &
+    guest_pid=$!
+}
+
+guest_finish() {
+    local status=0
+    wait "$guest_pid" || status=$?
+    cat "$BUILD/guest-tests.log"
     return "$status"
 }
 
 check_tests() {
+    guest_start
     check "unit tests" "$BUILD/release/tests/unit/unit-tests"
     # By default UBSan reports and carries on, and the test passes.
     check "unit tests under ASan and UBSan" \
         env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$BUILD/sanitize/tests/unit/unit-tests"
     check "fuzzing" fuzz_briefly
-    check "pytest" pytest_all
+    check "pytest" "$BUILD/tools/bin/python" -m pytest --ignore=tests/guest
+    check "pytest on cgroup v2, under qemu" guest_finish
 }
