@@ -265,7 +265,7 @@ time.sleep(600)"""
 
 def test_a_long_cell_gives_way_to_others_and_the_next_starts_with_the_full_weight(server):
     session = server.session()
-    groups = [group for group in sandbox_cgroups(server) if group.name.startswith(session.id)]
+    groups = set(sandbox_cgroups(server, session).values())
     files = [group / name for group in groups for name in ("cpu.shares", "cpu.weight")]
     [weight] = [file for file in files if file.exists()]
     full = {"cpu.shares": 1024, "cpu.weight": 100}[weight.name]
