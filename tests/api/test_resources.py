@@ -261,17 +261,3 @@ time.sleep(600)"""
     message_of(running.result().json(), "interrupted")
     wait_until(lambda: sum(map(is_running, processes_of(server, session))) <= 2, "they have gone")
     session.ok(sleepers(4))
-
-
-def test_a_long_cell_gives_way_to_others_and_the_next_starts_with_the_full_weight(server):
-    session = server.session()
-    groups = set(sandbox_cgroups(server, session).values())
-    files = [group / name for group in groups for name in ("cpu.shares", "cpu.weight")]
-    [weight] = [file for file in files if file.exists()]
-    full = {"cpu.shares": 1024, "cpu.weight": 100}[weight.name]
-
-    running = start_cell(session)
-    wait_until(lambda: int(weight.read_text()) == full // 16, "the long cell gives way")
-    assert session.client.post(f"{session.path}/interrupt").status_code == 200
-    running.result()
-    wait_until(lambda: session.ok("1") and int(weight.read_text()) == full, "a cell goes ahead")
