@@ -115,8 +115,7 @@ static bool spawn(struct command *command, const struct launch *launch)
         become_command(launch, out[1], err[1]);
     if (pid > 0) {
         command->run.leader = pid;
-        pipes_open(&command->pipes, fd_take(&out[0]), fd_take(&err[0]));
-        pipes_direct(&command->pipes, &command->run.capture);
+        pipes_open(&command->pipes, fd_take(&out[0]), fd_take(&err[0]), &command->run.capture);
         run_begun(&command->run);
     }
     fd_drop_all(fds, LENGTH(fds));

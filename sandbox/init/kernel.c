@@ -165,7 +165,7 @@ void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int
     memcpy(kernel->fds, fds, sizeof kernel->fds);
     list_append(&kernels, &kernel->node);
 
-    pipes_open(&kernel->pipes, fds[HELLO_STDOUT], fds[HELLO_STDERR]);
+    pipes_open(&kernel->pipes, fds[HELLO_STDOUT], fds[HELLO_STDERR], NULL);
     fd_set_nonblocking(fds[HELLO_CHANNEL]);
     watch_channel(kernel);
     link_send(link, kernel->stream, MESSAGE_KERNEL_READY, slice_of(""));

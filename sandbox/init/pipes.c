@@ -46,9 +46,10 @@ static void on_pipe(struct watch *watch, uint32_t events)
     }
 }
 
-void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd)
+void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd, struct capture *capture)
 {
-    *pipes = (struct pipes){ .of = { { pipes, .fd = stdout_fd }, { pipes, .fd = stderr_fd } } };
+    *pipes = (struct pipes){ .capture = capture,
+                             .of = { { pipes, .fd = stdout_fd }, { pipes, .fd = stderr_fd } } };
     for (int i = 0; i < TEXT_STREAM_COUNT; i++) {
         fd_set_nonblocking(pipes->of[i].fd);
         watch_start(&pipes->of[i].watch, pipes->of[i].fd, EPOLLIN, on_pipe);

@@ -14,8 +14,8 @@ struct pipes {
     } of[TEXT_STREAM_COUNT];
 };
 
-/* Takes the descriptors. */
-void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd);
+/* Takes the descriptors. What is in them already goes to `capture` too, which may be NULL. */
+void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd, struct capture *capture);
 
 /* Reads what is there now. Never waits for end-of-file: a background child may hold a pipe. */
 void pipes_drain(struct pipes *pipes);
