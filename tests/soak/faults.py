@@ -140,7 +140,10 @@ def kill_init(scene: Scene) -> Outcome:
 
 def kill_helper(server: int, name: str) -> Outcome:
     """No session may notice, this one or any other."""
-    wait_until(lambda: processes.kill_one(server, processes.helpers(server, name)), f"{name} runs")
+    wait_until(
+        lambda: processes.kill_one(server, processes.outside_sandboxes(server, name)),
+        f"{name} runs",
+    )
     return Outcome.KEPT
 
 

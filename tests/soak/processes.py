@@ -38,6 +38,15 @@ def helpers(server: int, name: str) -> list[int]:
     return [pid for top in named(children(server), ANCHOR) for pid in named(children(top), name)]
 
 
+def outside_sandboxes(server: int, name: str) -> list[int]:
+    """Leaves out an orphaned init or kernel so new that it still has its parent's name."""
+
+    def depth(pid: int) -> int:
+        return len(read(pid, "status").partition("NSpid:")[2].partition("\n")[0].split())
+
+    return [pid for pid in helpers(server, name) if depth(pid) == depth(server) + 1]
+
+
 def inits(server: int, session_id: str) -> list[int]:
     launched = [pid for top in helpers(server, LAUNCHER) for pid in named(children(top), INIT)]
     return [pid for pid in launched + helpers(server, INIT) if session_id in read(pid, "cgroup")]
