@@ -1,12 +1,12 @@
 /* PUT of an archive: it is spooled, and then unpacked step by step as the session has room. */
 #include <inttypes.h>
 #include <sys/param.h>
-#include <sys/statvfs.h>
 
 #include "server/api/rest.h"
 #include "server/api/upload.h"
 #include "server/budget.h"
 #include "server/limits.h"
+#include "server/store/store.h"
 #include "server/workspace/path.h"
 #include "server/workspace/reader.h"
 #include "server/workspace/unpack.h"
@@ -86,18 +86,6 @@ static bool claim_entries(struct task *task, struct error *err)
     return true;
 }
 
-/* A whole entry at a time: to stop only at the floor would stop every other session's writing. */
-static bool check_floor(const struct task *task, int64_t bytes, struct error *err)
-{
-    struct statvfs host;
-    return fstatvfs(task->file.fd, &host) < 0 ||
-           (int64_t)(host.f_bavail * host.f_frsize) - bytes >=
-               mb_to_bytes(limits.min_free_disk_mb) ||
-           fail(err, ERROR_SERVER_FULL,
-                "the server has too little disk for it (min_free_disk_mb); delete sessions or "
-                "files, or try again later");
-}
-
 static bool claim_bytes(struct task *task, struct error *err)
 {
     int64_t more = task->unpack.needed.bytes - task->unpack.allowed.bytes;
@@ -108,13 +96,14 @@ static bool claim_bytes(struct task *task, struct error *err)
     else if (!disk_reserve(task->session, more, err))
         return false;
     task->unpack.allowed.bytes += more;
-    return check_floor(task, more, err);
+    return workspace_check_floor(task->file.fd, more, err);
 }
 
 static void step(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
-    task->ok = unpack_step(&task->unpack, &task->error);
+    task->ok = unpack_step(&task->unpack, &task->error) &&
+               (!task->unpack.done || store_flush(&task->error));
 }
 
 static void advance(struct job *job)

@@ -1,6 +1,7 @@
 /* Listing, downloading and deleting. Each is one job on a worker, with the session held. */
 #include "base/hex.h"
 #include "server/api/rest.h"
+#include "server/store/store.h"
 #include "server/workspace/listing.h"
 #include "server/workspace/path.h"
 #include "server/workspace/workspace.h"
@@ -64,7 +65,8 @@ static void remove_path(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
     task->ok = workspace_remove(task->session->id, task->request->file_path, task->recursive,
-                                &task->error);
+                                &task->error) &&
+               store_flush(&task->error);
 }
 
 static void on_recounted(struct waiter *waiter, const struct error *err)

@@ -10,6 +10,7 @@
 #include "server/api/rest.h"
 #include "server/budget.h"
 #include "server/limits.h"
+#include "server/store/store.h"
 
 /* Larger is faster on a busy host, where each change of hands waits for a processor. */
 #define HUGE_BUFFER_BYTES (4 * MIB)
@@ -55,14 +56,23 @@ static void on_discarded(struct job *job)
     free(upload);
 }
 
+/* What was just written goes on its way to the disk, and with the last of it all must arrive. */
+static bool keep(struct upload *upload)
+{
+    if (upload->last)
+        return store_flush(&upload->error) &&
+               incoming_commit(&upload->file, upload->session->id, upload->path, &upload->error);
+    if (upload->writing.length >= LARGE_BUFFER_BYTES)
+        incoming_begin_sync(&upload->file);
+    return true;
+}
+
 static void write_out(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
-    upload->ok =
-        incoming_write(&upload->file, upload->writing.data, upload->writing.length,
-                       &upload->error) &&
-        (!upload->last || upload->spooled != NULL ||
-         incoming_commit(&upload->file, upload->session->id, upload->path, &upload->error));
+    upload->ok = incoming_write(&upload->file, upload->writing.data, upload->writing.length,
+                                &upload->error) &&
+                 (upload->spooled != NULL || keep(upload));
     buffer_truncate(&upload->writing, 0);
 }
 

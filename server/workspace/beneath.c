@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -39,6 +39,34 @@ int beneath_open_parent(int dir_fd, const char *path, int64_t *made)
             parent = beneath_open(above, step, O_DIRECTORY);
     }
     return fd_take(&parent);
+}
+
+bool beneath_inspect(int dir_fd, const char *name, struct stat *status, int *fd)
+{
+    if (fstatat(dir_fd, name, status, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
+        return true;
+    OWNED_FD opened = beneath_open(dir_fd, name, 0);
+    if (opened < 0 || fstat(opened, status) < 0)
+        return false;
+    if (S_ISREG(status->st_mode) || S_ISDIR(status->st_mode))
+        *fd = fd_take(&opened);
+    return true;
+}
+
+char *beneath_read_link(int dir_fd, const char *name)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(dir_fd, name, target, sizeof target);
+    return length < 0 ? NULL : xstrndup(target, (size_t)length);
+}
+
+bool beneath_vanished(void)
+{
+    /* EXDEV: it was moved out of its folder while it was being opened. */
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO ||
+           errno == EXDEV;
 }
 
 bool beneath_explain(const char *path, struct error *err)

@@ -10,6 +10,7 @@
 #include "server/store/state.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/path.h"
+#include "server/workspace/sync.h"
 #include "server/workspace/workspace.h"
 
 bool stage_open(struct stage *stage, struct error *err)
@@ -84,7 +85,8 @@ int stage_add_file(struct stage *stage, const char *path, bool executable, struc
 
 struct merge {
     struct buffer path;
-    bool moves; /* Or it only looks for what is in the way. */
+    bool moves;  /* Or it only looks for what is in the way. */
+    int folders; /* That it has moved entries into. */
     struct error *err;
 };
 
@@ -125,7 +127,7 @@ static bool merge_folder(struct merge *merge, int from_fd, const char *name, int
         if (!merge_entry(merge, dirfd(dir), entry->d_name, to_fd))
             return false;
     }
-    return true;
+    return !merge->moves || ++merge->folders > SYNC_MAX_SINGLY || sync_one(to_fd, merge->err);
 }
 
 static bool merge_all(const struct stage *stage, int home_fd, bool moves, struct error *err)
@@ -133,15 +135,17 @@ static bool merge_all(const struct stage *stage, int home_fd, bool moves, struct
     struct merge merge = { .moves = moves, .err = err };
     bool ok = merge_folder(&merge, stage->fd, ".", home_fd);
     buffer_drop(&merge.path);
-    return ok;
+    return ok && (merge.folders <= SYNC_MAX_SINGLY || sync_file_system(home_fd, err));
 }
 
 bool stage_commit(struct stage *stage, const char *session, struct error *err)
 {
     OWNED_FD home = workspace_open_folder(session, "", err);
-    return home >= 0 && merge_all(stage, home, false, err) &&
-           (merge_all(stage, home, true, err) ||
-            fail_within(err, "only part of the archive is in place"));
+    if (home < 0 || !merge_all(stage, home, false, err) || !sync_tree(stage->fd, err))
+        return false;
+    if (!merge_all(stage, home, true, err))
+        return fail_within(err, "only part of the archive is in place");
+    return sync_way_to(session, "", err);
 }
 
 void stage_discard(struct stage *stage)

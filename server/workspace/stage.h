@@ -28,7 +28,8 @@ int stage_add_file(struct stage *stage, const char *path, bool executable, struc
 
 /*
  * Merges folders and replaces files. Moves nothing if anything is in the way, so it can stop
- * half done only if a cell gets in the way meanwhile, or the disk fails.
+ * half done only if a cell gets in the way meanwhile, or the disk fails. A file is on disk
+ * before it takes an old one's place, and all is on disk when this returns.
  */
 bool stage_commit(struct stage *stage, const char *session, struct error *err);
 

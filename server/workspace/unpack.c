@@ -10,6 +10,7 @@
 #include "server/workspace/charset.h"
 #include "server/workspace/path.h"
 #include "server/workspace/reader.h"
+#include "server/workspace/sync.h"
 
 enum {
     DISK_BLOCK_BYTES = 4096,
@@ -190,6 +191,14 @@ static bool start(struct unpack *unpack, struct error *err)
     return true;
 }
 
+static bool finish(struct unpack *unpack, struct error *err)
+{
+    /* Or a sync of the whole file system would write the archive too. */
+    if (ftruncate(unpack->archive_fd, 0) < 0)
+        return beneath_explain("the upload", err);
+    return unpack->done = stage_commit(&unpack->stage, unpack->session, err);
+}
+
 bool unpack_step(struct unpack *unpack, struct error *err)
 {
     OWNED_LOCALE locale = NULL;
@@ -200,10 +209,12 @@ bool unpack_step(struct unpack *unpack, struct error *err)
             unpack->needed.entries > unpack->allowed.entries)
             return true;
         if (unpack->at_end)
-            return unpack->done = stage_commit(&unpack->stage, unpack->session, err);
+            return finish(unpack, err);
         if (!(unpack->in_file ? copy_piece(unpack, &work_bytes, err) : next_entry(unpack, err)))
             return unpack_blame(unpack, err);
     }
+    if (unpack->file.fd >= 0)
+        sync_begin(unpack->file.fd);
     return true;
 }
 

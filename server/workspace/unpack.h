@@ -9,7 +9,7 @@
 
 struct unpack {
     /* Borrowed. */
-    int archive_fd;
+    int archive_fd; /* Emptied once it has been read. */
     const char *session, *folder;
 
     struct tree_size allowed; /* The caller's to raise. Nothing is written while it is short. */

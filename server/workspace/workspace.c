@@ -2,16 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/hex.h"
 #include "base/log.h"
+#include "server/limits.h"
 #include "server/store/state.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/path.h"
+#include "server/workspace/sync.h"
 
 static char *folder_of(const char *session, const char *part)
 {
@@ -78,6 +80,17 @@ struct tree_size workspace_measure(const char *session, int64_t most_entries)
     return size;
 }
 
+bool workspace_check_floor(int fd, int64_t bytes, struct error *err)
+{
+    struct statvfs host;
+    return fstatvfs(fd, &host) < 0 ||
+           (int64_t)(host.f_bavail * host.f_frsize) - bytes >=
+               mb_to_bytes(limits.min_free_disk_mb) ||
+           fail(err, ERROR_SERVER_FULL,
+                "the server has too little disk for it (min_free_disk_mb); delete sessions or "
+                "files, or try again later");
+}
+
 int workspace_open_file(const char *session, const char *path, struct stat *status,
                         struct error *err)
 {
@@ -101,17 +114,15 @@ int workspace_open_folder(const char *session, const char *path, struct error *e
 
 char *workspace_read_link(const char *session, const char *path)
 {
-    char target[PATH_MAX];
     OWNED_FD parent = open_parent(session, path, false);
-    ssize_t length = parent < 0 ? -1 : readlinkat(parent, path_name(path), target, sizeof target);
-    return length < 0 ? NULL : xstrndup(target, (size_t)length);
+    return parent < 0 ? NULL : beneath_read_link(parent, path_name(path));
 }
 
 bool workspace_remove(const char *session, const char *path, bool recursive, struct error *err)
 {
     OWNED_FD parent = open_parent(session, path, false);
     if (parent >= 0 && unlinkat(parent, path_name(path), 0) == 0)
-        return true;
+        return sync_way_to(session, path, err);
     if (errno != EISDIR)
         return beneath_explain(path, err);
     if (!recursive)
@@ -119,7 +130,8 @@ bool workspace_remove(const char *session, const char *path, bool recursive, str
             err, ERROR_CONFLICT,
             "\"%.300s\" is a folder; add ?recursive=true to delete it with all that it holds",
             path);
-    return tree_remove(parent, path_name(path)) || beneath_explain(path, err);
+    return tree_remove(parent, path_name(path)) ? sync_way_to(session, path, err)
+                                                : beneath_explain(path, err);
 }
 
 bool incoming_write(struct incoming *incoming, const void *data, size_t length, struct error *err)
@@ -130,6 +142,11 @@ bool incoming_write(struct incoming *incoming, const void *data, size_t length, 
     }
     return (incoming->fd >= 0 && fd_write_all(incoming->fd, data, length)) ||
            beneath_explain("the upload", err);
+}
+
+void incoming_begin_sync(const struct incoming *incoming)
+{
+    sync_begin(incoming->fd);
 }
 
 bool incoming_commit(struct incoming *incoming, const char *session, const char *path,
@@ -143,13 +160,15 @@ bool incoming_commit(struct incoming *incoming, const char *session, const char 
     struct stat old;
     if (fstatat(parent, path_name(path), &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode))
         fchmod(incoming->fd, (old.st_mode & 0777) | 0600);
+    if (!sync_one(incoming->fd, err))
+        return false;
 
     /* Closed first: a file that is open for writing cannot be run. */
     fd_drop(&incoming->fd);
     if (renameat(AT_FDCWD, incoming->path, parent, path_name(path)) < 0)
         return beneath_explain(path, err);
     incoming->path[0] = '\0';
-    return true;
+    return sync_way_to(session, path, err);
 }
 
 void incoming_discard(struct incoming *incoming)

@@ -20,6 +20,22 @@ void workspace_clear_tmp(const char *session);
 /* With its /tmp. */
 struct tree_size workspace_measure(const char *session, int64_t most_entries);
 
+/*
+ * Whether `bytes` more would leave the disk that holds `fd` above the host's floor. Ask before
+ * writing them: to stop only at the floor would stop every other session's writing.
+ */
+bool workspace_check_floor(int fd, int64_t bytes, struct error *err);
+
+/*
+ * Makes the folders of `to`, a new session, and copies the workspace and /tmp of `from` into them,
+ * without sockets. Blocks are shared where the file system can. Syncs nothing, and after a failure
+ * leaves what it has copied.
+ */
+bool workspace_copy(const char *from, const char *to, struct tree_size most, struct error *err);
+
+/* Puts a session's folder on disk, with all that is in it, to survive a loss of power. */
+bool workspace_sync(const char *session, struct error *err);
+
 /* Gives the caller a regular file, open for reading, or -1. */
 int workspace_open_file(const char *session, const char *path, struct stat *status,
                         struct error *err);
@@ -28,6 +44,7 @@ int workspace_open_folder(const char *session, const char *path, struct error *e
 /* What a symbolic link says, for the caller to free, or NULL. */
 char *workspace_read_link(const char *session, const char *path);
 
+/* The change is on disk when it returns. */
 bool workspace_remove(const char *session, const char *path, bool recursive, struct error *err);
 
 /* A file being received. It stays out of every sandbox's sight until it is whole. */
@@ -38,7 +55,10 @@ struct incoming {
 
 bool incoming_write(struct incoming *incoming, const void *data, size_t length, struct error *err);
 
-/* Makes the parent folders, and replaces any old file in one step. */
+/* Starts putting what has been written on disk, so that the commit has less to wait for. */
+void incoming_begin_sync(const struct incoming *incoming);
+
+/* Makes the parent folders, replaces any old file in one step, and puts all that on disk. */
 bool incoming_commit(struct incoming *incoming, const char *session, const char *path,
                      struct error *err);
 
