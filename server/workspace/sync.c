@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -71,15 +73,58 @@ bool sync_tree(int folder_fd, struct error *err)
            sync_file_system(folder_fd, err);
 }
 
+/* The latest sessions whose own folders have been synced. Those never change, so once is enough. */
+static struct {
+    pthread_mutex_t lock;
+    char ids[256][40];
+    size_t next;
+} settled = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static bool is_settled(const char *session)
+{
+    bool found = false;
+    pthread_mutex_lock(&settled.lock);
+    for (size_t i = 0; !found && i < LENGTH(settled.ids); i++)
+        found = strcmp(settled.ids[i], session) == 0;
+    pthread_mutex_unlock(&settled.lock);
+    return found;
+}
+
+static void mark_settled(const char *session)
+{
+    pthread_mutex_lock(&settled.lock);
+    snprintf(settled.ids[settled.next++ % LENGTH(settled.ids)], sizeof settled.ids[0], "%s",
+             session);
+    pthread_mutex_unlock(&settled.lock);
+}
+
+static bool sync_folder(const char *path, struct error *err)
+{
+    OWNED_FD folder = beneath_open(AT_FDCWD, path, O_DIRECTORY);
+    return folder < 0 ? explain(err) : sync_one(folder, err);
+}
+
+static bool settle(const char *session, struct error *err)
+{
+    if (is_settled(session))
+        return true;
+    OWNED_STRING own = xasprintf(STATE_SESSIONS "/%s", session);
+    if (!sync_folder(own, err) || !sync_folder(STATE_SESSIONS, err))
+        return false;
+    mark_settled(session);
+    return true;
+}
+
 /* Also those that were there already, because a cell may have made them a moment ago. */
 bool sync_way_to(const char *session, const char *path, struct error *err)
 {
-    OWNED_STRING way = xasprintf(STATE_SESSIONS "/%s/home/%s", session, path);
-    OWNED_FD folder = AT_FDCWD;
-    for (char *name = way, *slash; (slash = strchr(name, '/')) != NULL; name = slash + 1) {
-        *slash = '\0';
+    OWNED_FD folder = workspace_open_folder(session, "", err);
+    if (folder < 0 || !sync_one(folder, err) || !settle(session, err))
+        return false;
+    for (const char *name = path, *slash; (slash = strchr(name, '/')) != NULL; name = slash + 1) {
+        OWNED_STRING step = xstrndup(name, (size_t)(slash - name));
         OWNED_FD above = fd_take(&folder);
-        folder = beneath_open(above, name, O_DIRECTORY);
+        folder = beneath_open(above, step, O_DIRECTORY);
         if (folder < 0)
             return beneath_vanished() || explain(err);
         if (!sync_one(folder, err))
@@ -90,7 +135,7 @@ bool sync_way_to(const char *session, const char *path, struct error *err)
 
 bool workspace_sync(const char *session, struct error *err)
 {
-    OWNED_FD all = beneath_open(AT_FDCWD, STATE_SESSIONS, O_DIRECTORY);
-    OWNED_FD own = all < 0 ? -1 : beneath_open(all, session, O_DIRECTORY);
-    return own < 0 ? explain(err) : sync_tree(own, err) && sync_one(all, err);
+    OWNED_STRING path = xasprintf(STATE_SESSIONS "/%s", session);
+    OWNED_FD own = beneath_open(AT_FDCWD, path, O_DIRECTORY);
+    return own < 0 ? explain(err) : sync_tree(own, err) && settle(session, err);
 }

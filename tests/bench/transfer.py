@@ -1,7 +1,8 @@
 """One large file, up and down over loopback, beside `cp` of the same file on the same disk.
 
-All three write a new file, and none waits for the disk. Each starts with nothing left to write
-back. The figures are the medians of the rounds.
+All write a new file. An upload is on disk when it is answered, so its target is set against a `cp`
+that is followed by a sync of the copy. A download, like a plain `cp`, does not wait for the disk.
+Each starts with nothing left to write back. The figures are the medians of the rounds.
 """
 
 import hashlib
@@ -16,6 +17,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from .contestant import BenchError
 from .http_client import HOST
@@ -24,6 +26,8 @@ from .warmcell import Warmcell, start_warmcell
 
 MB = 1_000_000
 ROUNDS = 3
+SMALL_BYTES = 1000
+SMALL_UPLOADS = 200
 PATIENCE_S = 600
 TARGET_RATIO = 0.5
 TARGET_GROWTH_MIB = 16
@@ -34,6 +38,14 @@ with open('large', 'rb') as file:
     while chunk := file.read(16 << 20):
         digest.update(chunk)
 print(digest.hexdigest())"""
+
+
+class _Seconds(NamedTuple):
+    copying: float
+    syncing_the_copy: float
+    uploading: float
+    downloading: float
+    reading: float
 
 
 def _write_source(path: Path, size_mb: int) -> None:
@@ -50,7 +62,6 @@ def _digest(path: Path) -> str:
 
 
 def _seconds(action: Callable[..., object], *arguments: object) -> float:
-    os.sync()
     started = time.perf_counter()
     action(*arguments)
     return time.perf_counter() - started
@@ -83,6 +94,11 @@ def _copy(source: Path, target: Path) -> None:
     subprocess.run(["cp", "--reflink=never", source, target], check=True)
 
 
+def _sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def _upload(server: Warmcell, url: str, source: Path) -> None:
     with (
         closing(_connect(server, "PUT", url, source.stat().st_size)) as connection,
@@ -100,17 +116,21 @@ def _download(server: Warmcell, url: str, target: Path) -> None:
             file.write(block[:count])
 
 
-def _round(server: Warmcell, source: Path, digest: str) -> tuple[float, float, float, float]:
-    """Seconds for cp, the upload, the download and the cell. At most two copies exist at once."""
+def _round(server: Warmcell, source: Path, digest: str) -> _Seconds:
+    """At most two copies exist at once."""
     copy = source.with_name("copy")
+    os.sync()
     copying = _seconds(_copy, source, copy)
+    syncing = _seconds(_sync, copy)
     copy.unlink()
 
     server.prepare()
     session = server.open_session()
     url = f"{session.path}/files/large"
+    os.sync()
     uploading = _seconds(_upload, server, url, source)
     source.unlink()
+    os.sync()
     downloading = _seconds(_download, server, url, source)
     if _digest(source) != digest:
         raise BenchError("the download differs from the upload")
@@ -120,7 +140,18 @@ def _round(server: Warmcell, source: Path, digest: str) -> tuple[float, float, f
     if reply["stdout"].strip() != digest:
         raise BenchError(f"the cell ended as {reply['status']}, without the file's digest")
     session.close()
-    return copying, uploading, downloading, reply["duration_ms"] / 1000
+    return _Seconds(copying, syncing, uploading, downloading, reply["duration_ms"] / 1000)
+
+
+def _small_upload_ms(server: Warmcell, source: Path) -> float:
+    source.write_bytes(bytes(SMALL_BYTES))
+    server.prepare()
+    session = server.open_session()
+    os.sync()
+    urls = [f"{session.path}/files/{number}" for number in range(SMALL_UPLOADS)]
+    samples = [_seconds(_upload, server, url, source) for url in urls]
+    session.close()
+    return statistics.median(samples) * 1000
 
 
 def measure_and_print(size_mb: int, rounds: int | None) -> bool:
@@ -134,7 +165,9 @@ def measure_and_print(size_mb: int, rounds: int | None) -> bool:
             before_mib = _memory_mib(server, "VmRSS")
             samples = [_round(server, source, digest) for _ in range(rounds or ROUNDS)]
             growth_mib = _memory_mib(server, "VmHWM") - before_mib
-    copying, uploading, downloading, reading = map(statistics.median, zip(*samples, strict=True))
+            small_ms = _small_upload_ms(server, Path(folder, "small"))
+    median = _Seconds(*map(statistics.median, zip(*samples, strict=True)))
+    durably_copying = statistics.median(each.copying + each.syncing_the_copy for each in samples)
 
     def verdict(within: bool) -> str:
         return "met" if within else "NOT met"
@@ -142,16 +175,27 @@ def measure_and_print(size_mb: int, rounds: int | None) -> bool:
     def speed(seconds: float) -> str:
         return f"{size_mb / seconds:.0f} MB/s"
 
-    rows: list[tuple[str, ...]] = [
-        (f"A file of {size_mb} MB, matched byte for byte", "Result", "Ratio to cp", "Target"),
-        ("cp", speed(copying), "", ""),
-    ]
-    for name, seconds in ("Upload", uploading), ("Download", downloading):
-        target = f"{TARGET_RATIO}: {verdict(copying / seconds >= TARGET_RATIO)}"
-        rows.append((name, speed(seconds), f"{copying / seconds:.2f}", target))
+    def compared(name: str, seconds: float, baseline: float) -> tuple[str, ...]:
+        ratio = baseline / seconds
+        return (
+            name,
+            speed(seconds),
+            f"{ratio:.2f}",
+            f"{TARGET_RATIO}: {verdict(ratio >= TARGET_RATIO)}",
+        )
+
     lean = growth_mib < TARGET_GROWTH_MIB
-    target = f"under {TARGET_GROWTH_MIB} MiB: {verdict(lean)}"
-    rows.append(("Growth of the server's peak RSS", f"{growth_mib:.1f} MiB", "", target))
-    rows.append(("A cell hashes it in chunks, default limits", speed(reading), "", "finishes: met"))
+    growth_target = f"under {TARGET_GROWTH_MIB} MiB: {verdict(lean)}"
+    rows: list[tuple[str, ...]] = [
+        (f"A file of {size_mb} MB, matched byte for byte", "Result", "Ratio", "Target"),
+        ("cp, then sync", speed(durably_copying), "", ""),
+        compared("Upload, which syncs", median.uploading, durably_copying),
+        ("cp", speed(median.copying), "", ""),
+        compared("Download", median.downloading, median.copying),
+        ("Growth of the server's peak RSS", f"{growth_mib:.1f} MiB", "", growth_target),
+        ("A cell hashes it in chunks, default limits", speed(median.reading), "", "finishes: met"),
+        (f"Upload of {SMALL_BYTES} bytes, on a new connection", f"{small_ms:.2f} ms", "", ""),
+    ]
     print(f"{markdown_table(rows)}\n")
-    return lean and copying / max(uploading, downloading) >= TARGET_RATIO
+    slowest = min(durably_copying / median.uploading, median.copying / median.downloading)
+    return lean and slowest >= TARGET_RATIO
