@@ -3,11 +3,12 @@
 Libraries that are loaded later read a variable. Those already loaded have to be told.
 """
 
+import ctypes
 import os
 import sys
 import threading
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import threadpoolctl
@@ -22,6 +23,7 @@ _VARIABLES = (
     "RAYON_NUM_THREADS",
 )
 _MOST_THREADS = 4096  # pyarrow raises if given more than a C int holds.
+_OMP_PAUSE_SOFT = 1
 
 _cpus = 0
 _chosen: dict[str, str] = {}  # The session's own values, which win.
@@ -66,6 +68,20 @@ def _stop_workers(library: Any) -> None:
     """
     if threading.active_count() == 1 and hasattr(library.dynlib, "blas_thread_shutdown_"):
         library.dynlib.blas_thread_shutdown_()
+
+
+def stoppers() -> list[Callable[[], object]]:
+    """Calls that stop each pool until it next has work. They keep the GIL."""
+    keeping_gil = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int)
+    return [
+        partial(keeping_gil((name, library.dynlib)), argument)
+        for library in _libraries(len(sys.modules))
+        for name, argument in [
+            ("blas_thread_shutdown_", 0),
+            ("omp_pause_resource_all", _OMP_PAUSE_SOFT),
+        ]
+        if hasattr(library.dynlib, name)
+    ]
 
 
 def prepare() -> None:

@@ -1,22 +1,54 @@
-"""The Python side of rollback: what surrounds the twin's fork, and what it does when woken."""
+"""The Python side of rollback: what surrounds the twin's fork, and what it does when woken.
+
+A twin has all of the kernel's memory, but none of its threads, children, connections or locks.
+Whatever stood for one of those is repaired, or else made to raise and named as lost.
+"""
 
 import _imp
+import gc
 import random
 
+from . import twin_holders, twin_losses, twin_repairs, twin_threads
+from .shell import Shell
+
 _random_state: tuple[object, ...] = ()
+_was_collecting = True
 
 
 def before_fork() -> bool:
-    global _random_state
+    """Returns whether libraries' fork handlers may run."""
+    global _random_state, _was_collecting
+    _was_collecting = gc.isenabled()
+    gc.disable()  # The twin must disarm finalizers before any can run.
     _imp.acquire_lock()  # As os.fork does. The twin expects to find it held.
     _random_state = random.getstate()
-    return True
+    return twin_threads.prepare()
 
 
 def after_fork() -> None:
+    if _was_collecting:
+        gc.enable()
     _imp.release_lock()
+    twin_threads.others.clear()
 
 
 def take_over() -> dict[str, object]:
-    random.setstate(_random_state)
-    return {"lost": [], "fragile": False}
+    shell = Shell.instance()
+    hidden = shell.user_ns_hidden
+    variables = {
+        name: value
+        for name, value in shell.user_ns.items()
+        if type(name) is str and not (name in hidden and hidden[name] is value)
+    }
+
+    losses = twin_losses.Losses()
+    gone, damaged = twin_holders.cut_out(losses, variables)
+    for name in gone:
+        del shell.user_ns[name]
+    twin_repairs.repair(losses.census)
+
+    random.setstate(_random_state)  # Python has reseeded it, as in any forked child.
+    twin_threads.others.clear()
+    if _was_collecting:
+        gc.enable()
+    return {"lost": sorted(gone + damaged), "fragile": losses.fragile}
