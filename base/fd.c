@@ -69,7 +69,7 @@ size_t fd_unread_bytes(int fd)
 
 bool fd_arrange(const int *fds, size_t count, int first)
 {
-    enum { MAX_FDS = 16 };
+    enum { MAX_FDS = 32 };
     int end = first + (int)count;
     int parked[MAX_FDS];
     errno = EINVAL;
@@ -150,7 +150,8 @@ bool packet_receive(int socket_fd, void *data, size_t length, int fds[PACKET_MAX
     for (size_t i = 0; i < PACKET_MAX_FDS; i++)
         fds[i] = -1;
 
-    ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC));
+    ssize_t count =
+        TEMP_FAILURE_RETRY(recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC | MSG_WAITALL));
     if (count < 0)
         return false;
     struct cmsghdr *header = CMSG_FIRSTHDR(&message);

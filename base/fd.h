@@ -43,7 +43,7 @@ PRINTF_LIKE(3, 4) bool file_write(int dir_fd, const char *path, const char *form
 
 enum { PACKET_MAX_FDS = 8 };
 
-/* One message on a SOCK_SEQPACKET socket. The sender keeps its descriptors. */
+/* One message on a Unix socket. The sender keeps its descriptors. */
 bool packet_send(int socket_fd, const void *data, size_t length, const int *fds, size_t fd_count);
 
 /*

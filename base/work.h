@@ -14,6 +14,7 @@ enum lane {
     LANE_HISTORY,       /* One thread: a read sees every write submitted before it. */
     LANE_MEASURE,       /* Counting disk use. */
     LANE_MEASURE_LARGE, /* The same, for workspaces that are known to take long. */
+    LANE_SAVE,          /* Pauses and forks, which copy and wait for the disk. */
     LANE_CLEANUP,       /* Nobody waits for these. */
     LANE_COUNT,
 };

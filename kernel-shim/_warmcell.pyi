@@ -29,3 +29,6 @@ def publish(
 
 def clear(wait: bool, /) -> None:
     """Drops the cell's output so far: at once, or with `wait` when the next output arrives."""
+
+def dead_descriptors() -> list[int]:
+    """In a twin that has just been woken: those that are now sockets connected to nothing."""

@@ -55,12 +55,40 @@ bool channel_open(int door_fd, uint32_t stream)
     return pthread_atfork(NULL, NULL, disown) == 0;
 }
 
-enum message_type channel_receive(struct buffer *fields)
+bool channel_switch(int fd)
 {
-    struct channel_header header;
-    if (!fd_read_all(FD_CHANNEL, &header, sizeof header) ||
+    channel_restore_stdio();
+    return dup3(fd, FD_CHANNEL, O_CLOEXEC) >= 0 && close(fd) == 0;
+}
+
+bool channel_uses(int fd)
+{
+    return fd <= STDERR_FILENO || (fd >= FD_NULL && fd <= FD_BARRIER);
+}
+
+void channel_announce_twin(pid_t pid)
+{
+    (void)send(FD_CHANNEL, &(int32_t){ pid }, sizeof(int32_t), MSG_NOSIGNAL);
+}
+
+void channel_await_waking(void)
+{
+    char first;
+    if (TEMP_FAILURE_RETRY(recv(FD_CHANNEL, &first, 1, MSG_PEEK)) != 1)
+        _exit(0);
+    ours = true;
+    pthread_mutex_init(&sending, NULL); /* A thread that is gone may have held it. */
+}
+
+enum message_type channel_receive(struct buffer *fields, int *fd)
+{
+    /* EBADMSG: cells have left no room for the descriptor. */
+    struct channel_header header = { 0 };
+    int fds[PACKET_MAX_FDS];
+    if ((!packet_receive(FD_CHANNEL, &header, sizeof header, fds) && errno != EBADMSG) ||
         !fd_read_all(FD_CHANNEL, buffer_reserve(fields, header.length), header.length))
         _exit(1);
+    *fd = fds[0];
     buffer_commit(fields, header.length);
     return header.type;
 }

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/buffer.h"
 #include "sandbox/protocol.h"
 
@@ -21,11 +23,22 @@ bool channel_is_ours(void);
 /* Points descriptors 0, 1 and 2 where they belong, whatever the last cell did with them. */
 void channel_restore_stdio(void);
 
-/* Blocks for the next request, and exits if init has gone. */
-enum message_type channel_receive(struct buffer *fields);
+/* Blocks for the next request, and exits if init has gone. The caller owns *fd, or gets -1. */
+enum message_type channel_receive(struct buffer *fields, int *fd);
 
 void channel_send(enum message_type type, struct slice fields);
 void channel_barrier(void);
 
 /* Call before writing to descriptor 1 or 2. */
 void channel_order_text(int fd);
+
+/* Whether that number is one of the channel's own, or 0, 1 or 2. */
+bool channel_uses(int fd);
+
+/* For a twin's maker: takes `fd` in place of the kernel's channel, and says on it who the twin is.
+ */
+bool channel_switch(int fd);
+void channel_announce_twin(pid_t pid);
+
+/* For a twin: blocks until it is to be the kernel, and exits if it never will. */
+void channel_await_waking(void);

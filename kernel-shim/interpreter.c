@@ -52,7 +52,7 @@ static void initialize(void)
     PyConfig_Clear(&config);
 }
 
-void interpreter_start(void)
+void interpreter_start(const char *preload)
 {
     static const char doing[] = "loading the shell. The Python environment may lack a library; "
                                 "`./run build` makes a complete one";
@@ -62,6 +62,9 @@ void interpreter_start(void)
         check(NULL, doing);
     shell = check(PyImport_ImportModule("warmcell_kernel"), doing);
     Py_DECREF(check(PyObject_CallMethod(shell, "warm_up", NULL), doing));
+    const char *code_path = access(ROOTFS_WARM_UP, F_OK) == 0 ? ROOTFS_WARM_UP : NULL;
+    Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),
+                    "running the template's preloads and warm-up code"));
 }
 
 pid_t interpreter_fork(void)
@@ -79,6 +82,29 @@ void interpreter_after_fork(void)
 {
     PyOS_AfterFork_Child();
     Py_DECREF(check(PyObject_CallMethod(shell, "after_fork", NULL), "preparing a new kernel"));
+}
+
+/* Cells' signal handlers can raise anywhere, and that must not end the kernel. */
+static bool call_lightly(const char *function)
+{
+    OWNED_OBJECT answer = PyObject_CallMethod(shell, function, NULL);
+    PyErr_Clear();
+    return answer == Py_True;
+}
+
+bool interpreter_before_twin(void)
+{
+    return call_lightly("before_twin");
+}
+
+void interpreter_after_twin(void)
+{
+    (void)call_lightly("after_twin");
+}
+
+void interpreter_wake(void)
+{
+    PyOS_AfterFork_Child();
 }
 
 static PyObject *make_text(struct slice text)

@@ -6,12 +6,19 @@
 
 #include "base/buffer.h"
 
-/* Starts Python, imports the data stack and warms it up. */
-void interpreter_start(void);
+/* Starts Python, imports the data stack and `preload`, and runs the operator's warm-up code. */
+void interpreter_start(const char *preload);
 
 /* Like fork. The child may use nothing of Python until it has called interpreter_after_fork. */
 pid_t interpreter_fork(void);
 void interpreter_after_fork(void);
+
+/* Around the making of a twin. The first says whether libc's fork handlers may run. */
+bool interpreter_before_twin(void);
+void interpreter_after_twin(void);
+
+/* In a twin, before it uses anything of Python. */
+void interpreter_wake(void);
 
 /* `env` is as in protocol.h. */
 void interpreter_configure(struct slice env, unsigned cpus);

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "kernel-shim/channel.h"
 #include "kernel-shim/interpreter.h"
+#include "kernel-shim/twin.h"
 #include "sandbox/confine.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/wire.h"
@@ -71,14 +72,17 @@ void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filte
 
     for (;;) {
         OWNED_BUFFER request = { 0 };
+        int fd;
         interpreter_release();
-        enum message_type type = channel_receive(&request);
+        enum message_type type = channel_receive(&request, &fd);
         interpreter_acquire();
 
         struct wire fields = { .rest = buffer_slice(&request) };
         if (type == MESSAGE_EXECUTE)
             execute(&fields);
-        else
+        else if (type == MESSAGE_CONFIGURE)
             configure(&fields);
+        else if (fd >= 0)
+            twin_fork(fd);
     }
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "kernel-shim/channel.h"
+#include "kernel-shim/descriptors.h"
 #include "sandbox/wire.h"
 
 static size_t keep_bytes = SIZE_MAX;
@@ -129,6 +130,17 @@ static PyObject *module_publish(PyObject *self, PyObject *args)
     return send_message(MESSAGE_DISPLAY, &fields, kind != DISPLAY_RESULT);
 }
 
+static PyObject *module_dead_descriptors(PyObject *self, PyObject *args)
+{
+    OWNED_OBJECT list = PyList_New(0);
+    for (int fd = -1; list != NULL && (fd = descriptors_next_dead(fd + 1)) >= 0;) {
+        OWNED_OBJECT number = PyLong_FromLong(fd);
+        if (number == NULL || PyList_Append(list, number) < 0)
+            return NULL;
+    }
+    return Py_XNewRef(list);
+}
+
 PyObject *module_create(void)
 {
     static PyMethodDef methods[] = {
@@ -136,6 +148,7 @@ PyObject *module_create(void)
         { "begin", module_begin, METH_NOARGS, NULL },
         { "publish", module_publish, METH_VARARGS, NULL },
         { "clear", module_clear, METH_VARARGS, NULL },
+        { "dead_descriptors", module_dead_descriptors, METH_NOARGS, NULL },
         { NULL, NULL, 0, NULL },
     };
     static PyModuleDef definition = {

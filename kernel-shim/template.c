@@ -30,17 +30,19 @@ static size_t count_entries(const char *path)
     return count;
 }
 
-static void warm_up(void)
+static void warm_up(const char *preload)
 {
     size_t descriptors = count_entries("/proc/self/fd");
-    interpreter_start();
+    interpreter_start(preload);
     fflush(NULL);
 
     /* A kernel would get a dead thread's locks, and a closed file whose number is used again. */
     if (count_entries("/proc/self/task") != 1)
-        die("template: a preloaded library started a thread, so it cannot be forked");
+        die("template: a preloaded library or the warm-up code started a thread, so it cannot be "
+            "forked");
     if (count_entries("/proc/self/fd") != descriptors)
-        die("template: a preloaded library left a file open, so it cannot be forked");
+        die("template: a preloaded library or the warm-up code left a file open, so it cannot be "
+            "forked");
 }
 
 /* Requests die with this socket, so the next template never meets one that was meant for us. */
@@ -74,9 +76,9 @@ static void spawn(int requests_fd, int own_pidfd, const struct sock_fprog *filte
     fd_drop_all(fds, LENGTH(fds));
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
-    if (getppid() != 1)
+    if (getppid() != 1 || count <= ARGUMENT_PRELOAD)
         die("warmcell-kernel is a part of warmcell; run `warmcell serve`");
     prctl(PR_SET_NAME, "warmcell-templ");
 
@@ -85,7 +87,7 @@ int main(void)
     if (!syscalls_compile(&filter, &err))
         die("template: %s", err.message);
     setvbuf(stdout, NULL, _IOLBF, 0); /* Keeps lines from C code in order with those of print. */
-    warm_up();
+    warm_up(arguments[ARGUMENT_PRELOAD]);
 
     int own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
     struct pollfd waits[] = { { announce(), POLLIN, 0 }, { reaper_open(), POLLIN, 0 } };

@@ -1,5 +1,5 @@
 /*
- * warmcell-sandbox: PID 1 of the namespace that holds every sandbox.
+ * warmcell-sandbox: PID 1 of the namespace that holds every sandbox of one template.
  *
  * The server execs it with an empty environment, so nothing forked from here has seen a key. It
  * builds the root, keeps a launcher and a template alive, and exits when the server has gone,
@@ -23,6 +23,8 @@
 
 enum { RESTART_INTERVAL_MS = 1000 };
 
+static char **arguments;
+
 static _Noreturn void template_main(void)
 {
     struct error err;
@@ -32,7 +34,8 @@ static _Noreturn void template_main(void)
         die("template: %s", err.message);
 
     /* From the read-only mount: a cell can reach this file through /proc/self/exe. */
-    execle(ROOTFS_KERNEL, "warmcell-kernel", (char *)NULL, sandbox_environment);
+    execle(ROOTFS_KERNEL, "warmcell-kernel", arguments[ARGUMENT_NAME], arguments[ARGUMENT_PRELOAD],
+           (char *)NULL, sandbox_environment);
     die("template: cannot run warmcell-kernel: %m");
 }
 
@@ -59,20 +62,22 @@ static void note_exit(struct helper *helper, int status)
 {
     helper->pid = 0;
     bool killed = WIFSIGNALED(status);
-    log_line("the %s %s %d", helper->name, killed ? "was killed by signal" : "exited with status",
-             killed ? WTERMSIG(status) : WEXITSTATUS(status));
+    log_line("the %s %s %d (template \"%s\")", helper->name,
+             killed ? "was killed by signal" : "exited with status",
+             killed ? WTERMSIG(status) : WEXITSTATUS(status), arguments[ARGUMENT_NAME]);
 }
 
-int main(void)
+int main(int count, char **given)
 {
-    if (getpid() != 1)
+    arguments = given;
+    if (getpid() != 1 || count <= ARGUMENT_FIRST_SOURCE)
         die("warmcell-sandbox is a part of warmcell; run `warmcell serve`");
     prctl(PR_SET_NAME, "warmcell-anchor");
     setsid(); /* Ctrl-C in the server's terminal is for the server alone. */
     umask(022);
 
     struct error err;
-    if (!rootfs_build(FD_FIRST_SOURCE, &err))
+    if (!rootfs_build(FD_FIRST_SOURCE, &arguments[ARGUMENT_FIRST_SOURCE], &err))
         die("cannot build the sandboxes' root: %s", err.message);
     if (close_range(FD_FIRST_SOURCE, ~0U, 0) < 0)
         die("cannot close descriptors: %m");

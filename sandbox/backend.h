@@ -1,8 +1,9 @@
 /*
  * What the session core needs from a way of isolating code. Main thread only.
  *
- * A back end gives each sandbox an init that speaks protocol.h, and the folder's `home` and `tmp`
- * as its workspace and /tmp. No event is delivered from within the call that causes it.
+ * A back end gives each sandbox an init that speaks protocol.h, the folder's `home` and `tmp`
+ * as its workspace and /tmp, and its `saves`, read-only, as SAVES_FOLDER. No event is delivered
+ * from within the call that causes it.
  */
 #pragma once
 
@@ -48,14 +49,19 @@ struct sandbox_events {
 struct backend {
     const char *name;
 
-    /* `folder` is the name of the session's folder. */
-    struct sandbox *(*create)(const char *folder, const struct sandbox_limits *limits,
+    /* `folder` is the name of the session's folder. `template` counts along those it was given. */
+    struct sandbox *(*create)(const char *folder, size_t template,
+                              const struct sandbox_limits *limits,
                               const struct sandbox_events *events, void *owner);
 
     /* These need a sandbox that has started. `kernel` is the kernel's stream on the link. */
     void (*spawn_kernel)(struct sandbox *sandbox, uint32_t kernel);
     bool (*set_limits)(struct sandbox *sandbox, const struct sandbox_limits *limits,
                        struct error *err);
+
+    /* Adds to its limits, for a twin. Room that is in use is not taken back. Returns what it has.
+     */
+    int64_t (*make_room)(struct sandbox *sandbox, int64_t twin_mb);
 
     /* Optional. One that gives way gets a small share of a processor that others want too. */
     void (*give_way)(struct sandbox *sandbox, bool gives_way);

@@ -141,11 +141,10 @@ bool confine_kernel_enter(int init_pidfd, const int *cgroup_fds, struct error *e
  */
 static bool limit_descriptors(struct error *err)
 {
-    enum { MOST = 8192 };
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return fail_errno(err, "cannot read the limit on open files");
-    limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max / 4, MOST);
+    limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max / 4, CONFINE_MAX_DESCRIPTORS);
     return setrlimit(RLIMIT_NOFILE, &limit) == 0 || fail_errno(err, "cannot limit open files");
 }
 

@@ -6,6 +6,8 @@
 
 #include "sandbox/control.h"
 
+enum { CONFINE_MAX_DESCRIPTORS = 8192 };
+
 /* For PID 1 of a new PID namespace: makes the sandbox. `cgroup_fds` ends at the first -1. */
 bool confine_init(const struct launch_request *request, const int *cgroup_fds,
                   const struct sock_fprog *filter, struct error *err);

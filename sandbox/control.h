@@ -3,7 +3,8 @@
  * code runs in a process that still holds one of these sockets.
  *
  *     server --+-- janitor          removes the cgroups when the server has gone
- *              +-- anchor           PID 1 of the outer namespace; restarts the next two
+ *              +-- anchor           one for each template; PID 1 around its sandboxes; restarts the
+ * next two
  *                    +-- launcher   clones an init for each sandbox
  *                    +-- template   forks kernels into them
  */
@@ -17,16 +18,14 @@
  * namespace's root rights over it that no capability check guards. */
 enum { SANDBOX_ID = 1000 };
 
-/* Host folders and files that the anchor gets as detached mounts. */
-enum source { SOURCE_SESSIONS, SOURCE_PYTHON_ENV, SOURCE_KERNEL, SOURCE_SHELL, SOURCE_COUNT };
+/*
+ * The anchor's arguments are the template's name, the modules to preload, and for each source the
+ * place where it goes in the root. Sources are the host's folders and files, as detached mounts.
+ */
+enum { ARGUMENT_NAME = 1, ARGUMENT_PRELOAD, ARGUMENT_FIRST_SOURCE };
 
 /* The anchor's descriptors when it starts. The template keeps only the first. */
-enum {
-    FD_REPORTS = 3,
-    FD_LAUNCH_REQUESTS,
-    FD_FIRST_SOURCE,
-    FD_ANCHOR_END = FD_FIRST_SOURCE + SOURCE_COUNT,
-};
+enum { FD_REPORTS = 3, FD_LAUNCH_REQUESTS, FD_FIRST_SOURCE };
 
 /* Both kinds of request end in descriptors of the files that join the sandbox's cgroups. */
 enum { REQUEST_FIRST_CGROUP_FD = 2, CGROUP_MAX_FDS = 4 };

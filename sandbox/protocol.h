@@ -19,14 +19,19 @@ enum message_type {
     /* Server to init, on a kernel's stream. */
     MESSAGE_CONFIGURE,     /* (cpus, file_size_bytes, env): passed to the kernel */
     MESSAGE_KERNEL_REAPED, /* (wait status): its parent, outside the sandbox, saw it end */
+    MESSAGE_TWIN, /* (wanted): whether it should have a twin of itself as it is now. The kernel gets
+                     () and the twin's channel, on which the twin's maker says (pid) */
+    MESSAGE_END_KERNEL, /* (): with its twin, and no other process */
+    MESSAGE_WAKE_TWIN, /* (kernel that has gone): its twin is to be the kernel of this new stream */
 
     /* Init to server, on a kernel's stream. */
     MESSAGE_KERNEL_READY, /* (): it has come to the door. Nothing is sent to it before this */
-    MESSAGE_KERNEL_GONE,  /* (): closes the stream, after its execution's END */
+    MESSAGE_KERNEL_GONE,  /* (left a twin): closes the stream, after its execution's END */
 
     /* Server to init, on an execution's stream. */
-    MESSAGE_EXECUTE, /* (kernel, timeout_ms, grace_ms, keep_bytes, count, env, code). The kernel
-                        gets (tag, keep_bytes, count, env, code) */
+    MESSAGE_EXECUTE, /* (kernel, timeout_ms, grace_ms, memory_bytes, keep_bytes, count, env, code).
+                        The kernel gets (tag, keep_bytes, count, env, code). A count of 0 makes it a
+                        chore */
     MESSAGE_STOP,    /* (): SIGINT, and SIGKILL after the grace, as at the timeout */
 
     /* Server to init, on the sandbox's own stream. */
@@ -40,7 +45,7 @@ enum message_type {
     MESSAGE_CLEAR,    /* * (wait) */
     MESSAGE_FAILURE,  /* * (enum failure_cause, clipped name, message and traceback) */
     MESSAGE_ARTIFACT, /* (enum change, size, path) */
-    MESSAGE_END,      /* (enum end_flags, wait status): closes the stream */
+    MESSAGE_END, /* (enum end_flags, wait status, bytes that the kernel holds): closes the stream */
 
     /* Kernel to init only. */
     MESSAGE_BEGUN,   /* (): SIGINT would now interrupt the cell */
@@ -65,12 +70,18 @@ enum end_flags {
     END_STOPPED = 2, /* A STOP came while the cell still ran. */
     END_KERNEL_DIED = 4,
     END_ARTIFACTS_INCOMPLETE = 8,
+    END_OVER_MEMORY = 16, /* The kernel had grown into the room that was made for its twin. */
 };
 
 /* The most that any message may hold. The limits that operators set lie below these. */
 #define MESSAGE_MAX_BYTES (128 * MIB)
 #define DISPLAY_MAX_BYTES (16 * MIB)
 enum { ARTIFACTS_MAX = 1000, PATH_MAX_BYTES = 4095, PATH_MAX_DEPTH = 128 };
+
+/* A kernel saves its variables in its /tmp, and finds those that the server kept by their number.
+ */
+#define SAVE_OUTGOING_NAME ".warmcell-variables"
+#define SAVES_FOLDER "/opt/warmcell/saves"
 
 /* On a channel, each message follows one of these. */
 struct channel_header {

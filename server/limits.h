@@ -14,6 +14,9 @@ struct limits {
     int64_t max_env_entries, max_env_bytes, max_metadata_keys, max_metadata_bytes;
     double idle_timeout_s, max_idle_timeout_s;
 
+    int64_t max_paused, max_fork_count, max_rollback_mb;
+    double retention_s, save_timeout_s, drain_s;
+
     int64_t memory_mb, max_memory_mb, processes, max_processes, disk_mb, max_disk_mb;
     int64_t max_files, max_shm_mb;
     double cpus, max_cpus;

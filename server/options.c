@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "server/limits.h"
+#include "server/templates.h"
 
 static const struct text_option {
     const char *name;
@@ -87,26 +88,51 @@ static bool parse_value(char **value, struct error *err)
     return true;
 }
 
-static bool parse_line(struct options *options, char *line, struct error *err)
+static bool parse_section(char *line, struct template **section, struct error *err)
+{
+    static const char opening[] = "template";
+    char *inside = strsep(&line, "]") + 1;
+    const char *after = line != NULL ? trim(line) : NULL;
+    inside = trim(inside);
+    if (after == NULL || (after[0] != '\0' && after[0] != '#') ||
+        strncmp(inside, opening, strlen(opening)) != 0 ||
+        !isspace((unsigned char)inside[strlen(opening)]))
+        return fail(err, ERROR_INVALID_REQUEST, "expected `[template NAME]`");
+    char *name = inside + strlen(opening);
+    return parse_value(&name, err) && (*section = templates_define(name, err)) != NULL;
+}
+
+/* *section is NULL until the first template's. */
+static bool parse_line(struct options *options, char *line, struct template **section,
+                       struct error *err)
 {
     if (line[0] == '\0' || line[0] == '#')
         return true;
+    if (line[0] == '[')
+        return parse_section(line, section, err);
     const char *name = trim(strsep(&line, "="));
     if (line == NULL)
         return fail(err, ERROR_INVALID_REQUEST, "expected `name = value`, in UTF-8");
-    return parse_value(&line, err) && set_option(options, name, line, err);
+    if (!parse_value(&line, err))
+        return false;
+    if (*section == NULL)
+        return set_option(options, name, line, err);
+    return line[0] != '\0' ? templates_set(*section, name, line, err)
+                           : fail(err, ERROR_INVALID_REQUEST, "%s needs a value", name);
 }
 
 bool options_parse_config(struct options *options, char *text, struct error *err)
 {
     static const char BOM[] = "\xef\xbb\xbf";
+    struct template *section = NULL;
+    templates_init();
     if (strncmp(text, BOM, strlen(BOM)) == 0)
         text += strlen(BOM);
     for (int number = 1; text != NULL; number++) {
         char *end = text + strcspn(text, "\r\n");
         char *next = *end == '\0' ? NULL : end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
         *end = '\0';
-        if (!parse_line(options, trim(text), err))
+        if (!parse_line(options, trim(text), &section, err))
             return fail_within(err, "line %d", number);
         text = next;
     }
@@ -158,6 +184,7 @@ bool options_parse(struct options *options, int count, char **arguments, struct 
 {
     *options = (struct options){ .listen = "127.0.0.1:8420" };
     limits_init();
+    templates_init();
     return parse_pass(options, count, arguments, true, err) &&
            parse_pass(options, count, arguments, false, err) && limits_finish(err);
 }
@@ -172,7 +199,8 @@ static void describe(FILE *out, const char *name, const char *usage, const char 
 void options_describe(FILE *out)
 {
     fputs("Settings:\n", out);
-    describe(out, "config", "FILE", "lines of `name = value` for any flag below");
+    describe(out, "config", "FILE",
+             "lines of `name = value` for any flag below, and then templates");
     for (size_t i = 0; i < LENGTH(text_options); i++)
         describe(out, text_options[i].name, text_options[i].usage, text_options[i].help);
 

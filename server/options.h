@@ -13,7 +13,7 @@ struct options {
     bool help;
 };
 
-/* Also sets `limits`. Flags override the file that --config names. */
+/* Also sets `limits` and `templates`. Flags override the file that --config names. */
 bool options_parse(struct options *options, int count, char **arguments, struct error *err);
 
 /* Lines of `name = value`, as people write them. `text` is cut up, and must last. */

@@ -9,16 +9,17 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/host/namespaces.h"
-#include "sandbox/layers/rootfs.h"
 #include "server/limits.h"
 #include "server/session/session.h"
+#include "server/session/shutdown.h"
 #include "server/store/store.h"
 
 enum { DRAIN_PATIENCE_MS = 3000 };
 
 static struct {
     bool has_backend, has_sessions;
-    bool signalled, proven, failed;
+    unsigned signalled; /* How often. */
+    bool proven, failed;
     struct error failure;
     struct watch signals;
     struct waiter proof;
@@ -28,7 +29,7 @@ static void on_signal(struct watch *watch, uint32_t events)
 {
     struct signalfd_siginfo received;
     if (read(watch->fd, &received, sizeof received) > 0)
-        runtime.signalled = true;
+        runtime.signalled++;
 }
 
 static void on_lost(void)
@@ -73,9 +74,10 @@ static bool claim_descriptors(struct error *err)
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
 
-    int64_t room =
-        ((int64_t)files.rlim_max - SPARE - PER_SESSION * (limits.max_sessions + limits.pool)) /
-        PER_CONNECTION;
+    int64_t sandboxes = limits.max_sessions;
+    for (size_t i = 0; i < templates.count; i++)
+        sandboxes += templates.details[i].pool;
+    int64_t room = ((int64_t)files.rlim_max - SPARE - PER_SESSION * sandboxes) / PER_CONNECTION;
     if (room < 64)
         return fail(
             err, ERROR_INTERNAL,
@@ -94,10 +96,8 @@ bool runtime_start(const struct options *options, struct state *state, struct er
 {
     /* Resolved now, because the working directory is about to change. */
     const char *given_env = options->python_env != NULL ? options->python_env : WARMCELL_PYTHON_ENV;
-    OWNED_STRING python_env = realpath(given_env, NULL);
-    if (python_env == NULL)
-        return fail(err, ERROR_INTERNAL,
-                    "cannot use the Python environment %s: %m. `./run build` makes one", given_env);
+    if (!templates_resolve(given_env, err))
+        return false;
     OWNED_STRING program = realpath("/proc/self/exe", NULL);
     if (program == NULL)
         return fail_errno(err, "cannot find my own program");
@@ -105,14 +105,8 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     loop_init();
     json_object_seed(0);
     if (!claim_descriptors(err) || !state_enter(state, options->state_dir, options->user, err) ||
-        !state_lock(state, err) || !watch_signals(err))
+        !state_lock(state, err) || !watch_signals(err) || !templates_check_hidden(state->path, err))
         return false;
-
-    if (rootfs_exposes(state->path, python_env))
-        return fail(err, ERROR_INTERNAL,
-                    "every session could read the state folder %s, because /usr and the Python "
-                    "environment are shared with them. Choose another with --state-dir",
-                    state->path);
 
     const struct namespaces_config config = {
         .instance = state->instance,
@@ -120,7 +114,8 @@ bool runtime_start(const struct options *options, struct state *state, struct er
         .uid = state->uid,
         .gid = state->gid,
         .program_folder = dirname(program),
-        .python_env = python_env,
+        .templates = templates.of,
+        .template_count = templates.count,
         .sessions_folder = STATE_SESSIONS,
         .memory_reserve_bytes = mb_to_bytes(limits.memory_reserve_mb),
         .shared_memory_bytes = mb_to_bytes(limits.max_shm_mb),
@@ -163,12 +158,25 @@ static bool all_done(bool (*drained)(void))
     return guests_all_gone() && work_idle() && (drained == NULL || drained());
 }
 
+/* A second signal interrupts the cells, and a third gives up on the variables. */
+static void pause_sessions(void)
+{
+    shutdown_begin();
+    while (!runtime.failed && !shutdown_is_over() && runtime.signalled < 3) {
+        if (runtime.signalled == 2)
+            shutdown_hurry();
+        loop_turn();
+    }
+}
+
 void runtime_stop(bool (*drained)(void))
 {
     if (runtime.has_sessions) {
+        pause_sessions();
+        shutdown_finish();
+
         /* The loop wakes at least with each of the disk monitor's ticks. */
         int64_t deadline_us = clock_now_us() + DRAIN_PATIENCE_MS * 1000L;
-        sessions_stop();
         while (!runtime.failed && !all_done(drained) && clock_now_us() < deadline_us)
             loop_turn();
         if (work_idle())

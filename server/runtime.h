@@ -19,5 +19,5 @@ bool runtime_turn(void);
 /* False if it stopped because it could make no more sandboxes, and not because it was asked to. */
 bool runtime_check(struct error *err);
 
-/* Kills every sandbox, and runs the loop briefly until `drained` (which may be NULL) holds. */
+/* Pauses every session, and runs the loop briefly until `drained` (which may be NULL) holds. */
 void runtime_stop(bool (*drained)(void));

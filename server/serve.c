@@ -31,7 +31,7 @@ static void serve(const char *url, const struct state *state, bool has_token)
     log_line("ready at %s", url);
     while (runtime_turn())
         continue;
-    log_line("stopping");
+    log_line("stopping: pausing the sessions, once their cells have ended");
 }
 
 bool command_serve(const struct options *options, struct error *err)

@@ -1,19 +1,33 @@
 """The part of a warmcell kernel that runs inside the embedded interpreter.
 
-The embedding program calls these four functions, always on the main thread:
+The embedding program calls these functions, always on the main thread:
 
     warm_up      once, in the template
+    customize    once, after that
     after_fork   once in each kernel, which is by then confined
     configure    when a session claims the kernel, and when its limits change
-    execute      for each cell
+    execute      for each cell, and each chore
+    before_twin  before each fork that makes a twin
+    after_twin   after it, in the kernel
 
 What it offers in return is described in _warmcell.pyi.
 """
 
 from . import preload as preload
 from .cell import execute
+from .custom import customize
 from .environment import configure
 from .fork import after_fork
 from .template import warm_up
+from .twin import after_fork as after_twin
+from .twin import before_fork as before_twin
 
-__all__ = ["after_fork", "configure", "execute", "warm_up"]
+__all__ = [
+    "after_fork",
+    "after_twin",
+    "before_twin",
+    "configure",
+    "customize",
+    "execute",
+    "warm_up",
+]

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from . import (
     children,
+    chores,
     display,
     environment,
     errors,
@@ -13,7 +14,6 @@ from . import (
     imports,
     interrupts,
     streams,
-    variables,
 )
 from .errors import Failure
 from .shell import Shell
@@ -25,12 +25,12 @@ _REHEARSAL = """__import__("pandas").DataFrame({"a": [1, 2]})["a"].sum()"""
 def execute(code: str, env: dict[str, str], count: int) -> Failure | None:
     """Returns None on success, and never raises. `env` holds for this cell only.
 
-    A `count` of 0 leaves no trace: `code` is a query about variables, or empty for a rehearsal.
+    A `count` of 0 is no cell: `code` asks for a chore, or is empty for a rehearsal.
     """
     try:
         if count:
             return _execute(code, env, count)
-        return variables.answer(code) if code else _rehearse()
+        return chores.perform(code) if code else _rehearse()
     except BaseException as error:
         return errors.describe_briefly(error)
 

@@ -2,36 +2,25 @@
 
 import contextlib
 import functools
-import json
 import time
 from types import ModuleType
 from typing import Any
 
-import _warmcell
-
 from . import pages, probe, summaries, tables
-from .encoding import to_json, to_utf8
-from .errors import Cause, Failure
+from .encoding import to_json
 from .shell import Shell
 
 _MOST_LISTING_S = 5.0  # Each variable that hangs takes a second, and cells may be waiting.
 _ROWS_PATIENCE_S = 2.0
 
 
-class _RefusalError(Exception):
+class RefusalError(Exception):
     """Holds the name by which the server chooses a status, and a message."""
 
 
-def answer(query_json: str) -> Failure | None:
-    query = json.loads(query_json)
-    name, start, limit = query["name"], query["start"], query["limit"]
-    try:
-        reply = _list(start, limit) if name is None else _get(name, start, limit)
-    except _RefusalError as refusal:
-        kind, message = map(to_utf8, refusal.args)
-        return kind, message, b"", Cause.ORDINARY
-    _warmcell.publish("execute_result", b"", b"{}", [(b"application/json", True, to_json(reply))])
-    return None
+def inspect(name: str | None, start: int, limit: int) -> dict[str, object]:
+    """A page of the list of variables, or of one variable."""
+    return _list(start, limit) if name is None else _get(name, start, limit)
 
 
 def _namespace() -> dict[str, object]:
@@ -66,7 +55,7 @@ def _list(start: int, limit: int) -> dict[str, object]:
 def _get(name: str, start: int, limit: int) -> dict[str, object]:
     namespace = _namespace()
     if name not in namespace:
-        raise _RefusalError("NameError", f"the session has no variable named {name[:200]!r}")
+        raise RefusalError("NameError", f"the session has no variable named {name[:200]!r}")
     value = namespace[name]
     (summary,) = summaries.summarize([(name, value)])
     return summary | _read_rows(value, start, limit) if tables.is_table(value) else summary
@@ -83,4 +72,4 @@ def _read_rows(table: object, start: int, limit: int) -> dict[str, Any]:
                 return page
     except OSError as error:
         reason = str(error)
-    raise _RefusalError("RuntimeError", f"the rows could not be read: {reason}; use a cell instead")
+    raise RefusalError("RuntimeError", f"the rows could not be read: {reason}; use a cell instead")

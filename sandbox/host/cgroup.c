@@ -74,10 +74,15 @@ bool cgroup_set_memory(const struct cgroup_tree *tree, const char *name, int64_t
            fail_errno(err, "cannot set the memory limit");
 }
 
+bool cgroup_fits(const struct cgroup_tree *tree, const char *name, int64_t memory_mb)
+{
+    return memory_with_cache(tree, name) <= memory_mb * (int64_t)MIB;
+}
+
 bool cgroup_try_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
                        struct error *err)
 {
-    if (memory_with_cache(tree, name) <= memory_mb * (int64_t)MIB)
+    if (cgroup_fits(tree, name, memory_mb))
         return cgroup_set_memory(tree, name, memory_mb, err);
 
     /* v2 would kill to make it fit. */

@@ -70,6 +70,9 @@ void cgroup_give_way(const struct cgroup_tree *tree, const char *name, bool give
 bool cgroup_set_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
                        struct error *err);
 
+/* Whether it would not have to. */
+bool cgroup_fits(const struct cgroup_tree *tree, const char *name, int64_t memory_mb);
+
 /* Refuses a limit below what cannot be reclaimed. Sets it only if that would not block. */
 bool cgroup_try_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
                        struct error *err);

@@ -24,6 +24,9 @@
 
 enum { LAUNCH_PATIENCE_S = 30 };
 
+/* A twin, its maker, and the twin before it, which may still be dying. */
+enum { TWIN_PROCESSES = 3 };
+
 /* A sandbox only moves down this list. Once destroyed, it goes on to the end by itself. */
 enum phase {
     PREPARING, /* A worker makes the cgroups and asks the launcher. */
@@ -35,9 +38,11 @@ enum phase {
 
 struct sandbox {
     enum phase phase;
+    size_t template;
     char folder[sizeof(((struct launch_request *)0)->folder)];
     char cgroup[96];
     struct sandbox_limits limits;
+    int64_t twin_mb;
     int link_fd, door_fd, init_pidfd;
     struct watch watch;
     struct job job;
@@ -53,7 +58,7 @@ struct sandbox {
 static struct {
     struct namespaces_config config;
     struct outer outer;
-    struct spawner_events spawner_events;
+    struct spawner *spawners[TEMPLATES_MAX];
     uint64_t created;
 } host;
 
@@ -63,6 +68,13 @@ static const struct cgroup_tree *const cgroups = &host.outer.cgroups;
 static int64_t shared_memory_bytes(const struct sandbox_limits *limits)
 {
     return MIN(host.config.shared_memory_bytes, limits->memory_mb * (int64_t)MIB / 2);
+}
+
+static struct sandbox_limits with_twin(struct sandbox_limits limits, int64_t twin_mb)
+{
+    limits.memory_mb += twin_mb;
+    limits.processes += twin_mb > 0 ? TWIN_PROCESSES : 0;
+    return limits;
 }
 
 static struct launch_request launch_request_for(const struct sandbox *sandbox)
@@ -153,9 +165,10 @@ static void prepare(struct job *job)
               cgroup_open_joins(cgroups, sandbox->cgroup, fds + REQUEST_FIRST_CGROUP_FD, err) &&
               open_pair(SOCK_STREAM, &sandbox->link_fd, &fds[CREATE_FD_LINK], err) &&
               open_pair(SOCK_SEQPACKET, &sandbox->door_fd, &fds[CREATE_FD_DOOR], err);
-    sandbox->reply.started = ok && (packet_send(host.outer.launch_fd, &request, sizeof request, fds,
-                                                fd_count(fds, LENGTH(fds))) ||
-                                    fail_errno(err, "cannot reach the launcher"));
+    sandbox->reply.started =
+        ok && (packet_send(host.outer.anchors[sandbox->template].launch_fd, &request,
+                           sizeof request, fds, fd_count(fds, LENGTH(fds))) ||
+               fail_errno(err, "cannot reach the launcher"));
     fd_drop_all(fds, LENGTH(fds));
 }
 
@@ -169,11 +182,13 @@ static void on_prepared(struct job *job)
         finish_launch(sandbox);
 }
 
-static struct sandbox *create(const char *folder, const struct sandbox_limits *limits,
+static struct sandbox *create(const char *folder, size_t template,
+                              const struct sandbox_limits *limits,
                               const struct sandbox_events *events, void *owner)
 {
     struct sandbox *sandbox = xcalloc(1, sizeof *sandbox);
     *sandbox = (struct sandbox){
+        .template = template,
         .limits = *limits,
         .link_fd = -1,
         .door_fd = -1,
@@ -192,7 +207,7 @@ static struct sandbox *create(const char *folder, const struct sandbox_limits *l
 
 static void spawn_kernel(struct sandbox *sandbox, uint32_t kernel)
 {
-    spawner_request(sandbox, kernel);
+    spawner_request(host.spawners[sandbox->template], sandbox, kernel);
 }
 
 static bool open_spawn_fds(void *owner, int fds[PACKET_MAX_FDS], struct error *err)
@@ -229,6 +244,7 @@ struct resize {
     char cgroup[sizeof(((struct sandbox *)0)->cgroup)];
     int64_t memory_mb;
     struct launch_request request;
+    int launch_fd; /* Borrowed. */
     int init_pidfd;
     bool ok;
     struct error error;
@@ -238,7 +254,7 @@ static void run_resize(struct job *job)
 {
     struct resize *resize = CONTAINER_OF(job, struct resize, job);
     resize->ok = cgroup_set_memory(cgroups, resize->cgroup, resize->memory_mb, &resize->error) &&
-                 (packet_send(host.outer.launch_fd, &resize->request, sizeof resize->request,
+                 (packet_send(resize->launch_fd, &resize->request, sizeof resize->request,
                               &resize->init_pidfd, 1) ||
                   fail_errno(&resize->error, "cannot resize /dev/shm"));
     fd_drop(&resize->init_pidfd);
@@ -252,7 +268,7 @@ static void on_resized(struct job *job)
     struct sandbox *sandbox = resize->sandbox;
     if (sandbox != NULL) {
         sandbox->resize = NULL;
-        if (resize->memory_mb != sandbox->limits.memory_mb)
+        if (resize->memory_mb != sandbox->limits.memory_mb + sandbox->twin_mb)
             start_resize(sandbox);
         else if (!resize->ok)
             sandbox->events->failed(sandbox->owner, &resize->error);
@@ -265,8 +281,9 @@ static void start_resize(struct sandbox *sandbox)
     struct resize *resize = sandbox->resize = xcalloc(1, sizeof *resize);
     *resize = (struct resize){
         .sandbox = sandbox,
-        .memory_mb = sandbox->limits.memory_mb,
+        .memory_mb = sandbox->limits.memory_mb + sandbox->twin_mb,
         .request = launch_request_for(sandbox),
+        .launch_fd = host.outer.anchors[sandbox->template].launch_fd,
         .init_pidfd = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0),
     };
     resize->request.action = LAUNCH_RESIZE;
@@ -277,10 +294,12 @@ static void start_resize(struct sandbox *sandbox)
 static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *wanted,
                        struct error *err)
 {
-    bool memory_changes = wanted->memory_mb != sandbox->limits.memory_mb;
-    if (memory_changes && !cgroup_try_memory(cgroups, sandbox->cgroup, wanted->memory_mb, err))
+    const struct sandbox_limits old = with_twin(sandbox->limits, sandbox->twin_mb);
+    const struct sandbox_limits new = with_twin(*wanted, sandbox->twin_mb);
+    bool memory_changes = new.memory_mb != old.memory_mb;
+    if (memory_changes && !cgroup_try_memory(cgroups, sandbox->cgroup, new.memory_mb, err))
         return false;
-    if (!cgroup_set_shares(cgroups, sandbox->cgroup, &sandbox->limits, wanted, err))
+    if (!cgroup_set_shares(cgroups, sandbox->cgroup, &old, &new, err))
         return false;
     sandbox->limits = *wanted;
     if (memory_changes && sandbox->resize == NULL)
@@ -288,9 +307,22 @@ static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *wan
     return true;
 }
 
+static int64_t make_room(struct sandbox *sandbox, int64_t twin_mb)
+{
+    const struct sandbox_limits old = with_twin(sandbox->limits, sandbox->twin_mb);
+    const struct sandbox_limits new = with_twin(sandbox->limits, twin_mb);
+    struct error unused;
+    if (twin_mb != sandbox->twin_mb && cgroup_fits(cgroups, sandbox->cgroup, new.memory_mb) &&
+        cgroup_set_memory(cgroups, sandbox->cgroup, new.memory_mb, &unused)) {
+        (void)cgroup_set_shares(cgroups, sandbox->cgroup, &old, &new, &unused);
+        sandbox->twin_mb = twin_mb;
+    }
+    return sandbox->twin_mb;
+}
+
 static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *context)
 {
-    spawner_forget(sandbox);
+    spawner_forget(host.spawners[sandbox->template], sandbox);
     if (sandbox->resize != NULL)
         sandbox->resize->sandbox = NULL;
     sandbox->events = NULL;
@@ -351,6 +383,7 @@ static const struct backend backend = {
     .create = create,
     .spawn_kernel = spawn_kernel,
     .set_limits = set_limits,
+    .make_room = make_room,
     .give_way = give_way,
     .usage = usage,
     .cpu_us = cpu_us,
@@ -368,11 +401,14 @@ const struct backend *namespaces_start(const struct namespaces_config *config, s
     if (!outer_start(&host.outer, config, err))
         return NULL;
 
-    struct timeval patience = { .tv_sec = LAUNCH_PATIENCE_S };
-    setsockopt(host.outer.launch_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    host.spawner_events =
-        (struct spawner_events){ open_spawn_fds, on_spawn_failed, on_kernel_reaped, config->lost };
-    spawner_start(host.outer.reports_fd, &host.spawner_events);
+    const struct spawner_events events = { open_spawn_fds, on_spawn_failed, on_kernel_reaped,
+                                           config->lost };
+    const struct timeval patience = { .tv_sec = LAUNCH_PATIENCE_S };
+    for (size_t i = 0; i < config->template_count; i++) {
+        const struct anchor *anchor = &host.outer.anchors[i];
+        setsockopt(anchor->launch_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+        host.spawners[i] = spawner_start(anchor->reports_fd, &events);
+    }
     return &backend;
 }
 

@@ -4,13 +4,16 @@
 #include <sys/types.h>
 
 #include "sandbox/backend.h"
+#include "sandbox/template.h"
 
 struct namespaces_config {
     const char *instance; /* Unique among running servers, and the same after a restart. */
     int lock_fd;          /* What makes it unique. */
     uid_t uid;            /* Who runs everything: the caller, unless that is root. */
     gid_t gid;
-    const char *program_folder, *python_env, *sessions_folder;
+    const char *program_folder, *sessions_folder;
+    const struct template *templates;
+    size_t template_count;
     int64_t memory_reserve_bytes;
     int64_t shared_memory_bytes; /* The most for one sandbox's /dev/shm. */
 

@@ -16,6 +16,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "sandbox/layers/identity.h"
+#include "sandbox/layers/rootfs.h"
 
 /* Only over the outer user namespace, which owns nothing of the host's. */
 static const uint64_t HELPER_CAPABILITIES = CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_SYS_CHROOT) |
@@ -87,35 +88,80 @@ static bool enter_user_namespace(int clone_flags, struct error *err)
     return true;
 }
 
-/* As detached mounts, so that they stay in reach of a user who could not follow their paths. */
-static bool open_sources(const struct namespaces_config *config, int *fds, struct error *err)
+/* What an anchor is started with. */
+enum { MAX_SOURCES = 5 + TEMPLATE_DATA_MAX };
+struct provisions {
+    char *arguments[ARGUMENT_FIRST_SOURCE + MAX_SOURCES + 1];
+    int fds[FD_FIRST_SOURCE - FD_REPORTS + MAX_SOURCES +
+            1]; /* From FD_REPORTS on, and then its program. */
+    size_t source_count;
+};
+
+static int *source_fds(struct provisions *provisions)
 {
-    OWNED_STRING kernel = xasprintf("%s/warmcell-kernel", config->program_folder);
-    OWNED_STRING shell = xasprintf("%s/warmcell-kernel.zip", config->program_folder);
-    const char *paths[SOURCE_COUNT] = {
-        [SOURCE_SESSIONS] = config->sessions_folder,
-        [SOURCE_PYTHON_ENV] = config->python_env,
-        [SOURCE_KERNEL] = kernel,
-        [SOURCE_SHELL] = shell,
-    };
-    for (int i = 0; i < SOURCE_COUNT; i++) {
-        fds[i] =
-            open_tree(AT_FDCWD, paths[i],
-                      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
-        if (fds[i] < 0 && errno == EPERM)
-            return fail_errno(err, "cannot make mounts") || explain_namespace_failure(err);
-        if (fds[i] < 0)
-            return fail(err, ERROR_INTERNAL, "cannot use %s: %m. `./run build` makes it", paths[i]);
-    }
+    return &provisions->fds[FD_FIRST_SOURCE - FD_REPORTS];
+}
+
+/* As a detached mount, so that it stays in reach of a user who could not follow its path. */
+static bool add_source(struct provisions *provisions, const char *path, const char *place,
+                       struct error *err)
+{
+    int fd = open_tree(AT_FDCWD, path,
+                       OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
+    if (fd < 0 && errno == EPERM)
+        return fail_errno(err, "cannot make mounts") || explain_namespace_failure(err);
+    if (fd < 0)
+        return fail(err, ERROR_INTERNAL, "cannot use %s: %m. `./run build` makes it", path);
+    source_fds(provisions)[provisions->source_count] = fd;
+    provisions->arguments[ARGUMENT_FIRST_SOURCE + provisions->source_count++] = xstrdup(place);
     return true;
 }
 
-static _Noreturn void become_anchor(const int *fds, size_t count)
+static bool provide(struct provisions *provisions, const struct namespaces_config *config,
+                    const struct template *template, struct error *err)
 {
+    OWNED_STRING kernel = xasprintf("%s/warmcell-kernel", config->program_folder);
+    OWNED_STRING shell = xasprintf("%s/warmcell-kernel.zip", config->program_folder);
+    provisions->arguments[0] = xstrdup("warmcell-sandbox");
+    provisions->arguments[ARGUMENT_NAME] = xstrdup(template->name);
+    provisions->arguments[ARGUMENT_PRELOAD] =
+        xstrdup(template->preload != NULL ? template->preload : "");
+    bool ok = add_source(provisions, config->sessions_folder, ROOTFS_SESSIONS, err) &&
+              add_source(provisions, template->python_env, ROOTFS_PYTHON_ENV, err) &&
+              add_source(provisions, kernel, ROOTFS_KERNEL, err) &&
+              add_source(provisions, shell, ROOTFS_SHELL, err) &&
+              (template->warm_up == NULL ||
+               add_source(provisions, template->warm_up, ROOTFS_WARM_UP, err));
+    for (size_t i = 0; ok && i < template->data_count; i++) {
+        OWNED_STRING place = xasprintf(ROOTFS_DATA "/%s", template->data[i].name);
+        ok = add_source(provisions, template->data[i].path, place, err);
+    }
+    return ok;
+}
+
+static bool provide_all(struct provisions *provisions, const struct namespaces_config *config,
+                        struct error *err)
+{
+    for (size_t i = 0; i < config->template_count; i++)
+        if (!provide(&provisions[i], config, &config->templates[i], err))
+            return false;
+    return true;
+}
+
+static void drop_provisions(struct provisions *provisions)
+{
+    fd_drop_all(source_fds(provisions), provisions->source_count);
+    for (size_t i = 0; i < LENGTH(provisions->arguments); i++)
+        free(provisions->arguments[i]);
+}
+
+static _Noreturn void become_anchor(const struct provisions *provisions)
+{
+    int program_fd = FD_FIRST_SOURCE + (int)provisions->source_count;
     struct error err;
     int null = open("/dev/null", O_RDWR);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0 ||
-        !fd_arrange(fds, count, FD_REPORTS))
+        !fd_arrange(provisions->fds, (size_t)(program_fd - FD_REPORTS + 1), FD_REPORTS))
         die("cannot prepare the anchor's descriptors: %m");
     if (!identity_pass_on(HELPER_CAPABILITIES, &err))
         die("%s", err.message);
@@ -127,57 +173,67 @@ static _Noreturn void become_anchor(const int *fds, size_t count)
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
 
-    fexecve(FD_ANCHOR_END, (char *[]){ "warmcell-sandbox", NULL }, (char *[]){ NULL });
+    fexecve(program_fd, provisions->arguments, (char *[]){ NULL });
     die("cannot run warmcell-sandbox: %m");
 }
 
-/* `fds` are the anchor's from FD_REPORTS on, and then its program. The sockets are made here. */
-static bool start_anchor(struct outer *outer, int *fds, size_t count, struct error *err)
+static bool open_control(int *ours, int *theirs, struct error *err)
 {
-    int *ours[] = { &outer->reports_fd, &outer->launch_fd };
-    for (size_t i = 0; i < LENGTH(ours); i++) {
-        int ends[2];
-        if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-            return fail_errno(err, "cannot create a socket pair");
-        *ours[i] = ends[0];
-        fds[i] = ends[1];
-    }
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create a socket pair");
+    *ours = ends[0];
+    *theirs = ends[1];
+    return true;
+}
 
-    outer->anchor =
+static bool start_anchor(struct anchor *anchor, struct provisions *provisions, int program_fd,
+                         struct error *err)
+{
+    OWNED_FD reports = -1;
+    OWNED_FD requests = -1;
+    *anchor = (struct anchor){ .reports_fd = -1, .launch_fd = -1 };
+    if (!open_control(&anchor->reports_fd, &reports, err) ||
+        !open_control(&anchor->launch_fd, &requests, err))
+        return false;
+    provisions->fds[0] = reports;
+    provisions->fds[FD_LAUNCH_REQUESTS - FD_REPORTS] = requests;
+    source_fds(provisions)[provisions->source_count] = program_fd;
+
+    anchor->pid =
         (pid_t)syscall(SYS_clone, CLONE_NEWPID | CLONE_NEWNS | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (outer->anchor == 0)
-        become_anchor(fds, count);
-    return outer->anchor > 0 || fail_errno(err, "cannot create a PID namespace") ||
+    if (anchor->pid == 0)
+        become_anchor(provisions);
+    return anchor->pid > 0 || fail_errno(err, "cannot create a PID namespace") ||
            explain_namespace_failure(err);
 }
 
 static bool enter_outer_namespace(struct outer *outer, const struct namespaces_config *config,
                                   struct error *err)
 {
-    int fds[FD_ANCHOR_END - FD_REPORTS + 1];
-    for (size_t i = 0; i < LENGTH(fds); i++)
-        fds[i] = -1;
-    int *sources = &fds[FD_FIRST_SOURCE - FD_REPORTS];
-
     OWNED_STRING program = xasprintf("%s/warmcell-sandbox", config->program_folder);
-    fds[LENGTH(fds) - 1] = open(program, O_PATH | O_CLOEXEC);
-    if (fds[LENGTH(fds) - 1] < 0)
+    OWNED_FD program_fd = open(program, O_PATH | O_CLOEXEC);
+    if (program_fd < 0)
         return fail(err, ERROR_INTERNAL, "cannot use %s: %m. `./run build` makes it", program);
 
     /* Root can make mounts only before it changes user; anyone else, only in the namespace. */
+    struct provisions provisions[TEMPLATES_MAX] = { 0 };
     bool ok = geteuid() == 0
-                  ? open_sources(config, sources, err) &&
+                  ? provide_all(provisions, config, err) &&
                         identity_leave_root(config->uid, config->gid, err) &&
                         enter_user_namespace(0, err)
-                  : enter_user_namespace(CLONE_NEWNS, err) && open_sources(config, sources, err);
-    ok = ok && start_anchor(outer, fds, LENGTH(fds), err);
-    fd_drop_all(fds, LENGTH(fds));
+                  : enter_user_namespace(CLONE_NEWNS, err) && provide_all(provisions, config, err);
+    for (size_t i = 0; i < config->template_count; i++) {
+        ok = ok &&
+             start_anchor(&outer->anchors[outer->anchor_count++], &provisions[i], program_fd, err);
+        drop_provisions(&provisions[i]);
+    }
     return ok;
 }
 
 bool outer_start(struct outer *outer, const struct namespaces_config *config, struct error *err)
 {
-    *outer = (struct outer){ .reports_fd = -1, .launch_fd = -1, .janitor_fd = -1 };
+    *outer = (struct outer){ .janitor_fd = -1 };
     if (!cgroup_tree_find(&outer->cgroups, config->instance, err))
         return false;
 
@@ -195,12 +251,13 @@ bool outer_start(struct outer *outer, const struct namespaces_config *config, st
 
 void outer_stop(struct outer *outer)
 {
-    if (outer->anchor > 0) {
-        kill(outer->anchor, SIGKILL);
-        waitpid(outer->anchor, NULL, 0);
+    for (struct anchor *anchor = outer->anchors; anchor < &outer->anchors[outer->anchor_count];
+         anchor++) {
+        if (anchor->pid > 0 && kill(anchor->pid, SIGKILL) == 0)
+            waitpid(anchor->pid, NULL, 0);
+        fd_drop(&anchor->reports_fd);
+        fd_drop(&anchor->launch_fd);
     }
-    fd_drop(&outer->reports_fd);
-    fd_drop(&outer->launch_fd);
     fd_drop(&outer->janitor_fd);
     if (outer->janitor > 0)
         waitpid(outer->janitor, NULL, 0);

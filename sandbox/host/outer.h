@@ -6,10 +6,16 @@
 
 struct outer {
     struct cgroup_tree cgroups;
-    int reports_fd; /* Closing it ends the anchor, and so every sandbox. */
-    int launch_fd;
     int janitor_fd; /* Closing it sets the janitor to work. */
-    pid_t anchor, janitor;
+    pid_t janitor;
+
+    /* One for each template. */
+    struct anchor {
+        pid_t pid;
+        int reports_fd; /* Closing it ends the anchor, and so each of its sandboxes. */
+        int launch_fd;
+    } anchors[TEMPLATES_MAX];
+    size_t anchor_count;
 };
 
 /* Whether or not it succeeds, call outer_stop before exiting. */

@@ -1,4 +1,4 @@
-/* The server's side of the template: asks for kernels, and follows each until it is reaped. */
+/* The server's side of a template: asks for kernels, and follows each until it is reaped. */
 #pragma once
 
 #include <stdint.h>
@@ -16,10 +16,11 @@ struct spawner_events {
     void (*lost)(void);
 };
 
-void spawner_start(int reports_fd, const struct spawner_events *events);
+/* It lasts as long as the process. */
+struct spawner *spawner_start(int reports_fd, const struct spawner_events *events);
 
 /* Waits as long as there is no template, and is repeated if one dies before answering. */
-void spawner_request(void *owner, uint32_t stream);
+void spawner_request(struct spawner *spawner, void *owner, uint32_t stream);
 
 /* No more events come for this owner. */
-void spawner_forget(const void *owner);
+void spawner_forget(struct spawner *spawner, const void *owner);

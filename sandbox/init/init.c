@@ -23,6 +23,10 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
         kernels_kill_background();
         return true;
     }
+    if (type == MESSAGE_WAKE_TWIN) {
+        kernel_wake_twin(link, stream, (uint32_t)wire_number(fields));
+        return true;
+    }
     if (type == MESSAGE_COMMAND)
         return command_start(link, stream, fields);
     if (type == MESSAGE_STOP && command_stop(stream))
@@ -41,6 +45,10 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
         kernel_stop_cell(kernel);
     else if (type == MESSAGE_CONFIGURE)
         kernel_send(kernel, type, fields->rest);
+    else if (type == MESSAGE_TWIN)
+        kernel_set_twin(kernel, wire_number(fields) != 0);
+    else if (type == MESSAGE_END_KERNEL)
+        kernel_end(kernel);
     else if (type == MESSAGE_KERNEL_REAPED)
         kernel_ended(kernel, (int)wire_number(fields));
     else
@@ -73,8 +81,10 @@ static void on_door(struct watch *watch, uint32_t events)
 static void on_children(struct watch *watch, uint32_t events)
 {
     int status;
-    for (pid_t pid; (pid = reaper_wait(watch->fd, &status)) != 0;)
+    for (pid_t pid; (pid = reaper_wait(watch->fd, &status)) != 0;) {
         command_reaped(pid, status);
+        kernel_child_ended(pid, status);
+    }
 }
 
 void init_main(int link_fd, int door_fd)

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "sandbox/init/pipes.h"
 #include "sandbox/init/run.h"
+#include "sandbox/init/twin.h"
 
 #define READ_BYTES (64 * KIB)
 #define MAX_BACKLOG_BYTES (1 * MIB)
@@ -17,13 +19,20 @@ struct kernel {
     struct list node;
     struct link *link;
     uint32_t stream, cells;
-    pid_t pid;
+    pid_t pid; /* 0 once it has died, while its twin waits to be woken. */
     int fds[HELLO_FD_COUNT];
     struct pipes pipes;
     struct watch channel;
     struct buffer in, out;
-    bool cut_off;    /* It broke the protocol or closed the channel, and has been killed. */
+    bool cut_off;    /* It has been killed, and is no longer listened to. */
     struct run *run; /* NULL between cells, when output is thrown away. */
+    bool runs_cell;  /* And not a chore, which leaves the variables alone. */
+    int64_t inherited_bytes, most_bytes;
+
+    struct twin twin;
+    bool twin_outdated; /* A cell has ended since it was made. */
+    bool twin_replaced; /* Once is enough: what kills twins may kill every one. */
+    bool spared;        /* As it was while it was a twin. */
 };
 
 static struct list kernels = { &kernels, &kernels };
@@ -31,7 +40,7 @@ static struct list kernels = { &kernels, &kernels };
 struct kernel *kernel_find(uint32_t stream)
 {
     list_for_each (kernel, &kernels, struct kernel, node)
-        if (kernel->stream == stream ||
+        if ((kernel->stream == stream && kernel->pid > 0) ||
             (kernel->run != NULL && kernel->run->capture.stream == stream))
             return kernel;
     return NULL;
@@ -40,7 +49,7 @@ struct kernel *kernel_find(uint32_t stream)
 bool kernel_has_pid(pid_t pid)
 {
     list_for_each (kernel, &kernels, struct kernel, node)
-        if (kernel->pid == pid)
+        if (kernel->pid == pid || kernel->twin.pid == pid)
             return true;
     return false;
 }
@@ -53,6 +62,28 @@ static void finish_run(struct kernel *kernel, int wait_status)
     run_finish(kernel->run, wait_status);
     free(kernel->run);
     kernel->run = NULL;
+}
+
+static void cut_off(struct kernel *kernel)
+{
+    kernel->cut_off = true;
+    kill(kernel->pid, SIGKILL); /* If it is dying anyway, its own status stands. */
+}
+
+/* The cgroup's limit includes room for the twin, which Linux would let the kernel keep. */
+static bool on_done(struct kernel *kernel)
+{
+    struct run *run = kernel->run;
+    if (run == NULL)
+        return true;
+    run->kernel_bytes = MAX(process_anonymous_bytes(kernel->pid) - kernel->inherited_bytes, 0);
+    if (kernel->runs_cell && run->kernel_bytes > kernel->most_bytes) {
+        run->flags |= END_OVER_MEMORY;
+        return false;
+    }
+    kernel->twin_outdated |= kernel->runs_cell;
+    finish_run(kernel, 0);
+    return true;
 }
 
 /* What is in the pipes was written first: the kernel waits at a barrier after each of these. */
@@ -82,8 +113,7 @@ static bool handle(struct kernel *kernel, uint32_t type, struct slice fields)
         relay(kernel, type, fields);
         return true;
     case MESSAGE_DONE:
-        finish_run(kernel, 0);
-        return true;
+        return on_done(kernel);
     default:
         return false;
     }
@@ -142,10 +172,8 @@ static void on_channel(struct watch *watch, uint32_t events)
     struct kernel *kernel = CONTAINER_OF(watch, struct kernel, channel);
     if (events & EPOLLOUT)
         write_channel(kernel);
-    if (events != EPOLLOUT && !read_channel(kernel, READ_BYTES)) {
-        kernel->cut_off = true;
-        kill(kernel->pid, SIGKILL); /* If it is dying anyway, its own status stands. */
-    }
+    if (events != EPOLLOUT && !read_channel(kernel, READ_BYTES))
+        cut_off(kernel);
     watch_channel(kernel);
 }
 
@@ -163,6 +191,7 @@ void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int
     struct kernel *kernel = xcalloc(1, sizeof *kernel);
     *kernel = (struct kernel){ .link = link, .stream = hello->stream, .pid = hello->pid };
     memcpy(kernel->fds, fds, sizeof kernel->fds);
+    kernel->inherited_bytes = process_anonymous_bytes(kernel->pid);
     list_append(&kernels, &kernel->node);
 
     pipes_open(&kernel->pipes, fds[HELLO_STDOUT], fds[HELLO_STDERR], NULL);
@@ -175,10 +204,19 @@ bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields)
 {
     int64_t timeout_ms = (int64_t)wire_number(fields);
     int64_t grace_ms = (int64_t)wire_number(fields);
+    int64_t most_bytes = (int64_t)wire_number(fields);
     struct slice for_kernel = fields->rest;
     size_t keep_bytes = wire_number(fields);
+    uint64_t count = wire_number(fields);
     if (fields->broken || kernel->run != NULL)
         return false;
+
+    kernel->most_bytes = most_bytes;
+    kernel->runs_cell = count > 0;
+    if (kernel->runs_cell && kernel->spared) {
+        process_set_expendable(kernel->pid, true);
+        kernel->spared = false;
+    }
 
     uint64_t tag = process_tag(kernel->stream, ++kernel->cells);
     kernel->run = xcalloc(1, sizeof *kernel->run);
@@ -204,25 +242,94 @@ void kernel_stop_cell(struct kernel *kernel)
         run_stop(kernel->run);
 }
 
+static void on_twin_died(struct twin *twin)
+{
+    struct kernel *kernel = CONTAINER_OF(twin, struct kernel, twin);
+    if (kernel->pid > 0 && kernel->run == NULL && !kernel->twin_replaced) {
+        kernel_set_twin(kernel, true);
+        kernel->twin_replaced = true;
+    }
+}
+
+void kernel_set_twin(struct kernel *kernel, bool wanted)
+{
+    if (kernel->twin_outdated || !wanted)
+        twin_drop(&kernel->twin);
+    kernel->twin_outdated = kernel->twin_replaced = false;
+    if (wanted && !kernel->twin.exists && kernel->out.length == 0)
+        twin_order(&kernel->twin, kernel->fds[HELLO_CHANNEL], on_twin_died);
+}
+
+void kernel_end(struct kernel *kernel)
+{
+    twin_drop(&kernel->twin);
+    cut_off(kernel);
+    watch_channel(kernel);
+}
+
+static void report_gone(struct link *link, uint32_t stream, bool left_twin)
+{
+    link_send_number(link, stream, MESSAGE_KERNEL_GONE, left_twin);
+    link_retire(link, stream);
+}
+
+static void free_kernel(struct kernel *kernel)
+{
+    twin_drop(&kernel->twin);
+    fd_drop(&kernel->fds[HELLO_BARRIER]);
+    pipes_close(&kernel->pipes);
+    list_remove(&kernel->node);
+    free(kernel);
+}
+
 void kernel_ended(struct kernel *kernel, int wait_status)
 {
     size_t last_words = fd_unread_bytes(kernel->fds[HELLO_CHANNEL]);
     if (!kernel->cut_off && last_words > 0)
         (void)read_channel(kernel, last_words);
+    bool left_twin = twin_is_ready(&kernel->twin) && !kernel->twin_outdated;
     if (kernel->run != NULL)
         kernel->run->flags |= END_KERNEL_DIED;
     finish_run(kernel, wait_status);
-    link_send(kernel->link, kernel->stream, MESSAGE_KERNEL_GONE, slice_of(""));
-    link_retire(kernel->link, kernel->stream);
+    report_gone(kernel->link, kernel->stream, left_twin);
 
+    kernel->pid = 0;
+    kernel->cut_off = true;
     watch_stop(&kernel->channel);
     fd_drop(&kernel->fds[HELLO_CHANNEL]);
-    fd_drop(&kernel->fds[HELLO_BARRIER]);
-    pipes_close(&kernel->pipes);
     buffer_drop(&kernel->in);
     buffer_drop(&kernel->out);
-    list_remove(&kernel->node);
-    free(kernel);
+    if (!left_twin)
+        free_kernel(kernel);
+}
+
+void kernel_wake_twin(struct link *link, uint32_t stream, uint32_t former_stream)
+{
+    list_for_each (kernel, &kernels, struct kernel, node) {
+        if (kernel->stream != former_stream || kernel->pid > 0)
+            continue;
+        if (!twin_is_ready(&kernel->twin)) {
+            free_kernel(kernel);
+            break;
+        }
+        eventfd_t unheard;
+        (void)eventfd_read(kernel->fds[HELLO_BARRIER], &unheard);
+        kernel->fds[HELLO_CHANNEL] = twin_take(&kernel->twin, &kernel->pid);
+        kernel->stream = stream;
+        kernel->cut_off = false;
+        kernel->spared = true; /* Whatever ran the kernel out of memory may still be at it. */
+        watch_channel(kernel);
+        link_send(link, stream, MESSAGE_KERNEL_READY, slice_of(""));
+        return;
+    }
+    report_gone(link, stream, false);
+}
+
+void kernel_child_ended(pid_t pid, int wait_status)
+{
+    list_for_each (kernel, &kernels, struct kernel, node)
+        if (kernel->pid == pid)
+            kernel_ended(kernel, wait_status);
 }
 
 void kernels_resume(void)

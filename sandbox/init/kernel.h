@@ -14,6 +14,7 @@ void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int
 /* By its own stream or by that of its running cell. NULL if there is none. */
 struct kernel *kernel_find(uint32_t stream);
 
+/* Of a kernel or a twin. */
 bool kernel_has_pid(pid_t pid);
 
 void kernel_send(struct kernel *kernel, enum message_type type, struct slice fields);
@@ -22,8 +23,16 @@ void kernel_send(struct kernel *kernel, enum message_type type, struct slice fie
 bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields);
 void kernel_stop_cell(struct kernel *kernel);
 
-/* Ends its running cell, tells the server, and frees it. */
+/* As MESSAGE_TWIN, MESSAGE_END_KERNEL and MESSAGE_WAKE_TWIN ask. */
+void kernel_set_twin(struct kernel *kernel, bool wanted);
+void kernel_end(struct kernel *kernel);
+void kernel_wake_twin(struct link *link, uint32_t stream, uint32_t former_stream);
+
+/* Ends its running cell and tells the server. The caller may not use it again. */
 void kernel_ended(struct kernel *kernel, int wait_status);
+
+/* For any child of init's. A kernel that was once a twin is one. */
+void kernel_child_ended(pid_t pid, int wait_status);
 
 /* Reads again from those that had to wait for the link. */
 void kernels_resume(void);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -57,4 +58,23 @@ void processes_kill(const struct selection *selection)
     int64_t deadline_us = clock_now_us() + KILL_PATIENCE_US;
     while (processes_signal(selection, SIGKILL) > 0 && clock_now_us() < deadline_us)
         clock_sleep_ms(1);
+}
+
+void process_set_expendable(pid_t pid, bool expendable)
+{
+    OWNED_STRING path = xasprintf("/proc/%d/oom_score_adj", pid);
+    (void)file_write(AT_FDCWD, path, "%d", expendable ? 1000 : 0);
+}
+
+int64_t process_anonymous_bytes(pid_t pid)
+{
+    OWNED_STRING path = xasprintf("/proc/%d/statm", pid);
+    char pages[128];
+    if (!file_read(AT_FDCWD, path, pages, sizeof pages))
+        return 0;
+
+    /* "size resident of-files ..." */
+    char *next = pages + strcspn(pages, " ");
+    int64_t resident = strtoll(next, &next, 10);
+    return (resident - strtoll(next, NULL, 10)) * getpagesize();
 }

@@ -30,3 +30,9 @@ unsigned processes_signal(const struct selection *selection, int signal_number);
 
 /* Kills until none is left, or for a few seconds at most. */
 void processes_kill(const struct selection *selection);
+
+/* Whether Linux should kill it first when memory runs out, as it should any that runs user code. */
+void process_set_expendable(pid_t pid, bool expendable);
+
+/* Its anonymous pages, shared or not. 0 if it has gone. */
+int64_t process_anonymous_bytes(pid_t pid);

@@ -81,6 +81,7 @@ void run_finish(struct run *run, int wait_status)
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, run->flags);
     wire_put_number(&fields, (unsigned)wait_status);
+    wire_put_number(&fields, (uint64_t)run->kernel_bytes);
     link_send(link, stream, MESSAGE_END, buffer_slice(&fields));
     link_retire(link, stream);
 }

@@ -14,7 +14,8 @@ struct run {
     struct timer deadline;
     int64_t grace_ms;
     bool begun;
-    unsigned flags; /* enum end_flags */
+    unsigned flags;       /* enum end_flags */
+    int64_t kernel_bytes; /* For its END. */
 };
 
 /* Fill in `capture`, `leader`, `others` and `grace_ms` first. Starts the clock. */

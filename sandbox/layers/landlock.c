@@ -24,19 +24,10 @@ static const struct {
     const char *path;
     uint64_t access;
 } rules[] = {
-    { "/", LIST },
-    { "/usr", RUN },
-    { "/bin", RUN },
-    { "/sbin", RUN },
-    { "/lib", RUN },
-    { "/lib64", RUN },
-    { "/opt", RUN },
-    { "/etc", READ },
-    { "/dev", DEVICES },
-    { "/proc", READ },
-    { "/run", OWN },
-    { "/tmp", OWN },
-    { ROOTFS_WORKSPACE, OWN },
+    { "/", LIST },    { "/usr", RUN },           { "/bin", RUN },   { "/sbin", RUN },
+    { "/lib", RUN },  { "/lib64", RUN },         { "/opt", RUN },   { ROOTFS_DATA, RUN },
+    { "/etc", READ }, { "/dev", DEVICES },       { "/proc", READ }, { "/run", OWN },
+    { "/tmp", OWN },  { ROOTFS_WORKSPACE, OWN },
 };
 
 int landlock_version(void)

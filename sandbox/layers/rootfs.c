@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sandbox/control.h"
+#include "sandbox/protocol.h"
 
 enum {
     WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
@@ -33,25 +33,13 @@ static const struct {
     { "/dev/{null,zero,full,random,urandom}", DEVICE },
 };
 
-/* Sessions' folders borrow /run until each sandbox has taken its own and put a tmpfs there. */
-#define SESSIONS "/run"
-
-static const struct {
-    const char *path;
-    unsigned attributes;
-} sources[SOURCE_COUNT] = {
-    [SOURCE_SESSIONS] = { SESSIONS, WRITABLE },
-    [SOURCE_PYTHON_ENV] = { ROOTFS_PYTHON_ENV, READ_ONLY },
-    [SOURCE_KERNEL] = { ROOTFS_KERNEL, READ_ONLY },
-    [SOURCE_SHELL] = { ROOTFS_SHELL, READ_ONLY },
-};
-
 static const struct entry {
     enum { FOLDER, LINK, TEXT } kind;
     const char *path, *content;
 } own_entries[] = {
     { FOLDER, ROOTFS_WORKSPACE, NULL },
     { FOLDER, "/tmp", NULL },
+    { FOLDER, SAVES_FOLDER, NULL },
     { FOLDER, "/proc", NULL },
     { FOLDER, "/dev/pts", NULL },
     { LINK, "/dev/ptmx", "pts/ptmx" },
@@ -80,13 +68,15 @@ static const char *const masked_paths[] = { "/proc/cmdline", "/proc/keys", "/pro
 
 static bool lies_in(const char *path, const char *folder)
 {
-    size_t length = strlen(folder);
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
 }
 
-bool rootfs_exposes(const char *path, const char *python_env)
+bool rootfs_exposes(const char *path, const struct template *template)
 {
-    bool exposed = lies_in(path, python_env);
+    bool exposed = lies_in(path, template->python_env);
+    for (size_t i = 0; i < template->data_count; i++)
+        exposed |= lies_in(path, template->data[i].path) || lies_in(template->data[i].path, path);
     for (size_t i = 0; i < LENGTH(host_paths); i++) {
         glob_t found = { 0 };
         glob(host_paths[i].pattern, GLOB_BRACE, NULL, &found);
@@ -147,7 +137,7 @@ static bool take_from_host(const char *path, unsigned attributes, struct error *
     return attach(tree, path, attributes, err);
 }
 
-static bool populate(int first_source_fd, struct error *err)
+static bool populate(int first_source_fd, char *const *places, struct error *err)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < LENGTH(host_paths); i++) {
@@ -157,8 +147,9 @@ static bool populate(int first_source_fd, struct error *err)
             ok = take_from_host(found.gl_pathv[k], host_paths[i].attributes, err);
         globfree(&found);
     }
-    for (int i = 0; ok && i < SOURCE_COUNT; i++)
-        ok = attach(first_source_fd + i, sources[i].path, sources[i].attributes, err);
+    for (int i = 0; ok && places[i] != NULL; i++)
+        ok = attach(first_source_fd + i, places[i],
+                    strcmp(places[i], ROOTFS_SESSIONS) == 0 ? WRITABLE : READ_ONLY, err);
     for (size_t i = 0; ok && i < LENGTH(own_entries); i++)
         ok = make_entry(&own_entries[i], err);
 
@@ -188,14 +179,14 @@ static int create_proc(void)
     return fsmount(context, FSMOUNT_CLOEXEC, proc_attributes());
 }
 
-bool rootfs_build(int first_source_fd, struct error *err)
+bool rootfs_build(int first_source_fd, char *const *places, struct error *err)
 {
     /* Any folder will do as the building site: the sources are already in hand. */
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
         mount("warmcell", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0 ||
         chdir("/tmp") < 0)
         return fail_errno(err, "cannot mount an empty root");
-    if (!populate(first_source_fd, err))
+    if (!populate(first_source_fd, places, err))
         return false;
 
     OWNED_FD proc = create_proc();
@@ -218,7 +209,7 @@ static bool mount_run(unsigned long flags, int64_t bytes)
 
 static bool replace_sessions_with_run(int64_t bytes, struct error *err)
 {
-    if (umount2(SESSIONS, MNT_DETACH) < 0)
+    if (umount2(ROOTFS_SESSIONS, MNT_DETACH) < 0)
         return fail_errno(err, "cannot hide the sessions' folders");
     if (!mount_run(0, bytes) || mkdir("/run/shm", 0755) < 0)
         return fail_errno(err, "cannot mount /run");
@@ -241,9 +232,18 @@ static bool replace_proc(struct error *err)
 /* Only the server can write to the folders above `part`, so no link can lie on the way. */
 static bool bind_own(const char *folder, const char *part, const char *target, struct error *err)
 {
-    OWNED_STRING source = xasprintf(SESSIONS "/%s/%s", folder, part);
+    OWNED_STRING source = xasprintf(ROOTFS_SESSIONS "/%s/%s", folder, part);
     return mount(source, target, NULL, MS_BIND, NULL) == 0 ||
            fail_errno(err, "cannot mount %s", target);
+}
+
+/* Forked sessions share these files. */
+static bool bind_saves(const char *folder, struct error *err)
+{
+    struct mount_attr change = { .attr_set = READ_ONLY | MOUNT_ATTR_NOEXEC };
+    return bind_own(folder, "saves", SAVES_FOLDER, err) &&
+           (mount_setattr(AT_FDCWD, SAVES_FOLDER, 0, &change, sizeof change) == 0 ||
+            fail_errno(err, "cannot make " SAVES_FOLDER " read-only"));
 }
 
 bool rootfs_for_session(const char *folder, int64_t shared_memory_bytes, struct error *err)
@@ -251,7 +251,7 @@ bool rootfs_for_session(const char *folder, int64_t shared_memory_bytes, struct 
     if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=16") < 0)
         return fail_errno(err, "cannot mount /dev/pts");
     return replace_proc(err) && bind_own(folder, "tmp", "/tmp", err) &&
-           bind_own(folder, "home", ROOTFS_WORKSPACE, err) &&
+           bind_own(folder, "home", ROOTFS_WORKSPACE, err) && bind_saves(folder, err) &&
            replace_sessions_with_run(shared_memory_bytes, err);
 }
 

@@ -4,11 +4,17 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "sandbox/template.h"
 
 #define ROOTFS_WORKSPACE "/home/user"
 #define ROOTFS_PYTHON_ENV "/opt/warmcell/env"
 #define ROOTFS_KERNEL "/opt/warmcell/warmcell-kernel"
 #define ROOTFS_SHELL "/opt/warmcell/warmcell-kernel.zip"
+#define ROOTFS_WARM_UP "/opt/warmcell/warm_up.py"
+#define ROOTFS_DATA "/data"
+
+/* Sessions' folders borrow /run until each sandbox has taken its own and put a tmpfs there. */
+#define ROOTFS_SESSIONS "/run"
 
 /* What libc reads to count processors. Each kernel writes its session's share there. */
 #define ROOTFS_CPU_LIST "/run/cpus"
@@ -16,15 +22,16 @@
 /* Links to the workspace: the places where models are used to finding their files. */
 #define ROOTFS_WORKSPACE_LINKS "/workspace", "/work", "/mnt/data"
 
-/* Whether sessions could read this path of the host's. Neither path may pass through a link. */
-bool rootfs_exposes(const char *path, const char *python_env);
+/* Whether the template's sessions could read at or in this path, which passes through no link. */
+bool rootfs_exposes(const char *path, const struct template *template);
 
 /*
  * In the anchor, once: builds a read-only root on an empty tmpfs, and leaves the host's for good.
- * `first_source_fd` starts the run of descriptors in `enum source`. Every session's folder is
- * still visible afterwards, until one of the next two is called in a copy of the namespace.
+ * The descriptors from `first_source_fd` on go to `places`, which ends in NULL. Every session's
+ * folder is still visible afterwards, until one of the next two is called in a copy of the
+ * namespace.
  */
-bool rootfs_build(int first_source_fd, struct error *err);
+bool rootfs_build(int first_source_fd, char *const *places, struct error *err);
 bool rootfs_for_session(const char *folder, int64_t shared_memory_bytes, struct error *err);
 bool rootfs_for_template(struct error *err);
 

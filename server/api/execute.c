@@ -29,7 +29,8 @@ static bool read_common(const struct request *request, const char *known,
     int64_t chars = limits.output_chars;
     bool background;
     *order = (struct execution_request){ .timeout_s = limits.timeout_s,
-                                         .account = request->charge.account };
+                                         .account = request->charge.account,
+                                         .detached = is_detached(request) };
     if (!fields_only(&fields, known) ||
         !fields_number(&fields, "timeout_s", 0, limits.max_timeout_s, &order->timeout_s) ||
         !fields_whole(&fields, "max_output_chars", 1, limits.max_output_chars, &chars) ||
@@ -120,8 +121,11 @@ void execute_once(struct request *request, struct session *session)
     struct error err;
     struct execution_request order;
     OWNED_SETTINGS settings = settings_default();
-    OWNED_JSON chosen = json_pack("{s:O?}", "limits", json_object_get(request->json, "limits"));
-    if (read_cell(request, "code limits " COMMON_FIELDS, &order, &err) &&
+    settings.recovers = false;
+    OWNED_JSON chosen =
+        json_pack("{s:O?, s:O?}", "limits", json_object_get(request->json, "limits"), "template",
+                  json_object_get(request->json, "template"));
+    if (read_cell(request, "code limits template " COMMON_FIELDS, &order, &err) &&
         settings_apply(&settings, chosen, SETTINGS_CREATE, &err))
         session = session_create(request->tenant, &settings, true, &err);
     order.done = is_detached(request) ? on_detached_one_shot_done : on_one_shot_done;

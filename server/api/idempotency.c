@@ -96,6 +96,9 @@ void idempotency_guard(struct request *request, struct session *session, route_h
                       "request its own");
     } else if (found.kind == REPEAT_HANDLER) {
         handle(request, session);
+    } else if (found.kind == REPEAT_FORK) {
+        if (!forks_repeat(request, found.session))
+            handle(request, session);
     } else {
         answer_repeat(request, &found);
     }

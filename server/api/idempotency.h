@@ -11,6 +11,7 @@ enum repeat {
     REPEAT_SESSION,
     REPEAT_EXECUTION,
     REPEAT_SECRET, /* The answer held a secret, which is not kept. */
+    REPEAT_FORK,
 };
 
 bool idempotency_given(const struct request *request);

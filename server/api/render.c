@@ -172,9 +172,10 @@ void render_execution(const struct execution *execution, const struct view *view
         buffer_puts(out, i > 0 ? "," : "");
         put_artifact(&execution->artifacts[i], view, out);
     }
-    buffer_printf(
-        out, "],\"artifacts_truncated\":%s,\"kernel_state\":\"%s\",\"lost_variables\":[]}",
-        boolean(execution->artifacts_truncated), execution->kernel_reset ? "reset" : "kept");
+    buffer_printf(out,
+                  "],\"artifacts_truncated\":%s,\"kernel_state\":\"%s\",\"lost_variables\":%s}",
+                  boolean(execution->artifacts_truncated), verdict_fate_name(execution->fate),
+                  execution->lost.length > 0 ? execution->lost.data : "[]");
 }
 
 void render_notebook_cell(const struct execution *execution, struct buffer *out)

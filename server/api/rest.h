@@ -7,7 +7,9 @@
 route_handler service_health, service_describe, service_info;
 route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
 route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sessions_delete;
-route_handler sessions_interrupt, sessions_restart;
+route_handler sessions_interrupt, sessions_restart, sessions_pause;
+route_handler forks_create;
+route_handler templates_list;
 route_handler execute_cell, execute_command, execute_once;
 route_handler executions_list, executions_get, executions_cancel, executions_export;
 route_handler stream_session;
@@ -20,6 +22,12 @@ route_handler links_create;
 /* For a request with an Idempotency-Key that has been seen before. */
 void sessions_repeat(struct request *request, struct session *session, unsigned status);
 void execute_repeat(struct request *request, struct session *session, const char *id);
+
+/* False, with no reply, if the server died before that fork had made anything. */
+bool forks_repeat(struct request *request, const char *fork_id);
+
+/* A new object. */
+json_t *sessions_describe(const struct session *session);
 
 /* /healthz fails until this says otherwise. */
 void service_set_ready(bool ready);

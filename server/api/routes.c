@@ -7,6 +7,7 @@ const struct route routes[] = {
     { "GET",    "/healthz",                          service_health,     ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/openapi.json",                     service_describe,   ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/v1/info",                          service_info,       ACCESS_KEY,     BODY_NONE,   "" },
+    { "GET",    "/v1/templates",                     templates_list,     ACCESS_KEY,     BODY_NONE,   "" },
 
     { "POST",   "/v1/keys",                          tenants_create_key, ACCESS_ADMIN,   BODY_JSON,   "" },
     { "GET",    "/v1/keys",                          tenants_list_keys,  ACCESS_ADMIN,   BODY_NONE,   "limit cursor" },
@@ -19,6 +20,8 @@ const struct route routes[] = {
     { "DELETE", SESSION,                             sessions_delete,    ACCESS_KEY,     BODY_NONE,   "" },
     { "POST",   SESSION "/interrupt",                sessions_interrupt, ACCESS_SESSION, BODY_NONE,   "" },
     { "POST",   SESSION "/restart",                  sessions_restart,   ACCESS_SESSION, BODY_NONE,   "" },
+    { "POST",   SESSION "/pause",                    sessions_pause,     ACCESS_SESSION, BODY_NONE,   "" },
+    { "POST",   SESSION "/fork",                     forks_create,       ACCESS_SESSION, BODY_JSON,   "" },
 
     { "POST",   SESSION "/execute",                  execute_cell,       ACCESS_SESSION, BODY_JSON,   "" },
     { "POST",   SESSION "/commands",                 execute_command,    ACCESS_SESSION, BODY_JSON,   "" },

@@ -39,7 +39,7 @@ void service_info(struct request *request, struct session *session)
     reply_json(request, 200, json_pack("{s:s, s:{s:s, s:o}, s:{s:I, s:I}, s:o}",
         "version", WARMCELL_VERSION,
         "sandbox", "isolation", guest_backend->name, "layers", layers,
-        "pool", "size", (json_int_t)limits.pool, "ready", (json_int_t)pool_ready(),
+        "pool", "size", (json_int_t)templates.details[0].pool, "ready", (json_int_t)pool_ready(&templates.of[0]),
         "limits", values));
     // clang-format on
 }

@@ -3,17 +3,34 @@
 
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
+#include "server/session/pause.h"
 
 static const char *state_of(const struct session *session)
 {
-    return session_is_running(session) || session->kernel.queue_length > 0 ? "busy" : "idle";
+    return session_is_busy(session) ? "busy" : session->paused ? "paused" : "idle";
 }
 
-static json_t *describe(const struct session *session)
+/* What the next cell will not find, as far as that is known. */
+static json_t *lost_variables(const struct session *session)
 {
-    json_t *description = json_pack(
-        "{s:s, s:s, s:o, s:o}", "id", session->id, "state", state_of(session), "created_at",
-        fields_time(session->created_ms), "last_used_at", fields_time(session->last_used_ms));
+    OWNED_JSON names = json_copy(session->recovery.lost);
+    OWNED_JSON unsaved = recovery_list_names(session->saves.lost);
+    if (!session->recovery.used)
+        recovery_add_names(names, unsaved);
+    return recovery_list_names(names);
+}
+
+json_t *sessions_describe(const struct session *session)
+{
+    // clang-format off
+    json_t *description = json_pack("{s:s, s:s, s:o, s:o, s:s?, s:o}",
+        "id", session->id,
+        "state", state_of(session),
+        "created_at", fields_time(session->created_ms),
+        "last_used_at", fields_time(session->last_used_ms),
+        "parent_id", session->parent_id[0] != '\0' ? session->parent_id : NULL,
+        "lost_variables", lost_variables(session));
+    // clang-format on
     json_object_update_new(description, settings_describe(&session->settings, false));
     return description;
 }
@@ -54,10 +71,10 @@ static void on_done(struct waiter *waiter, const struct error *err)
     if (err != NULL) {
         idempotency_forget(pending->request);
         reply_error(pending->request, err);
-    } else if (!session_check_open(pending->session, &ended)) {
+    } else if (pending->session->kernel.closed && !session_check_open(pending->session, &ended)) {
         reply_error(pending->request, &ended);
     } else {
-        json_t *description = describe(pending->session);
+        json_t *description = sessions_describe(pending->session);
         if (pending->with_usage)
             json_object_set_new(description, "usage", describe_usage(pending->session));
         reply_json(pending->request, pending->status, description);
@@ -149,7 +166,7 @@ void sessions_list(struct request *request, struct session *session)
             next = json_sprintf("%" PRId64, after);
             break;
         }
-        json_t *description = describe(listed);
+        json_t *description = sessions_describe(listed);
         bytes += json_dumpb(description, NULL, 0, JSON_COMPACT);
         json_array_append_new(page, description);
         after = listed->serial;
@@ -191,12 +208,17 @@ void sessions_interrupt(struct request *request, struct session *session)
 {
     idempotency_record(request, REPEAT_SESSION, session->id, NULL);
     kernel_interrupt(&session->kernel);
-    reply_json(request, 200, describe(session));
+    reply_json(request, 200, sessions_describe(session));
 }
 
 void sessions_restart(struct request *request, struct session *session)
 {
     idempotency_record(request, REPEAT_SESSION, session->id, NULL);
-    kernel_restart(&session_hold(session)->kernel, &reply_later(request, session, 200)->waiter);
-    session_release(session);
+    session_restart(session, &reply_later(request, session, 200)->waiter);
+}
+
+void sessions_pause(struct request *request, struct session *session)
+{
+    idempotency_record(request, REPEAT_SESSION, session->id, NULL);
+    pause_begin(session, PAUSE_ASKED, &reply_later(request, session, 200)->waiter);
 }

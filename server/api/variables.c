@@ -1,12 +1,8 @@
 /* Looking at a kernel's variables. The kernel answers a query in place of a cell. */
 #include "server/api/rest.h"
-#include "server/json/text.h"
 #include "server/limits.h"
 
-enum { QUEUE_PATIENCE_MS = 2000, TIMEOUT_S = 30, MAX_DEPTH = 32, HEADROOM_MB = 16 };
-
-/* It is checked on the loop. The kernel keeps its pages well below this. */
-#define MAX_ANSWER_BYTES (1 * MIB)
+enum { QUEUE_PATIENCE_MS = 2000, TIMEOUT_S = 30, HEADROOM_MB = 16 };
 
 struct inspection {
     struct request *request;
@@ -30,13 +26,8 @@ static bool read_answer(const struct execution *execution, struct buffer *out, s
                                                    : ERROR_CONFLICT,
                     "%s", message);
 
-    const struct display *result = execution->transcript.result;
-    struct wire parts = { .rest = result != NULL ? buffer_slice(&result->parts) : slice_of("") };
-    wire_bytes(&parts);
-    wire_number(&parts);
-    struct slice json = wire_bytes(&parts);
-    if (json.length > MAX_ANSWER_BYTES ||
-        !jtext_check(json, (struct jtext_bounds){ MAX_DEPTH, SIZE_MAX }, err))
+    struct slice json;
+    if (!execution_answer(execution, &json))
         return fail(err, ERROR_CONFLICT,
                     "the kernel's answer was not usable; restart the session if this goes on");
     buffer_add(out, json);
@@ -79,9 +70,9 @@ static void on_client_gone(struct request *request)
 static bool check_headroom(const struct session *session, struct error *err)
 {
     const struct guest *guest = guest_running(session);
-    int64_t used_bytes = guest != NULL ? guest_backend->usage(guest->sandbox).memory_bytes : 0;
-    return used_bytes + mb_to_bytes(HEADROOM_MB) <=
-               mb_to_bytes(session->settings.limits.memory_mb) ||
+    return guest == NULL ||
+           guest_backend->usage(guest->sandbox).memory_bytes + mb_to_bytes(HEADROOM_MB) <=
+               mb_to_bytes(session->settings.limits.memory_mb + guest->twin_mb) ||
            fail(err, ERROR_CONFLICT,
                 "the session is within %d MiB of its `limits.memory_mb`, too close to look at its "
                 "variables safely; free some memory, or raise the limit",
@@ -99,9 +90,9 @@ static void inspect(struct request *request, struct session *session, const char
         reply_error(request, &err);
         return;
     }
-    OWNED_JSON query =
-        json_pack("{s:o?, s:I, s:I}", "name", name != NULL ? fields_repaired_text(name) : NULL,
-                  "start", (json_int_t)start, "limit", (json_int_t)most);
+    OWNED_JSON query = json_pack("{s:s, s:o?, s:I, s:I}", "task", "inspect", "name",
+                                 name != NULL ? fields_repaired_text(name) : NULL, "start",
+                                 (json_int_t)start, "limit", (json_int_t)most);
     OWNED_STRING text = json_dumps(query, JSON_COMPACT);
     struct inspection *inspection = xcalloc(1, sizeof *inspection);
     const struct execution_request order = {

@@ -3,20 +3,27 @@
 #include <inttypes.h>
 
 #include "server/limits.h"
+#include "server/session/twin.h"
 
 struct totals {
-    int64_t all_sessions;
+    int64_t live, paused;
     int64_t sessions, memory_mb; /* The tenant's. */
 };
+
+static int64_t memory_claimed_mb(const struct settings *settings)
+{
+    return settings->limits.memory_mb + twin_most_mb(settings);
+}
 
 static struct totals add_up(const char *tenant)
 {
     struct totals totals = { 0 };
     list_for_each (session, sessions_all(), struct session, node) {
-        totals.all_sessions++;
+        totals.live += !session->paused;
+        totals.paused += session->paused;
         if (strcmp(session->tenant, tenant) == 0) {
             totals.sessions++;
-            totals.memory_mb += session->settings.limits.memory_mb;
+            totals.memory_mb += session->paused ? 0 : memory_claimed_mb(&session->settings);
         }
     }
     return totals;
@@ -26,9 +33,10 @@ static bool check_memory_quota(int64_t memory_mb, struct error *err)
 {
     return limits.tenant_max_memory_mb == 0 || memory_mb <= limits.tenant_max_memory_mb ||
            fail(err, ERROR_QUOTA,
-                "your sessions' memory limits would add up to %" PRId64
-                " MiB, and your quota is %" PRId64
-                " (tenant_max_memory_mb). Delete a session, or ask for less `limits.memory_mb`",
+                "your live sessions' memory limits, with as much again for those that have "
+                "`recover_variables`, would add up to %" PRId64 " MiB, and your quota is %" PRId64
+                " (tenant_max_memory_mb). Pause or delete a session, or ask for less "
+                "`limits.memory_mb`",
                 memory_mb, limits.tenant_max_memory_mb);
 }
 
@@ -46,40 +54,70 @@ static bool check_kept_files(const char *tenant, struct error *err)
                 limits.disk_mb);
 }
 
-bool admission_check_create(const char *tenant, const struct settings *settings, bool one_shot,
-                            struct error *err)
+static bool check_live(const struct totals *totals, const struct settings *settings, int64_t count,
+                       struct error *err)
+{
+    if (templates_find(settings->template) == NULL)
+        return fail(err, ERROR_CONFLICT,
+                    "this server no longer has the session's template, \"%s\". Its files can still "
+                    "be read, and a fork can name another `template`",
+                    settings->template);
+    if (!check_memory_quota(totals->memory_mb + count * memory_claimed_mb(settings), err))
+        return false;
+    if (totals->live + count > limits.max_sessions)
+        return fail(err, ERROR_SERVER_FULL,
+                    "the server would pass its limit of %" PRId64
+                    " live sessions (max_sessions); pause or delete one, or try again later",
+                    limits.max_sessions);
+    return !guest_backend->exhausted() ||
+           fail(err, ERROR_SERVER_FULL,
+                "the server is low on memory (memory_reserve_mb); try again later");
+}
+
+bool admission_check_create(const char *tenant, const struct settings *settings, int64_t count,
+                            bool one_shot, struct error *err)
 {
     struct totals totals = add_up(tenant);
-    if (limits.tenant_max_sessions > 0 && totals.sessions >= limits.tenant_max_sessions)
+    if (limits.tenant_max_sessions > 0 && totals.sessions + count > limits.tenant_max_sessions)
         return fail(err, ERROR_QUOTA,
-                    "you have your quota of %" PRId64 " sessions (tenant_max_sessions); delete one",
+                    "you would pass your quota of %" PRId64
+                    " sessions (tenant_max_sessions); delete one",
                     limits.tenant_max_sessions);
-    if (!check_memory_quota(totals.memory_mb + settings->limits.memory_mb, err) ||
-        (one_shot && !check_kept_files(tenant, err)))
-        return false;
-    if (totals.all_sessions >= limits.max_sessions)
-        return fail(err, ERROR_SERVER_FULL,
-                    "the server has its limit of %" PRId64
-                    " sessions (max_sessions); delete one, or try again later",
-                    limits.max_sessions);
-    if (guest_backend->exhausted())
-        return fail(err, ERROR_SERVER_FULL,
-                    "the server is low on memory (memory_reserve_mb); try again later");
-    return disk_check_host(err);
+    return (!one_shot || check_kept_files(tenant, err)) &&
+           check_live(&totals, settings, count, err) && disk_check_host(err);
 }
 
 bool admission_check_change(const struct session *session, const struct settings *settings,
                             struct error *err)
 {
-    int64_t more_mb = settings->limits.memory_mb - session->settings.limits.memory_mb;
-    return more_mb <= 0 || check_memory_quota(add_up(session->tenant).memory_mb + more_mb, err);
+    int64_t more_mb = memory_claimed_mb(settings) - memory_claimed_mb(&session->settings);
+    return more_mb <= 0 || session->paused ||
+           check_memory_quota(add_up(session->tenant).memory_mb + more_mb, err);
+}
+
+bool admission_check_pause(struct error *err)
+{
+    return add_up("").paused < limits.max_paused ||
+           fail(err, ERROR_SERVER_FULL,
+                "the server has its limit of %" PRId64
+                " paused sessions (max_paused); delete one, or try again later",
+                limits.max_paused);
+}
+
+bool admission_check_resume(const struct session *session, struct error *err)
+{
+    if (!session->paused)
+        return true;
+    struct totals totals = add_up(session->tenant);
+    return check_live(&totals, &session->settings, 1, err) ||
+           fail_within(err, "the session cannot be resumed");
 }
 
 bool admission_check_execution(const struct session *session, enum execution_kind kind,
                                struct error *err)
 {
     const struct kernel *kernel = &session->kernel;
-    if (!disk_check_session(session, err))
+    if (!disk_check_session(session, err) || !admission_check_resume(session, err))
         return false;
     if (kind == EXECUTION_COMMAND)
         return commands_count(session) < (size_t)limits.max_commands ||
@@ -87,7 +125,8 @@ bool admission_check_execution(const struct session *session, enum execution_kin
                     "the session has its limit of %" PRId64
                     " commands running (max_commands); wait for one to end",
                     limits.max_commands);
-    return kernel->queue_length + (kernel->running != NULL) <= (size_t)limits.max_queued ||
+    return kernel->queue_length + (kernel->running != NULL && !kernel->running->request.unasked) <=
+               (size_t)limits.max_queued ||
            fail(err, ERROR_QUEUE_FULL,
                 "the session has its limit of %" PRId64
                 " cells waiting (max_queued); wait for one to end",

@@ -3,9 +3,14 @@
 
 #include "server/session/session.h"
 
-bool admission_check_create(const char *tenant, const struct settings *settings, bool one_shot,
-                            struct error *err);
+/* For `count` sessions with those settings. */
+bool admission_check_create(const char *tenant, const struct settings *settings, int64_t count,
+                            bool one_shot, struct error *err);
 bool admission_check_change(const struct session *session, const struct settings *settings,
                             struct error *err);
+bool admission_check_pause(struct error *err);
+
+/* The first succeeds for one that is live, and is a part of the second. */
+bool admission_check_resume(const struct session *session, struct error *err);
 bool admission_check_execution(const struct session *session, enum execution_kind kind,
                                struct error *err);

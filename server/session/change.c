@@ -3,6 +3,7 @@
 
 #include "server/limits.h"
 #include "server/session/admission.h"
+#include "server/session/standing.h"
 
 bool session_adopt_settings(struct session *session, struct settings *settings, struct error *err)
 {
@@ -39,6 +40,18 @@ static bool check_disk_fits(const struct session *session, const struct settings
                 session->disk.used.bytes / (int64_t)MIB);
 }
 
+/* The back end would let it use the room that was made for its twin. */
+static bool check_memory_fits(const struct session *session, const struct settings *settings,
+                              struct error *err)
+{
+    return settings->limits.memory_mb >= session->settings.limits.memory_mb ||
+           session->kernel.bytes < mb_to_bytes(settings->limits.memory_mb) ||
+           fail(err, ERROR_CONFLICT,
+                "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
+                "free some memory or restart the session first",
+                session->kernel.bytes / (int64_t)MIB);
+}
+
 static void finish_patch(struct patch *patch, const struct error *err)
 {
     patch->waiter->done(patch->waiter, err);
@@ -73,8 +86,9 @@ static void on_patch_counted(struct waiter *step, const struct error *unused)
     if (session_check_open(session, &err) &&
         settings_apply(settings, patch->fields, SETTINGS_PATCH, &err) &&
         admission_check_change(session, settings, &err) &&
-        check_disk_fits(session, settings, &err) && session_adopt_settings(session, settings, &err))
-        session_save(session, step);
+        check_disk_fits(session, settings, &err) && check_memory_fits(session, settings, &err) &&
+        session_adopt_settings(session, settings, &err))
+        standing_store(session, false, step);
     else
         finish_patch(patch, &err);
 }

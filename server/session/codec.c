@@ -6,7 +6,7 @@
  * Fields are as in sandbox/wire.h. Numbers from enums are stored, so those enums only grow at
  * their ends. A change of layout takes a new VERSION, and a reader for the old one.
  */
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 enum piece { PIECE_HEAD, PIECE_TAIL, PIECE_DISPLAY };
 
 /* Copying more than this would hold up the loop. */
@@ -90,7 +90,8 @@ void codec_encode(const struct execution *execution, bool lean, struct buffer *o
     wire_put_number(out, execution->count);
     wire_put_number(out, (uint64_t)execution_duration_us(execution));
     wire_put_number(out, (uint64_t)execution->exit_code + 1);
-    wire_put_number(out, execution->kernel_reset);
+    wire_put_number(out, execution->fate);
+    wire_put_bytes(out, buffer_slice(&execution->lost));
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
         put_text(out, &execution->error[i]);
 
@@ -119,7 +120,8 @@ struct execution *codec_decode(struct slice bytes)
     execution->count = wire_number(&in);
     execution->duration_us = (int64_t)wire_number(&in);
     execution->exit_code = (int)get_choice(&in, 257) - 1;
-    execution->kernel_reset = wire_number(&in) != 0;
+    execution->fate = get_choice(&in, FATE_COUNT);
+    buffer_add(&execution->lost, wire_bytes(&in));
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
         get_text(&in, &execution->error[i]);
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "server/limits.h"
 #include "server/session/session.h"
+#include "server/store/save_files.h"
 #include "server/store/state.h"
 #include "server/workspace/workspace.h"
 
@@ -32,6 +33,9 @@ struct count {
     struct session *session;
     char *token; /* Of its sandbox, or NULL. */
     bool clear_tmp, settles;
+    int64_t save_number, save_bytes; /* As it was accepted. */
+    unsigned save_changes;
+    int64_t saving_bytes; /* What a save that is being written may take, free of charge. */
     unsigned shortage;
     int64_t started_us, cost_us;
     struct tree_size fall_mark, size;
@@ -231,6 +235,16 @@ static void judge(struct session *session, const struct count *count)
 
 /* Counting */
 
+/* Saved variables are not the session's files, but it may still hold them open, and add to them. */
+static int64_t charge_for_saves(const struct count *count)
+{
+    const char *id = count->session->id;
+    int64_t added =
+        count->save_number > 0 ? save_files_measure(id, count->save_number) - count->save_bytes : 0;
+    int64_t outgoing = count->saving_bytes > 0 ? save_files_measure(id, SAVE_OUTGOING) : 0;
+    return (added > SLACK.bytes ? added : 0) - MIN(outgoing, count->saving_bytes);
+}
+
 static void run_count(struct job *job)
 {
     struct count *count = CONTAINER_OF(job, struct count, job);
@@ -239,6 +253,7 @@ static void run_count(struct job *job)
 
     int64_t before_us = clock_thread_us();
     count->size = workspace_measure(count->session->id, most_entries());
+    count->size.bytes = MAX(count->size.bytes + charge_for_saves(count), 0);
     if (count->token != NULL)
         count->size.bytes += guest_backend->deleted_bytes(
             count->token, host.device, count->shortage != 0 ? &count->evasive : NULL);
@@ -258,6 +273,10 @@ static void start_count(struct session *session)
         .token = guest != NULL ? xstrdup(guest_backend->identify(guest->sandbox)) : NULL,
         .clear_tmp = disk->clear_tmp,
         .settles = disk->settling,
+        .save_number = session->saves.exists ? session->saves.number : 0,
+        .save_bytes = session->saves.bytes,
+        .saving_bytes = saves_wanted(session) && host.shortage == 0 ? saves_most_bytes(session) : 0,
+        .save_changes = session->saves.changes,
         .shortage = host.shortage,
         .started_us = clock_now_us(),
         .fall_mark = host.fallen,
@@ -277,7 +296,14 @@ static void on_counted(struct job *job)
     struct disk *disk = &session->disk;
     disk->counted_us = clock_now_us();
     disk->cost_us = MAX(count->cost_us, LEAST_COST_US);
-    judge(session, count);
+
+    /* A save that began or moved during the count may have been taken for one of its files. */
+    if (count->save_changes == session->saves.changes) {
+        judge(session, count);
+    } else {
+        list_move_all(&disk->waiters, &count->waiters);
+        disk->wanted = true;
+    }
 
     /* Whoever waits should see the figures from after /tmp has been emptied. */
     if (disk->clear_tmp)
@@ -391,7 +417,7 @@ static void watch_session(struct session *session, int64_t now_us)
     const struct guest *guest = guest_running(session);
     int64_t interval_us = MAX(disk->cost_us * COST_SHARE,
                               session_is_running(session) ? BUSY_RECOUNT_US : IDLE_RECOUNT_US);
-    if (guest == NULL || disk->count != NULL ||
+    if (guest == NULL || disk->count != NULL || session->saves.commit != NULL ||
         (now_us - disk->counted_us < interval_us && !suspect(session)))
         return;
 

@@ -15,7 +15,7 @@ enum event_type {
     EVENT_DISPLAY, /* `display`, `number` */
     EVENT_UPDATE,  /* The same, for the earlier display of that number. */
     EVENT_CLEAR,
-    EVENT_SESSION, /* `text`: "changed" or "restarted". */
+    EVENT_SESSION, /* `text`: "changed", "restarted", "paused" or "resumed". */
     EVENT_FILE,    /* `text`: a path that a request has changed. */
     EVENT_ENDED,   /* `text`: the reason. */
     EVENT_TYPE_COUNT,

@@ -7,6 +7,7 @@
 #include "base/hex.h"
 #include "sandbox/link.h"
 #include "server/budget.h"
+#include "server/json/text.h"
 #include "server/limits.h"
 #include "server/session/settings.h"
 #include "server/workspace/path.h"
@@ -41,7 +42,7 @@ static void put_command(struct buffer *payload, const struct execution_request *
 struct execution *execution_new(const struct execution_request *request, struct error *err)
 {
     size_t size = request->code.length + request->input.length;
-    if (size > (size_t)limits.max_code_bytes) {
+    if (size > (size_t)limits.max_code_bytes && !request->silent) {
         error_set(err, ERROR_TOO_LARGE,
                   "%s is %zu bytes, but the limit is %" PRId64
                   " (max_code_bytes); upload large data as a file",
@@ -86,6 +87,7 @@ void execution_unref(struct execution *execution)
     if (--execution->references > 0)
         return;
     buffer_drop(&execution->source);
+    buffer_drop(&execution->lost);
     budget_set(&execution->charge, 0);
     buffer_drop(&execution->payload);
     transcript_drop(&execution->transcript);
@@ -104,6 +106,20 @@ int64_t execution_duration_us(const struct execution *execution)
     return counting ? clock_now_us() - execution->started_us : execution->duration_us;
 }
 
+bool execution_answer(const struct execution *execution, struct slice *json)
+{
+    /* It is read on the loop. The kernel keeps its answers well below these. */
+    enum { MOST_BYTES = 1 * MIB, MOST_DEPTH = 32 };
+    const struct display *result = execution->transcript.result;
+    struct wire parts = { .rest = result != NULL ? buffer_slice(&result->parts) : slice_of("") };
+    wire_bytes(&parts);
+    wire_number(&parts);
+    *json = wire_bytes(&parts);
+    struct error unused;
+    return execution->status == STATUS_OK && json->length <= MOST_BYTES &&
+           jtext_check(*json, (struct jtext_bounds){ MOST_DEPTH, SIZE_MAX }, &unused);
+}
+
 bool execution_request_stop(struct execution *execution, enum stop_reason reason)
 {
     bool first = execution->stop == STOP_NONE;
@@ -113,7 +129,7 @@ bool execution_request_stop(struct execution *execution, enum stop_reason reason
 
 size_t execution_bytes(const struct execution *execution)
 {
-    size_t bytes = transcript_bytes(&execution->transcript);
+    size_t bytes = transcript_bytes(&execution->transcript) + execution->lost.length;
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
         bytes += execution->error[i].head.length + execution->error[i].tail.length;
     for (size_t i = 0; i < execution->artifact_count; i++)
@@ -131,7 +147,7 @@ int64_t execution_admit(const struct execution *execution, unsigned type)
         [MESSAGE_CLEAR] = sizeof(uint64_t),
         [MESSAGE_FAILURE] = DISPLAY_MAX_BYTES,
         [MESSAGE_ARTIFACT] = 3 * sizeof(uint64_t) + PATH_MAX_BYTES,
-        [MESSAGE_END] = 2 * sizeof(uint64_t),
+        [MESSAGE_END] = 3 * sizeof(uint64_t),
     };
     bool allowed = !execution->ended && most_bytes[type] > 0 &&
                    !(type == MESSAGE_FAILURE && execution->failed);
@@ -185,6 +201,7 @@ static bool take_end(struct execution *execution, struct wire *fields)
 {
     unsigned flags = (unsigned)wire_number(fields);
     int wait_status = (int)(wire_number(fields) & 0xffff);
+    uint64_t kernel_bytes = wire_number(fields);
     if (!wire_finished(fields))
         return false;
     if (execution->artifact_count > 1)
@@ -194,6 +211,7 @@ static bool take_end(struct execution *execution, struct wire *fields)
     execution->ended = true;
     execution->end_flags = flags;
     execution->wait_status = wait_status;
+    execution->kernel_bytes = (int64_t)MIN(kernel_bytes, INT64_MAX);
     execution->artifacts_truncated |= (flags & END_ARTIFACTS_INCOMPLETE) != 0;
     return true;
 }

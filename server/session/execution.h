@@ -1,6 +1,7 @@
 /* One cell or command: what was asked, what the sandbox has said of it, and how it ended. */
 #pragma once
 
+#include "base/loop.h"
 #include "base/waiter.h"
 #include "base/work.h"
 #include "server/json/fields.h"
@@ -22,7 +23,9 @@ struct execution_request {
     double timeout_s;
     size_t max_output_chars;
     struct account *account;
-    bool silent; /* In no history. With no code it warms the kernel up; else it is a query. */
+    bool detached; /* Its client may come back for it. */
+    bool silent;   /* In no history. With no code it warms the kernel up; else it is a chore. */
+    bool unasked;  /* A chore of the core's own, which is no use of the session. */
 
     /* Optional. Called once, at its end, with a reference for the callee. */
     void (*done)(struct execution *execution);
@@ -46,10 +49,21 @@ enum execution_status {
 enum stop_reason {
     STOP_NONE,
     STOP_INTERRUPT,
+    STOP_PAUSE,
     STOP_RESTART,
     STOP_SHUTDOWN,
     STOP_SESSION_ENDED,
     STOP_DISK
+};
+
+/* What has become of the variables. When several things have, the last in this list is told. */
+enum fate {
+    FATE_KEPT,
+    FATE_RESTORED,
+    FATE_ROLLED_BACK,
+    FATE_RESTORED_EARLIER, /* From a save that is older than the last cell. */
+    FATE_RESET,
+    FATE_COUNT,
 };
 
 enum { ERROR_NAME, ERROR_MESSAGE, ERROR_TRACEBACK, ERROR_TEXT_COUNT };
@@ -62,6 +76,7 @@ struct artifact {
 
 struct execution {
     struct list node; /* In a kernel's queue. */
+    uint64_t ticket;
     unsigned references;
     char id[EXECUTION_ID_DIGITS + 1];
     struct buffer source;
@@ -74,6 +89,8 @@ struct execution {
     struct list in_history, waiters;
     int64_t serial; /* When it arrived, in microseconds since the epoch. No two are equal. */
     struct job storing;
+    struct timer providing;
+    bool provided; /* The store has something to stand for it, should the server die. */
 
     uint32_t stream;
     uint64_t count; /* 0 unless it was started. */
@@ -92,11 +109,13 @@ struct execution {
     bool ended;
     unsigned end_flags;
     int wait_status;
+    int64_t kernel_bytes;
 
     /* The verdict, which also rewrites `error`. */
     enum execution_status status;
     int exit_code; /* Of a command that ran to an end; else -1. */
-    bool kernel_reset;
+    enum fate fate;
+    struct buffer lost; /* Names of variables, as a JSON array. Or empty. */
 };
 
 /* NULL if the request breaks a limit. */
@@ -113,6 +132,15 @@ static inline bool execution_finished(const struct execution *execution)
 
 /* So far, if it is running. */
 int64_t execution_duration_us(const struct execution *execution);
+
+/* Whether the process that ran it was lost meanwhile. */
+static inline bool execution_died(const struct execution *execution)
+{
+    return (execution->end_flags & END_KERNEL_DIED) != 0 || !execution->ended;
+}
+
+/* The JSON text with which a chore has answered, checked, and borrowed. False if there is none. */
+bool execution_answer(const struct execution *execution, struct slice *json);
 
 /* Notes the reason. True if the sandbox has yet to be told. */
 bool execution_request_stop(struct execution *execution, enum stop_reason reason);

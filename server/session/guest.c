@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "server/limits.h"
 #include "server/session/session.h"
+#include "server/store/save_files.h"
 #include "server/workspace/workspace.h"
 
 const struct backend *guest_backend;
@@ -155,7 +156,8 @@ static void on_kernel_reaped(void *owner, uint32_t stream, int wait_status)
 static void prepare(struct job *job)
 {
     struct guest *guest = CONTAINER_OF(job, struct guest, job);
-    guest->prepared = workspace_prepare(guest->session->id, &guest->error);
+    guest->prepared = workspace_prepare(guest->session->id, &guest->error) &&
+                      save_files_prepare(guest->session->id, &guest->error);
 }
 
 static void on_prepared(struct job *job)
@@ -164,8 +166,9 @@ static void on_prepared(struct job *job)
     struct guest *guest = CONTAINER_OF(job, struct guest, job);
     struct session *session = guest->session;
     if (guest->prepared && !guest->dropped) {
-        guest->sandbox =
-            guest_backend->create(session->id, &session->settings.limits, &events, guest);
+        guest->sandbox = guest_backend->create(
+            session->id, templates_index(templates_find(session->settings.template)),
+            &session->settings.limits, &events, guest);
         return;
     }
     if (!guest->dropped)

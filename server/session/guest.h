@@ -13,6 +13,7 @@ struct guest {
     bool started, dropped;
     struct link link;
     uint32_t last_stream;
+    int64_t twin_mb; /* What its memory limit has been raised by. */
     struct timer head_start;
     bool gives_way;
     struct job job;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "server/session/codec.h"
 #include "server/session/session.h"
+#include "server/session/unfinished.h"
 #include "server/store/journal.h"
 
 /* A page ends once it holds this much. */
@@ -43,12 +44,13 @@ static void on_output(struct transcript *transcript, const struct transcript_new
 void history_add(struct session *session, struct execution *execution)
 {
     static int64_t last_serial;
-    execution->session = session_hold(session);
+    execution->session = execution->request.unasked ? session_ref(session) : session_hold(session);
     if (execution->request.silent)
         return;
     execution->serial = last_serial = MAX(last_serial + 1, clock_wall_ms() * 1000);
     execution->transcript.observer = on_output;
     list_append(&session->recent, &execution_ref(execution)->in_history);
+    unfinished_watch(execution);
     publish_execution(session, EVENT_QUEUED, execution);
 }
 
@@ -91,11 +93,13 @@ static void store(struct session *session, struct execution *execution)
     struct error unused;
     session_ref(session);
     session->history_bytes += execution_bytes_with_source(execution);
-    if ((session->phase == SESSION_ENDED && session->files_until_ms == 0) ||
-        (execution_bytes_with_source(execution) > 64 * KIB && !disk_check_host(&unused)))
-        on_written(&execution->storing);
-    else
+    bool wanted = (session->phase != SESSION_ENDED || session->files_until_ms > 0) &&
+                  (execution_bytes_with_source(execution) <= 64 * KIB || disk_check_host(&unused));
+    unfinished_end(execution, wanted);
+    if (wanted)
         work_submit(LANE_HISTORY, &execution->storing, write_execution, on_written);
+    else
+        on_written(&execution->storing);
 }
 
 void history_conclude(struct session *session, struct execution *execution,
@@ -103,10 +107,8 @@ void history_conclude(struct session *session, struct execution *execution,
 {
     known.settings = &session->settings;
     known.disk_problem = session->disk.problem;
-    execution->kernel_reset = session->kernel.variables_lost;
-    if (execution->request.kind == EXECUTION_CELL && execution->started_us != 0 &&
-        !execution->abandoned)
-        session->kernel.variables_lost = false; /* The next cell need not be told again. */
+    if (!execution->request.silent)
+        recovery_report(session, execution);
     if (execution->started_us != 0 && !execution->ended) {
         execution->duration_us = clock_now_us() - execution->started_us;
         execution->artifacts_truncated = true;
@@ -121,8 +123,11 @@ void history_conclude(struct session *session, struct execution *execution,
     waiters_finish(&execution->waiters, NULL);
     if (!execution->request.silent)
         store(session, execution);
+    if (execution->request.unasked)
+        session_unref(session);
+    else
+        session_release(session);
     execution_unref(execution);
-    session_release(session);
 }
 
 /* Reading */

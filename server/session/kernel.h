@@ -6,30 +6,49 @@
 
 #include "base/loop.h"
 #include "base/waiter.h"
-#include "sandbox/backend.h"
-#include "server/session/execution.h"
+#include "server/session/verdict.h"
 
 struct session;
 
-enum kernel_state { KERNEL_ABSENT, KERNEL_STARTING, KERNEL_IDLE, KERNEL_BUSY, KERNEL_STATE_COUNT };
+enum kernel_state {
+    KERNEL_ABSENT,
+    KERNEL_STARTING, /* A new one, or a twin that is being woken. */
+    KERNEL_IDLE,
+    KERNEL_BUSY,
+    KERNEL_ENDING, /* To be replaced by a new one, once its memory is free. */
+    KERNEL_STATE_COUNT,
+};
+
+/* A place among the cells, for what needs none to run meanwhile: a pause or a fork. */
+struct turn {
+    struct waiter waiter;
+    uint64_t ticket;
+};
 
 struct kernel {
     struct session *session;
     enum kernel_state state;
     uint32_t stream;
-    uint64_t count; /* Of the cells that this process has been given. */
+    uint32_t twin_of; /* The stream of a dead kernel whose twin waits, or is being woken. Or 0. */
+    uint64_t count;   /* Of cells, since the variables were last reset. */
+    int64_t bytes;    /* What it holds, by init's account. */
     unsigned failed_starts;
     struct timer deadline; /* For starting, or the last one for the running cell. */
 
-    struct list queue;
+    struct list queue, turns;
     size_t queue_length;
+    uint64_t last_ticket;
+    bool held;                 /* Somebody has their turn. */
     struct execution *running; /* While BUSY. */
     struct sandbox_refusals refusals_before;
 
+    /* A cell that killed the kernel. Its reply waits until it can say what came back. */
+    struct execution *victim;
+    struct circumstances victim_known; /* With a `sandbox_fate` of its own. */
+
     struct list waiters; /* For it to be ready. */
-    bool restart_pending;
-    bool variables_lost; /* And no reply has said so yet. */
-    const char *notice;  /* Static. For the next cell's stderr. */
+    bool restart_pending, closed;
+    const char *notice; /* Static. For the next cell's stderr. */
 };
 
 void kernel_init(struct kernel *kernel, struct session *session);
@@ -51,11 +70,22 @@ void kernel_interrupt(struct kernel *kernel);
 /* Cancels every cell, ends every process in the sandbox, and starts afresh. */
 void kernel_restart(struct kernel *kernel, struct waiter *waiter);
 
+/* After the cells that came before. Unless it hears an error, its owner must end the turn. */
+void kernel_take_turn(struct kernel *kernel, struct turn *turn);
+void kernel_end_turn(struct kernel *kernel);
+
 /* Kills the sandbox now. Every cell ends for `reason`, and every waiter hears `err`. */
 void kernel_close(struct kernel *kernel, enum stop_reason reason, const struct error *err);
 
 /* Sends the session's limits, and `env` unless that is NULL, if there is a process to send to. */
 void kernel_configure(struct kernel *kernel, json_t *env);
+
+/* For recovery.c and saves.c. The first does whatever is due, and is harmless at any time. */
+void kernel_advance(struct kernel *kernel);
+
+/* These two need it to be idle. The first takes `request`. */
+void kernel_do_chore(struct kernel *kernel, json_t *request, void (*done)(struct execution *chore));
+void kernel_replace(struct kernel *kernel);
 
 /* From guest.c. kernel_admit and kernel_take are as in link_events. */
 void kernel_guest_started(struct kernel *kernel);

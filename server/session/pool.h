@@ -3,11 +3,11 @@
 
 #include "server/session/session.h"
 
-/* Even a pool of none makes one session, to prove that it can be done. */
+/* Even a pool of none makes one session of each template, to prove that it can be done. */
 void pool_start(struct waiter *proven);
 void pool_stop(void);
 
 /* The caller gets the pool's reference. NULL if none is ready. */
-struct session *pool_claim(void);
+struct session *pool_claim(const char *template);
 
-size_t pool_ready(void);
+size_t pool_ready(const struct template *template);

@@ -12,7 +12,10 @@
 #include "server/limits.h"
 #include "server/session/admission.h"
 #include "server/session/hoarding.h"
+#include "server/session/pause.h"
 #include "server/session/pool.h"
+#include "server/session/standing.h"
+#include "server/store/journal.h"
 #include "server/store/records.h"
 #include "server/store/state.h"
 #include "server/workspace/workspace.h"
@@ -63,6 +66,8 @@ struct session *session_new(const char *id)
     list_init(&session->node);
     list_init(&session->waiters);
     kernel_init(&session->kernel, session);
+    recovery_init(&session->recovery);
+    saves_init(&session->saves);
     list_init(&session->commands);
     list_init(&session->recent);
     disk_init(&session->disk);
@@ -85,6 +90,8 @@ static void on_files_removed(struct job *job)
 {
     struct session *session = CONTAINER_OF(job, struct session, removal);
     settings_drop(&session->settings);
+    recovery_drop(&session->recovery);
+    saves_drop(&session->saves);
     free(session->tenant);
     free(session->end_reason);
     free(session);
@@ -112,12 +119,35 @@ void session_unref(struct session *session)
 
 /* Expiry */
 
+static bool is_retained(const struct session *session)
+{
+    return session->paused && (session->paused_by_user || !session->settings.disposable);
+}
+
 static void on_idle(struct timer *timer)
 {
     struct session *session = CONTAINER_OF(timer, struct session, idle);
+    if (!session->paused && !session->settings.disposable) {
+        pause_begin(session, PAUSE_IDLE, NULL);
+        return;
+    }
     OWNED_STRING reason =
-        xasprintf("it was idle for %g s (idle_timeout_s)", session->settings.idle_timeout_s);
+        is_retained(session)
+            ? xasprintf("it was paused and unused for %g s (retention_s)", limits.retention_s)
+            : xasprintf("it was idle for %g s (idle_timeout_s)", session->settings.idle_timeout_s);
     session_end(session, reason, 0, NULL);
+}
+
+/* Retention goes by the calendar, or frequent restarts would put it off for ever. */
+void session_start_idle(struct session *session)
+{
+    if (session->holds > 0 || session->phase != SESSION_OPEN || sessions.stopped)
+        return;
+    int64_t delay_ms =
+        is_retained(session)
+            ? session->last_used_ms + seconds_to_ms(limits.retention_s) - clock_wall_ms()
+            : seconds_to_ms(session->settings.idle_timeout_s);
+    timer_start(&session->idle, MAX(delay_ms, 0), on_idle);
 }
 
 static void on_lifetime_over(struct timer *timer)
@@ -149,45 +179,12 @@ struct session *session_hold(struct session *session)
 void session_release(struct session *session)
 {
     session->last_used_ms = clock_wall_ms();
-    if (--session->holds == 0 && session->phase == SESSION_OPEN && !sessions.stopped)
-        timer_start(&session->idle, seconds_to_ms(session->settings.idle_timeout_s), on_idle);
+    session->holds--;
+    session_start_idle(session);
+    if (session->paused && session->phase == SESSION_OPEN &&
+        session->last_used_ms - session->stored_use_ms > seconds_to_ms(limits.retention_s) / 1000)
+        standing_store(session, false, NULL);
     session_unref(session);
-}
-
-/* Storing */
-
-struct save {
-    struct session *session;
-    struct waiter *waiter;
-};
-
-static void on_saved(void *context, const struct error *err)
-{
-    struct save save = *(struct save *)context;
-    free(context);
-
-    /* An end stands even if it cannot be stored: deleting is how a full disk is cured. */
-    if (err != NULL && save.session->phase == SESSION_ENDED) {
-        log_line("session %s: %s", save.session->id, err->message);
-        err = NULL;
-    }
-    if (save.waiter != NULL)
-        save.waiter->done(save.waiter, err);
-    session_release(save.session);
-}
-
-void session_save(struct session *session, struct waiter *waiter)
-{
-    bool ended = session->phase == SESSION_ENDED;
-    OWNED_JSON description = ended ? NULL : settings_describe(&session->settings, true);
-    OWNED_STRING text = ended ? NULL : json_dumps(description, JSON_COMPACT);
-    struct record record = {
-        session->id, session->tenant,     ended ? clock_wall_ms() : session->created_ms,
-        text,        session->end_reason, session->files_until_ms,
-    };
-    struct save *save = xcalloc(1, sizeof *save);
-    *save = (struct save){ session_hold(session), waiter };
-    records_write(&record, on_saved, save);
 }
 
 /* Ending */
@@ -197,7 +194,7 @@ static bool fail_ended(const char *reason, struct error *err)
     return fail(err, ERROR_SESSION_ENDED, "the session has ended: %s. Create a new one", reason);
 }
 
-static bool check_serving(struct error *err)
+bool sessions_check_serving(struct error *err)
 {
     return !sessions.stopped ||
            fail(err, ERROR_UNAVAILABLE, "the server is stopping; try again shortly");
@@ -206,7 +203,7 @@ static bool check_serving(struct error *err)
 bool session_check_open(const struct session *session, struct error *err)
 {
     return session->phase == SESSION_ENDED ? fail_ended(session->end_reason, err)
-                                           : check_serving(err);
+                                           : sessions_check_serving(err);
 }
 
 static void on_files_expired(struct timer *timer)
@@ -252,7 +249,7 @@ void session_end(struct session *session, const char *reason, int64_t files_unti
         session->disk.clear_tmp = true;
         disk_count(session, NULL);
     }
-    session_save(session, waiter);
+    standing_store(session, false, waiter);
 }
 
 void session_delete(const char *tenant, const char *id, struct waiter *waiter)
@@ -265,7 +262,7 @@ void session_delete(const char *tenant, const char *id, struct waiter *waiter)
     } else if (err.kind == ERROR_SESSION_ENDED && (session = look_up(id)) != NULL &&
                session->files_until_ms > 0) {
         mark_ended(session, reason, 0);
-        session_save(session, waiter);
+        standing_store(session, false, waiter);
     } else {
         waiter->done(waiter, err.kind == ERROR_SESSION_ENDED ? NULL : &err);
     }
@@ -333,7 +330,7 @@ static void on_opened(struct waiter *waiter, const struct error *err)
     struct error ended;
     if (err != NULL)
         session_end(session, "it could not be started", 0, NULL);
-    else if (!session_check_open(session, &ended))
+    else if (session->kernel.closed && !session_check_open(session, &ended))
         err = &ended;
     if (err == NULL) {
         session->phase = SESSION_OPEN;
@@ -343,6 +340,13 @@ static void on_opened(struct waiter *waiter, const struct error *err)
     session_release(session);
 }
 
+void session_enrol(struct session *session, const char *tenant)
+{
+    enrol(session_hold(session), tenant, clock_wall_ms());
+    session->phase = SESSION_OPENING;
+    session->opening.done = on_opened;
+}
+
 static void on_first_kernel(struct waiter *waiter, const struct error *err)
 {
     struct session *session = CONTAINER_OF(waiter, struct session, opening);
@@ -350,15 +354,15 @@ static void on_first_kernel(struct waiter *waiter, const struct error *err)
     if (err != NULL || session->one_shot)
         on_opened(waiter, err);
     else
-        session_save(session, waiter);
+        standing_store(session, false, waiter);
 }
 
 struct session *session_create(const char *tenant, struct settings *settings, bool one_shot,
                                struct error *err)
 {
-    if (!check_serving(err) || !admission_check_create(tenant, settings, one_shot, err))
+    if (!sessions_check_serving(err) || !admission_check_create(tenant, settings, 1, one_shot, err))
         return NULL;
-    struct session *session = pool_claim();
+    struct session *session = pool_claim(settings->template);
     if (session == NULL)
         session = session_new(NULL);
     if (!session_adopt_settings(session, settings, err)) {
@@ -367,8 +371,7 @@ struct session *session_create(const char *tenant, struct settings *settings, bo
         return NULL;
     }
 
-    enrol(session_hold(session), tenant, clock_wall_ms());
-    session->phase = SESSION_OPENING;
+    session_enrol(session, tenant);
     session->one_shot = one_shot;
     session->opening.done = on_first_kernel;
     kernel_wait_ready(&session->kernel, &session->opening);
@@ -394,18 +397,12 @@ static bool restore(const struct record *record, struct error *err)
         disk_count(session, NULL);
         return true;
     }
-    OWNED_JSON stored = json_loads(record->settings, 0, NULL);
-    if (!json_is_object(stored))
-        return fail(err, ERROR_INTERNAL, "its settings are not a JSON object");
-    if (!settings_apply(&session->settings, stored, SETTINGS_STORED, err))
-        return false;
-
     session->phase = SESSION_OPEN;
-    session->kernel.variables_lost = true;
     session->disk.counted = false;
-    disk_count(session, NULL);
+    if (!standing_load(session, record, err))
+        return false;
     session_start_lifetime(session);
-    session_release(session_hold(session)); /* Time while the server was down is not idleness. */
+    session_start_idle(session);
     return true;
 }
 
@@ -424,23 +421,18 @@ bool sessions_start(const struct backend *backend, struct waiter *proven, struct
     guest_backend = backend;
     disk_start();
     hoarding_start();
-    if (!records_load(restore, err))
+    if (!journal_recover(err) || !records_load(restore, err))
         return false;
     remove_strays();
     pool_start(proven);
     return true;
 }
 
-void sessions_stop(void)
+void sessions_refuse(void)
 {
-    struct error stopping;
     sessions.stopped = true;
-    check_serving(&stopping);
-    pool_stop();
     list_for_each (session, &sessions.all, struct session, node) {
         timer_stop(&session->idle);
         timer_stop(&session->lifetime);
-        kernel_close(&session->kernel, STOP_SHUTDOWN, &stopping);
-        events_close(&session->events);
     }
 }

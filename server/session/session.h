@@ -12,6 +12,8 @@
 #include "server/session/guest.h"
 #include "server/session/history.h"
 #include "server/session/kernel.h"
+#include "server/session/recovery.h"
+#include "server/session/saves.h"
 #include "server/session/settings.h"
 
 enum { SESSION_ID_DIGITS = 32 };
@@ -32,10 +34,20 @@ struct session {
     struct settings settings;
     bool one_shot; /* For one cell: neither listed nor stored. */
     int64_t created_ms, last_used_ms;
-    int64_t serial; /* Rises along sessions_all(). */
+    int64_t stored_use_ms;                 /* The `last_used_ms` that the store has. */
+    int64_t serial;                        /* Rises along sessions_all(). */
+    char parent_id[SESSION_ID_DIGITS + 1]; /* Both empty unless it was forked. */
+    char fork_id[SESSION_ID_DIGITS + 1];   /* The id of the first session that its fork made. */
+
+    bool paused;         /* It counts as holding no process. */
+    bool paused_by_user; /* And so is kept, whatever it does when idle. */
+    bool wound_down;     /* The shutdown has tried to pause it. */
+    unsigned pauses;     /* Under way. */
 
     struct guest *guest; /* Or NULL. */
     struct kernel kernel;
+    struct recovery recovery;
+    struct saves saves;
     struct list commands;
     struct disk disk;
     struct list recent;   /* Executions that are not in the store yet. */
@@ -55,9 +67,8 @@ struct session {
 /* Loads the stored sessions and fills the pool. `proven` hears whether a first sandbox worked. */
 bool sessions_start(const struct backend *backend, struct waiter *proven, struct error *err);
 
-/* Kills every sandbox and ends every cell. The sessions and their files stay, for the next start.
- */
-void sessions_stop(void);
+/* From now on nothing new is accepted. See shutdown.h. */
+void sessions_refuse(void);
 
 /* Those that are opening or open, oldest first. */
 const struct list *sessions_all(void);
@@ -106,8 +117,14 @@ struct execution *session_execute(struct session *session, const struct executio
 void session_stop(struct execution *execution, enum stop_reason reason);
 void session_abandon(struct execution *execution);
 
-/* Whether a cell or a command is under way. */
+/* Whether its sandbox is at work: on a cell, a command or a chore. */
 bool session_is_running(const struct session *session);
+
+/* Whether a client's cell or command has yet to end. */
+bool session_is_busy(const struct session *session);
+
+/* Ends every process, and gives up the variables. */
+void session_restart(struct session *session, struct waiter *waiter);
 
 /* A reference keeps the structure and the files, even after the session has ended. */
 struct session *session_ref(struct session *session);
@@ -124,5 +141,11 @@ struct session *session_new(const char *id);
 
 /* Gives a sandbox that exists the new limits. Takes *settings, and leaves the old ones there. */
 bool session_adopt_settings(struct session *session, struct settings *settings, struct error *err);
-void session_save(struct session *session, struct waiter *waiter);
+
+/* Makes it the tenant's, held and opening. Its `opening.done` must be told how that went. */
+void session_enrol(struct session *session, const char *tenant);
+bool sessions_check_serving(struct error *err);
+
+/* After a change of its settings, or of whether it is paused. */
+void session_start_idle(struct session *session);
 void session_start_lifetime(struct session *session);

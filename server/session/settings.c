@@ -22,8 +22,10 @@ void settings_drop(struct settings *settings)
 struct settings settings_default(void)
 {
     return (struct settings){
+        .template = TEMPLATE_DEFAULT,
         .env = json_object(),
         .metadata = json_object(),
+        .recovers = true,
         .idle_timeout_s = limits.idle_timeout_s,
         .limits = { limits.memory_mb, limits.cpus, limits.processes },
         .disk_mb = limits.disk_mb,
@@ -120,30 +122,41 @@ static bool apply_limits(struct settings *settings, const struct fields *outer, 
                         &settings->disk_mb);
 }
 
-/* Each of these has one value that this server can honour. Any other is refused, not ignored. */
-static bool check_fixed(const struct fields *fields)
+static bool apply_on_idle(struct settings *settings, const struct fields *fields)
 {
-    const char *template = "default";
-    const char *on_idle = "delete";
-    bool recover = false;
-    struct fields network = { NULL, "network.", fields->err };
-    if (!fields_text(fields, "template", &template) || !fields_text(fields, "on_idle", &on_idle) ||
-        !fields_flag(fields, "recover_variables", &recover) ||
-        !fields_object(fields, "network", &network.object) || !fields_only(&network, "allow"))
+    const char *choice = settings->disposable ? "delete" : "pause";
+    if (!fields_text(fields, "on_idle", &choice))
         return false;
+    settings->disposable = strcmp(choice, "delete") == 0;
+    return settings->disposable || strcmp(choice, "pause") == 0 ||
+           fail(fields->err, ERROR_INVALID_REQUEST, "`on_idle` must be \"pause\" or \"delete\"");
+}
 
+static bool apply_template(struct settings *settings, const struct fields *fields, bool bounded)
+{
+    const char *name = NULL;
+    if (!fields_text(fields, "template", &name))
+        return false;
+    if (name == NULL)
+        return true;
+    snprintf(settings->template, sizeof settings->template, "%s", name);
+    return !bounded || templates_find(name) != NULL ||
+           fail(fields->err, ERROR_INVALID_REQUEST,
+                "`template`: this server has none named \"%.100s\"; GET /v1/templates lists them",
+                name);
+}
+
+/* What this server cannot honour is refused, not ignored. */
+static bool check_network(const struct fields *fields)
+{
+    struct fields network = { NULL, "network.", fields->err };
+    if (!fields_object(fields, "network", &network.object) || !fields_only(&network, "allow"))
+        return false;
     json_t *allow = json_object_get(network.object, "allow");
-    const char *problem = NULL;
-    if (strcmp(template, "default") != 0)
-        problem = "`template` must be \"default\", the only one on this server";
-    else if (strcmp(on_idle, "delete") != 0)
-        problem = "`on_idle` must be \"delete\": this server cannot pause sessions";
-    else if (recover)
-        problem = "`recover_variables` must be false: this server cannot roll a cell back";
-    else if (allow != NULL && !json_is_null(allow) &&
-             (!json_is_array(allow) || json_array_size(allow) > 0))
-        problem = "`network.allow` must be an empty list: sessions on this server have no network";
-    return problem == NULL || fail(fields->err, ERROR_INVALID_REQUEST, "%s", problem);
+    return allow == NULL || json_is_null(allow) ||
+           (json_is_array(allow) && json_array_size(allow) == 0) ||
+           fail(fields->err, ERROR_INVALID_REQUEST,
+                "`network.allow` must be an empty list: sessions on this server have no network");
 }
 
 bool settings_apply(struct settings *settings, json_t *object, enum settings_source source,
@@ -158,7 +171,9 @@ bool settings_apply(struct settings *settings, json_t *object, enum settings_sou
     return fields_only(&fields, source == SETTINGS_PATCH
                                     ? CHANGEABLE
                                     : "name template env recover_variables " CHANGEABLE) &&
-           check_fixed(&fields) && apply_name(settings, &fields) &&
+           check_network(&fields) && apply_name(settings, &fields) &&
+           apply_template(settings, &fields, bounded) && apply_on_idle(settings, &fields) &&
+           fields_flag(&fields, "recover_variables", &settings->recovers) &&
            apply_limits(settings, &fields, bounded) &&
            fields_number(&fields, "idle_timeout_s", LEAST_SECONDS,
                          bounded ? limits.max_idle_timeout_s : UNBOUNDED,
@@ -186,12 +201,12 @@ json_t *settings_describe(const struct settings *settings, bool secrets)
     // clang-format off
     return json_pack("{s:s?, s:s, s:o, s:O, s:b, s:o, s:s, s:o, s:{s:[]}, s:{s:I, s:o, s:I, s:I}}",
         "name", settings->name,
-        "template", "default",
+        "template", settings->template,
         "env", secrets ? json_incref(settings->env) : names_of(settings->env),
         "metadata", settings->metadata,
-        "recover_variables", false,
+        "recover_variables", settings->recovers,
         "idle_timeout_s", fields_plain_number(settings->idle_timeout_s),
-        "on_idle", "delete",
+        "on_idle", settings->disposable ? "delete" : "pause",
         "max_lifetime_s", settings->max_lifetime_s > 0 ? fields_plain_number(settings->max_lifetime_s) : json_null(),
         "network", "allow",
         "limits",

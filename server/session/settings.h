@@ -4,10 +4,14 @@
 
 #include "sandbox/backend.h"
 #include "server/json/fields.h"
+#include "server/templates.h"
 
 struct settings {
-    char *name; /* Or NULL. */
+    char *name;                           /* Or NULL. */
+    char template[TEMPLATE_NAME_MAX + 1]; /* A stored session may name one that is gone. */
     json_t *env, *metadata;
+    bool recovers;   /* Keeps a twin, to roll back to. */
+    bool disposable; /* Is deleted when idle, and not paused. */
     double idle_timeout_s;
     double max_lifetime_s; /* Or 0. */
     struct sandbox_limits limits;

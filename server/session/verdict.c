@@ -24,10 +24,17 @@ const char *verdict_status_name(enum execution_status status)
     return names[status].status;
 }
 
+const char *verdict_fate_name(enum fate fate)
+{
+    static const char *const fates[FATE_COUNT] = { "kept", "restored", "rolled_back", "restored",
+                                                   "reset" };
+    return fates[fate];
+}
+
 static enum execution_status decide(const struct execution *execution,
                                     const struct circumstances *known)
 {
-    bool died = (execution->end_flags & END_KERNEL_DIED) != 0 || !execution->ended;
+    bool died = execution_died(execution);
 
     /* A stop that reached the sandbox after the cell had ended changed nothing. */
     bool stopped = execution->stop != STOP_NONE &&
@@ -39,7 +46,8 @@ static enum execution_status decide(const struct execution *execution,
         return STATUS_TIMEOUT;
     if (stopped)
         return STATUS_INTERRUPTED;
-    if (known->refusals.memory_kills > 0 && (died || execution->failed))
+    if ((execution->end_flags & END_OVER_MEMORY) != 0 ||
+        (known->refusals.memory_kills > 0 && (died || execution->failed)))
         return STATUS_OUT_OF_MEMORY;
     if (died)
         return STATUS_CRASHED;
@@ -72,6 +80,7 @@ static void describe(const struct execution *execution, const struct circumstanc
 {
     static const char *const stops[] = {
         [STOP_INTERRUPT] = "on request",
+        [STOP_PAUSE] = "because the session was paused",
         [STOP_RESTART] = "because the session was restarted",
         [STOP_SHUTDOWN] = "because the server is stopping",
         [STOP_SESSION_ENDED] = "because the session has ended",
@@ -117,14 +126,27 @@ static void describe(const struct execution *execution, const struct circumstanc
     }
 }
 
-static const char *fate_of_variables(const struct execution *execution)
+static void describe_variables(const struct execution *execution, struct buffer *out)
 {
-    if (execution->stop == STOP_SESSION_ENDED ||
-        (execution->count == 0 && !execution->kernel_reset))
-        return "";
-    return execution->kernel_reset
-               ? " The kernel was reset: all variables and imports are gone, and files remain."
-               : " The variables are kept.";
+    static const char *const after_death[FATE_COUNT] = {
+        [FATE_KEPT] = " The variables are kept.",
+        [FATE_RESTORED] = " The variables were restored from disk.",
+        [FATE_ROLLED_BACK] =
+            " The variables were rolled back to what they were before this cell; files were not.",
+        [FATE_RESTORED_EARLIER] = " The variables were restored as they were at the last pause or "
+                                  "fork: what cells did to them since is lost, and files remain.",
+        [FATE_RESET] =
+            " The kernel was reset: all variables and imports are gone, and files remain.",
+    };
+    bool ran = execution->count > 0;
+    if (execution->stop == STOP_SESSION_ENDED || (!ran && execution->fate < FATE_RESTORED_EARLIER))
+        return;
+    if (ran && !execution_died(execution) && execution->fate < FATE_RESTORED_EARLIER)
+        buffer_puts(out, after_death[FATE_KEPT]);
+    else
+        buffer_puts(out, after_death[execution->fate]);
+    if (execution->lost.length > 0)
+        buffer_puts(out, " Those in `lost_variables` did not come back; make them again.");
 }
 
 static void append_sentence(struct text *text, const char *sentence)
@@ -176,7 +198,7 @@ void verdict_give(struct execution *execution, const struct circumstances *circu
         text_drop(&error[ERROR_MESSAGE]);
         buffer_puts(&error[ERROR_NAME].head, name);
         describe(execution, circumstances, &error[ERROR_MESSAGE].head);
-        append_sentence(&error[ERROR_MESSAGE], fate_of_variables(execution));
+        describe_variables(execution, &error[ERROR_MESSAGE].head);
     }
 
     /* Python's own traceback, if there is one, shows where the cell was. */

@@ -13,7 +13,8 @@ struct circumstances {
     const char *disk_problem;         /* With STOP_DISK. */
 };
 
-/* Sets `status` and `error`. `kernel_reset` must be set already. */
+/* Sets `status` and `error`. `fate` and `lost` must be set already. */
 void verdict_give(struct execution *execution, const struct circumstances *circumstances);
 
 const char *verdict_status_name(enum execution_status status);
+const char *verdict_fate_name(enum fate fate);

@@ -32,6 +32,28 @@ bool journal_append(const struct journal_entry *entry, struct error *err)
     return ok;
 }
 
+bool journal_provide(const struct journal_entry *entry, struct error *err)
+{
+    OWNED_STATEMENT row =
+        store_query(STORE_HISTORY, "INSERT INTO unfinished VALUES (?, ?, ?, ?)", "titb",
+                    entry->session, entry->serial, entry->id, entry->body);
+    return statement_finish(&row, err);
+}
+
+bool journal_withdraw(const char *id, struct error *err)
+{
+    OWNED_STATEMENT removal =
+        store_query(STORE_HISTORY, "DELETE FROM unfinished WHERE id = ?", "t", id);
+    return statement_finish(&removal, err);
+}
+
+bool journal_recover(struct error *err)
+{
+    OWNED_STATEMENT move =
+        store_query(STORE_HISTORY, "INSERT OR IGNORE INTO executions SELECT * FROM unfinished", "");
+    return statement_finish(&move, err);
+}
+
 static bool visit_rows(struct statement *rows, const char *session, journal_visitor *visit,
                        void *context, struct error *err)
 {

@@ -18,6 +18,13 @@ struct journal_entry {
 /* Then drops the session's oldest until it is within the limits. */
 bool journal_append(const struct journal_entry *entry, struct error *err);
 
+/* What is to stand for an execution if the server dies before appending it. */
+bool journal_provide(const struct journal_entry *entry, struct error *err);
+bool journal_withdraw(const char *id, struct error *err);
+
+/* At a start, before the lane has work: appends those that were left. */
+bool journal_recover(struct error *err);
+
 /* The entry is borrowed. Returns false to hear of no more. */
 typedef bool journal_visitor(const struct journal_entry *entry, void *context);
 

@@ -23,6 +23,12 @@ static char admin_hash[HASH_DIGITS + 1];
 static struct hmac_sha256_ctx signer;
 
 /* A plain hash is enough: the keys that are stored are 160 random bits, not passwords. */
+static bool flush(struct error *err)
+{
+    store_note_write();
+    return store_flush(err);
+}
+
 static void hash(const char *secret, char out[HASH_DIGITS + 1])
 {
     struct sha256_ctx context;
@@ -141,7 +147,7 @@ bool keys_create(const char *tenant, struct key *out, struct error *err)
     if (!statement_finish(&insert, err))
         return false;
     *out = key;
-    return store_sync(err);
+    return flush(err);
 }
 
 bool keys_revoke(const char *id, struct error *err)
@@ -152,7 +158,7 @@ bool keys_revoke(const char *id, struct error *err)
     return statement_finish(&removal, err) &&
            (existed || fail(err, ERROR_KEY_NOT_FOUND,
                             "no key has the id \"%.40s\"; list the keys to find it", id)) &&
-           store_sync(err);
+           flush(err);
 }
 
 bool keys_list(const char *after_id, int64_t most,

@@ -6,6 +6,7 @@
  *     admin-key           unless WARMCELL_TOKEN is set
  *     sessions/ID/home    a session's workspace
  *     sessions/ID/tmp     its /tmp
+ *     sessions/ID/saves   its saved variables, under the number that the store has for them
  *     incoming/           uploads that are not whole yet
  */
 #pragma once

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -31,6 +33,8 @@ static const char *const migrations[] = {
     "  expires_ms INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
     "CREATE INDEX receipts_by_time ON receipts (expires_ms);",
 
+    "ALTER TABLE sessions ADD COLUMN standing TEXT NOT NULL DEFAULT '{}';",
+
     NULL,
 };
 
@@ -51,6 +55,12 @@ static const char *const history_migrations[] = {
     "CREATE TRIGGER forgotten AFTER DELETE ON totals BEGIN"
     "  DELETE FROM executions WHERE session = old.session; END;",
 
+    "CREATE TABLE unfinished ("
+    "  session TEXT NOT NULL, serial INTEGER NOT NULL, id TEXT NOT NULL UNIQUE,"
+    "  body BLOB NOT NULL) STRICT;"
+    "CREATE TRIGGER finished AFTER INSERT ON executions BEGIN"
+    "  DELETE FROM unfinished WHERE id = new.id; END;",
+
     NULL,
 };
 
@@ -61,6 +71,8 @@ static struct connection {
         sqlite3_stmt *handle;
     } compiled[32];
 } connections[3];
+
+static _Atomic uint64_t writes, flushed_writes;
 
 /* SQLite would make the path absolute, and our user may not be able to follow that. */
 static int keep_path(sqlite3_vfs *vfs, const char *path, int capacity, char *out)
@@ -138,16 +150,52 @@ static bool create_history(struct error *err)
     return fd >= 0 || errno == EEXIST || fail_errno(err, "cannot create " STATE_HISTORY);
 }
 
+static bool sync_file(const char *path, struct error *err)
+{
+    OWNED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    return (fd >= 0 && fsync(fd) == 0) || fail_errno(err, "cannot write the store to disk");
+}
+
 bool store_open(struct error *err)
 {
     return connect(STORE_WRITE, err) && migrate(STORE_WRITE, migrations, err) &&
            connect(STORE_READ, err) && create_history(err) && connect(STORE_HISTORY, err) &&
-           migrate(STORE_HISTORY, history_migrations, err);
+           migrate(STORE_HISTORY, history_migrations, err) && sync_file(".", err);
 }
 
-bool store_sync(struct error *err)
+void store_note_write(void)
 {
-    return run_script(connections[STORE_WRITE].db, "PRAGMA wal_checkpoint(FULL)", err);
+    writes++;
+}
+
+/* SQLite syncs whatever it moves out of the log, and holds no lock that closing the log would drop.
+ */
+bool store_flush(struct error *err)
+{
+    uint64_t wanted = writes;
+    if (flushed_writes == wanted)
+        return true;
+    if (!sync_file(STATE_DATABASE "-wal", err))
+        return false;
+    flushed_writes = wanted;
+    return true;
+}
+
+bool store_begin(struct error *err)
+{
+    OWNED_STATEMENT begin = store_query(STORE_WRITE, "BEGIN IMMEDIATE", "");
+    return statement_finish(&begin, err);
+}
+
+bool store_commit(bool ok, struct error *err)
+{
+    OWNED_STATEMENT commit = store_query(STORE_WRITE, "COMMIT", "");
+    if (ok && statement_finish(&commit, err)) {
+        store_note_write();
+        return true;
+    }
+    (void)sqlite3_exec(connections[STORE_WRITE].db, "ROLLBACK", NULL, NULL, NULL);
+    return false;
 }
 
 void store_close(void)

@@ -15,8 +15,17 @@
 bool store_open(struct error *err);
 void store_close(void);
 
-/* What has been written survives a crash of the server. After this, a loss of power too. */
-bool store_sync(struct error *err);
+/*
+ * What has been written survives a crash of the server. To survive a loss of power too, a write
+ * must be noted and then flushed. Flushing blocks, but is free if nothing is new. Any thread.
+ */
+void store_note_write(void);
+bool store_flush(struct error *err);
+
+/* For several writes on LANE_STORE that stand or fall together. The second returns whether they
+ * stand. */
+bool store_begin(struct error *err);
+bool store_commit(bool ok, struct error *err);
 
 enum store_access { STORE_READ, STORE_WRITE, STORE_HISTORY };
 

@@ -1,0 +1,89 @@
+/*
+ * Cells must not be able to notice a twin, so it is init's child, not the kernel's. The process in
+ * between, its maker, borrows the kernel's memory, which saves a second fork, and has no exit
+ * signal, which hides it from wait(). The kernel is suspended for as long as the maker lives.
+ */
+#include "kernel-shim/twin.h"
+
+#include <sched.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernel-shim/channel.h"
+#include "kernel-shim/descriptors.h"
+#include "kernel-shim/interpreter.h"
+
+struct order {
+    pid_t kernel;
+    int channel_fd;
+    bool run_fork_handlers;
+    jmp_buf kernel_stack; /* A twin is born on the maker's. */
+};
+
+static int make(void *argument)
+{
+    struct order *order = argument;
+
+    /* A twin starts out with the name and the session: pkill and killpg must already miss it. */
+    prctl(PR_SET_NAME, "warmcell-twin");
+    if (setsid() < 0 || !channel_switch(order->channel_fd) || !descriptors_detach(order->kernel))
+        _exit(1);
+    pid_t pid = order->run_fork_handlers ? fork() : _Fork();
+    if (pid == 0)
+        longjmp(order->kernel_stack, 1);
+    if (pid > 0)
+        channel_announce_twin(pid);
+    _exit(0); /* With any thread that a fork handler has started here, or the kernel would wait. */
+}
+
+/* Returns true in the twin. */
+static bool split(struct order *order)
+{
+    static _Alignas(16) char stack[256 * KIB];
+    if (setjmp(order->kernel_stack) != 0)
+        return true;
+    pid_t maker = clone(make, stack + sizeof stack, CLONE_VM | CLONE_VFORK, order);
+    if (maker > 0)
+        waitpid(maker, NULL, __WCLONE);
+    return false;
+}
+
+static void take_over(const sigset_t *blocked)
+{
+    while (sigtimedwait(blocked, NULL, &(struct timespec){ 0 }) > 0)
+        continue; /* They were meant for the kernel, or for nobody. */
+    setsid();
+    prctl(PR_SET_NAME, "python");
+    descriptors_reattach();
+    interpreter_wake();
+}
+
+void twin_fork(int channel_fd)
+{
+    struct order order = { .kernel = getpid(), .channel_fd = channel_fd };
+    order.run_fork_handlers = interpreter_before_twin();
+
+    sigset_t all;
+    sigset_t usual;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &usual);
+    int adopts_orphans = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
+    prctl(PR_SET_CHILD_SUBREAPER, 0UL);
+
+    bool is_twin = split(&order);
+    if (is_twin) {
+        channel_await_waking();
+        take_over(&all);
+    } else {
+        close(channel_fd);
+    }
+
+    prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)adopts_orphans);
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    if (!is_twin)
+        interpreter_after_twin();
+}

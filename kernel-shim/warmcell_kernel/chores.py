@@ -1,0 +1,43 @@
+"""What the server asks of a kernel besides cells. A request and its answer are JSON objects."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import _warmcell
+
+from . import display, interrupts, restoring, saving, twin, variables
+from .encoding import to_json, to_utf8
+from .errors import Cause, Failure
+
+_MOST_NAMES = 1000
+_MOST_NAME_CHARS = 64  # Of up to four bytes each.
+
+
+def perform(request_json: str) -> Failure | None:
+    request = json.loads(request_json)
+    task = request.pop("task")
+    answer: Mapping[str, object]
+    if task == "inspect":
+        try:
+            answer = variables.inspect(**request)
+        except variables.RefusalError as refusal:
+            kind, message = map(to_utf8, refusal.args)
+            return kind, message, b"", Cause.ORDINARY
+    else:
+        with display.muted():
+            answer = _shorten(_keep_variables(task, request))
+    _warmcell.publish("execute_result", b"", b"{}", [(b"application/json", True, to_json(answer))])
+    return None
+
+
+def _keep_variables(task: str, request: dict[str, Any]) -> Mapping[str, Any]:
+    if task == "take_over":
+        return twin.take_over()
+    if task == "save":
+        return interrupts.allowing(saving.save, **request)
+    return interrupts.allowing(restoring.restore, **request)
+
+
+def _shorten(answer: Mapping[str, Any]) -> dict[str, object]:
+    return {**answer, "lost": [name[:_MOST_NAME_CHARS] for name in answer["lost"][:_MOST_NAMES]]}

@@ -1,0 +1,11 @@
+/* New sessions that each start with a copy of another's variables and files. */
+#pragma once
+
+#include "server/session/session.h"
+
+/*
+ * Makes `count` sessions, as the parent is after the cells that came before. Returns the first,
+ * borrowed, or NULL if they are not admitted. It opens last, and all of them do or none.
+ */
+struct session *fork_begin(struct session *parent, const struct settings *settings, size_t count,
+                           struct error *err);

@@ -1,0 +1,132 @@
+#include "server/session/pause.h"
+
+#include "base/log.h"
+#include "server/session/admission.h"
+#include "server/session/standing.h"
+#include "server/workspace/workspace.h"
+
+/* Its steps are the functions below, from the last to the first. */
+struct pause {
+    struct session *session;
+    enum pause_reason reason;
+    struct waiter *waiter;
+    int64_t last_used_ms;
+    bool has_turn;
+    struct turn turn;
+    struct waiter step;
+    struct job job;
+    bool synced;
+    struct error error;
+};
+
+static void finish(struct pause *pause, const struct error *err)
+{
+    struct session *session = pause->session;
+    session->pauses--;
+    if (pause->waiter != NULL)
+        pause->waiter->done(pause->waiter, err);
+    else if (err != NULL && session->phase != SESSION_ENDED)
+        log_line("session %s: cannot be paused: %s", session->id, err->message);
+    if (pause->has_turn)
+        kernel_end_turn(&session->kernel);
+    if (pause->reason == PAUSE_ASKED) {
+        session_release(session);
+    } else {
+        session_start_idle(session);
+        session_unref(session);
+    }
+    free(pause);
+}
+
+/* If it returns false, the pause is over. */
+static bool goes_on(struct pause *pause, const struct error *err)
+{
+    const struct session *session = pause->session;
+    struct error closed;
+    if (session->kernel.closed && !session_check_open(session, &closed))
+        err = &closed;
+    bool in_use = session->holds > 0 || session->last_used_ms != pause->last_used_ms;
+    if (err == NULL && !(pause->reason == PAUSE_IDLE && in_use))
+        return true;
+    finish(pause, err);
+    return false;
+}
+
+static void on_stored(struct waiter *step, const struct error *err)
+{
+    struct pause *pause = CONTAINER_OF(step, struct pause, step);
+    struct session *session = pause->session;
+    if (err != NULL)
+        pause_end(session);
+
+    /* Only now, when nothing can fail any more. Whoever has resumed it meanwhile keeps the kernel.
+     */
+    if (session->paused && !session->kernel.closed) {
+        commands_stop(session, NULL, STOP_PAUSE);
+        kernel_guest_lost(&session->kernel, "it was paused");
+        recovery_note_pause(session);
+        events_publish_text(&session->events, EVENT_SESSION, "paused");
+    }
+    finish(pause, err);
+}
+
+static void run_sync(struct job *job)
+{
+    struct pause *pause = CONTAINER_OF(job, struct pause, job);
+    pause->synced = workspace_sync(pause->session->id, &pause->error);
+}
+
+static void on_synced(struct job *job)
+{
+    struct pause *pause = CONTAINER_OF(job, struct pause, job);
+    if (!goes_on(pause, pause->synced ? NULL : &pause->error))
+        return;
+    pause->session->paused = true;
+    pause->session->paused_by_user |= pause->reason == PAUSE_ASKED;
+    pause->step.done = on_stored;
+    standing_store(pause->session, true, &pause->step);
+}
+
+static void on_saved(struct waiter *step, const struct error *err)
+{
+    struct pause *pause = CONTAINER_OF(step, struct pause, step);
+    if (goes_on(pause, err))
+        work_submit(LANE_SAVE, &pause->job, run_sync, on_synced);
+}
+
+static void on_turn(struct waiter *waiter, const struct error *err)
+{
+    struct pause *pause = CONTAINER_OF(waiter, struct pause, turn.waiter);
+    struct session *session = pause->session;
+    pause->has_turn = err == NULL;
+    if (err == NULL && !session->paused && pause->reason != PAUSE_SHUTDOWN &&
+        !admission_check_pause(&pause->error))
+        err = &pause->error;
+    pause->step.done = on_saved;
+    if (goes_on(pause, err))
+        saves_request(session, &pause->step);
+}
+
+void pause_begin(struct session *session, enum pause_reason reason, struct waiter *waiter)
+{
+    struct pause *pause = xcalloc(1, sizeof *pause);
+    *pause = (struct pause){
+        .session = reason == PAUSE_ASKED ? session_hold(session) : session_ref(session),
+        .reason = reason,
+        .waiter = waiter,
+        .last_used_ms = session->last_used_ms,
+        .turn.waiter.done = on_turn,
+    };
+    session->pauses++;
+    kernel_take_turn(&session->kernel, &pause->turn);
+}
+
+void pause_end(struct session *session)
+{
+    if (!session->paused)
+        return;
+    session->paused = session->paused_by_user = false;
+    standing_store(session, false, NULL);
+    if (session->guest == NULL)
+        events_publish_text(&session->events, EVENT_SESSION, "resumed");
+}

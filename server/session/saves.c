@@ -1,0 +1,232 @@
+#include "server/session/saves.h"
+
+#include "server/limits.h"
+#include "server/session/session.h"
+#include "server/session/standing.h"
+#include "server/session/twin.h"
+#include "server/store/save_files.h"
+
+void saves_init(struct saves *saves)
+{
+    *saves = (struct saves){ .lost = json_object() };
+    list_init(&saves->waiters);
+}
+
+void saves_drop(struct saves *saves)
+{
+    json_decref(saves->lost);
+}
+
+int64_t saves_most_bytes(const struct session *session)
+{
+    /* A pickle can be larger than what it describes, which may also be the template's. */
+    enum { SPARE_MB = 1024 };
+    return mb_to_bytes(2 * session->settings.limits.memory_mb + SPARE_MB);
+}
+
+/* Removing */
+
+struct removal {
+    struct job job;
+    struct waiter stored;
+    struct session *session;
+    int64_t first, last;
+};
+
+static void run_removal(struct job *job)
+{
+    const struct removal *removal = CONTAINER_OF(job, struct removal, job);
+    save_files_remove(removal->session->id, removal->first, removal->last);
+}
+
+static void on_removed(struct job *job)
+{
+    struct removal *removal = CONTAINER_OF(job, struct removal, job);
+    session_unref(removal->session);
+    free(removal);
+}
+
+/* If the store could not be told, it still names one of them. */
+static void on_unnamed(struct waiter *stored, const struct error *err)
+{
+    struct removal *removal = CONTAINER_OF(stored, struct removal, stored);
+    if (err == NULL)
+        work_submit(LANE_CLEANUP, &removal->job, run_removal, on_removed);
+    else
+        on_removed(&removal->job);
+}
+
+/* To be told once the store names none of those. */
+static struct waiter *removal_of(struct session *session, int64_t first, int64_t last)
+{
+    struct removal *removal = xcalloc(1, sizeof *removal);
+    *removal = (struct removal){
+        .stored.done = on_unnamed, .session = session_ref(session), .first = first, .last = last
+    };
+    return &removal->stored;
+}
+
+void saves_discard(struct session *session)
+{
+    struct saves *saves = &session->saves;
+    if (!saves->exists)
+        return;
+    saves->exists = false;
+    json_object_clear(saves->lost);
+    standing_store(session, true, removal_of(session, 0, saves->number));
+}
+
+/* Committing */
+
+struct commit {
+    struct job job;
+    struct waiter stored;
+    struct session *session;
+    int64_t number, most_bytes, bytes;
+    json_t *answer;
+    bool ok, abandoned;
+    struct error error;
+};
+
+static void finish(struct session *session, const struct error *err)
+{
+    struct error explained;
+    if (err != NULL) {
+        explained = *err;
+        if (err->kind != ERROR_SESSION_ENDED)
+            error_prefix(&explained, "the variables could not be saved");
+    }
+    session->saves.attempts = 0;
+    session->saves.changes += saves_wanted(session);
+    waiters_finish(&session->saves.waiters, err != NULL ? &explained : NULL);
+}
+
+static void end_commit(struct commit *commit, const struct error *err)
+{
+    struct session *session = commit->session;
+    if (!commit->abandoned) {
+        session->saves.commit = NULL;
+        finish(session, err);
+    }
+    kernel_advance(&session->kernel);
+    session_unref(session);
+    json_decref(commit->answer);
+    free(commit);
+}
+
+static void on_stored(struct waiter *stored, const struct error *err)
+{
+    struct commit *commit = CONTAINER_OF(stored, struct commit, stored);
+    on_unnamed(removal_of(commit->session, 0, commit->number - 1), err);
+    end_commit(commit, err);
+}
+
+static void run_accept(struct job *job)
+{
+    struct commit *commit = CONTAINER_OF(job, struct commit, job);
+    commit->ok = save_files_accept(commit->session->id, commit->number, commit->most_bytes,
+                                   &commit->bytes, &commit->error);
+}
+
+static void on_accepted(struct job *job)
+{
+    struct commit *commit = CONTAINER_OF(job, struct commit, job);
+    struct session *session = commit->session;
+    struct saves *saves = &session->saves;
+    if (!commit->ok || commit->abandoned) {
+        on_unnamed(removal_of(session, commit->number, commit->number), NULL);
+        end_commit(commit, &commit->error);
+        return;
+    }
+    saves->exists = true;
+    saves->number = commit->number;
+    saves->bytes = commit->bytes;
+    json_object_clear(saves->lost);
+    recovery_add_names(saves->lost, json_object_get(commit->answer, "lost"));
+    session->recovery.cells_since_save = 0;
+    standing_store(session, true, &commit->stored);
+}
+
+/* The kernel's part */
+
+static void explain_failure(const struct execution *chore, struct error *err)
+{
+    const char *message = buffer_slice(&chore->error[ERROR_MESSAGE].head).data;
+    if (chore->status == STATUS_TIMEOUT)
+        error_set(
+            err, ERROR_CONFLICT,
+            "that took more than %g s (save_timeout_s); delete large ones, or those that hang",
+            limits.save_timeout_s);
+    else if (chore->status == STATUS_OUT_OF_MEMORY)
+        error_set(err, ERROR_CONFLICT,
+                  "that needs more memory; delete some, or raise `limits.memory_mb`");
+    else if (chore->status == STATUS_OUT_OF_DISK)
+        error_set(err, ERROR_SERVER_FULL, "there is too little disk left; try again later");
+    else
+        error_set(err, ERROR_CONFLICT, "%.300s",
+                  chore->status == STATUS_OK ? "the kernel's answer was not usable" : message);
+}
+
+static void on_written(struct execution *chore)
+{
+    struct session *session = chore->session;
+    struct saves *saves = &session->saves;
+    OWNED_JSON answer = recovery_read_answer(chore);
+    bool may_retry = execution_died(chore) && chore->stop == STOP_NONE;
+    struct error err;
+    explain_failure(chore, &err);
+    execution_unref(chore);
+
+    if (answer != NULL && saves_wanted(session)) {
+        saves->commit = xcalloc(1, sizeof *saves->commit);
+        *saves->commit = (struct commit){ .stored.done = on_stored,
+                                          .session = session_ref(session),
+                                          .number = ++saves->last_number,
+                                          .most_bytes = saves_most_bytes(session),
+                                          .answer = json_incref(answer) };
+        work_submit(LANE_SAVE, &saves->commit->job, run_accept, on_accepted);
+    } else if (saves_wanted(session) && !(may_retry && saves->attempts < RECOVERY_ATTEMPTS)) {
+        int64_t number = ++saves->last_number;
+        save_files_set_aside(session->id, number);
+        on_unnamed(removal_of(session, number, number), NULL);
+        finish(session, &err);
+    }
+}
+
+void saves_begin(struct session *session)
+{
+    session->saves.changes++;
+    twin_insist(session);
+    kernel_do_chore(&session->kernel,
+                    json_pack("{s:s, s:s, s:I, s:i}", "task", "save", "path",
+                              "/tmp/" SAVE_OUTGOING_NAME, "most_bytes",
+                              (json_int_t)saves_most_bytes(session), "attempt",
+                              (int)session->saves.attempts++),
+                    on_written);
+}
+
+bool saves_wanted(const struct session *session)
+{
+    return !list_empty(&session->saves.waiters);
+}
+
+void saves_request(struct session *session, struct waiter *waiter)
+{
+    struct error err;
+    if (!session->recovery.used) {
+        waiter->done(waiter, NULL);
+        return;
+    }
+    list_append(&session->saves.waiters, &waiter->node);
+    if (!disk_check_host(&err))
+        finish(session, &err);
+    kernel_advance(&session->kernel);
+}
+
+void saves_give_up(struct session *session, const struct error *err)
+{
+    if (session->saves.commit != NULL)
+        session->saves.commit->abandoned = true;
+    session->saves.commit = NULL;
+    finish(session, err);
+}

@@ -1,0 +1,80 @@
+#include "server/session/shutdown.h"
+
+#include "base/clock.h"
+#include "server/limits.h"
+#include "server/session/pause.h"
+#include "server/session/pool.h"
+
+enum { TICK_MS = 10 };
+
+static struct {
+    struct timer tick;
+    int64_t interrupt_us, give_up_us;
+    bool over;
+} shutdown_state;
+
+/* Returns whether there is still something to wait for. */
+static bool wind_down(struct session *session, bool interrupt)
+{
+    struct execution *running = session->kernel.running;
+    if (interrupt) {
+        commands_stop(session, NULL, STOP_SHUTDOWN);
+        if (running != NULL && !running->request.unasked)
+            kernel_stop(&session->kernel, running, STOP_SHUTDOWN);
+    }
+    if (session_is_busy(session) || session->pauses > 0)
+        return true;
+    if (session->paused || session->one_shot || session->phase != SESSION_OPEN ||
+        session->wound_down)
+        return session->phase == SESSION_OPENING;
+    session->wound_down = true;
+    pause_begin(session, PAUSE_SHUTDOWN, NULL);
+    return true;
+}
+
+static void on_tick(struct timer *timer)
+{
+    int64_t now_us = clock_now_us();
+    bool waiting = false;
+    list_for_each (session, sessions_all(), struct session, node)
+        waiting |= wind_down(session, now_us >= shutdown_state.interrupt_us);
+    shutdown_state.over = !waiting || now_us >= shutdown_state.give_up_us;
+    timer_start(timer, TICK_MS, on_tick);
+}
+
+void shutdown_begin(void)
+{
+    enum { RECOVERY_PATIENCE_S = 15 }; /* To kill a cell that ignores SIGINT, and roll it back. */
+    sessions_refuse();
+    pool_stop();
+    list_for_each (session, sessions_all(), struct session, node)
+        kernel_cancel_queue(&session->kernel, STOP_SHUTDOWN);
+    shutdown_state.interrupt_us = clock_now_us() + seconds_to_ms(limits.drain_s) * 1000;
+    shutdown_state.give_up_us =
+        shutdown_state.interrupt_us +
+        seconds_to_ms(limits.grace_s + RECOVERY_PATIENCE_S + limits.save_timeout_s) * 1000;
+    on_tick(&shutdown_state.tick);
+}
+
+void shutdown_hurry(void)
+{
+    shutdown_state.interrupt_us = 0;
+}
+
+bool shutdown_is_over(void)
+{
+    return shutdown_state.over;
+}
+
+void shutdown_finish(void)
+{
+    struct error stopping;
+    timer_stop(&shutdown_state.tick);
+    sessions_refuse();
+    sessions_check_serving(&stopping);
+    pool_stop();
+    list_for_each (session, sessions_all(), struct session, node) {
+        kernel_close(&session->kernel, STOP_SHUTDOWN, &stopping);
+        events_close(&session->events);
+    }
+}

@@ -1,0 +1,14 @@
+/* When a session's kernel has a twin to roll back to, and who pays for its memory. */
+#pragma once
+
+#include "server/session/execution.h"
+#include "server/session/settings.h"
+
+/* The most that a twin may add to a session's memory, which admission counts. */
+int64_t twin_most_mb(const struct settings *settings);
+
+/* After an execution that left the kernel alive, and that may be given a notice. */
+void twin_renew(struct session *session, struct execution *execution);
+
+/* Before a save, which runs the variables' own code: whatever the settings say. */
+void twin_insist(struct session *session);

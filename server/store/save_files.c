@@ -1,0 +1,111 @@
+#include "server/store/save_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sandbox/protocol.h"
+#include "server/store/state.h"
+#include "server/workspace/tree.h"
+
+/* A sandbox can replace only the last part of either. */
+
+static char *folder_of(const char *session)
+{
+    return xasprintf(STATE_SESSIONS "/%s/saves", session);
+}
+
+static char *path_of(const char *session, int64_t number)
+{
+    return number == SAVE_OUTGOING
+               ? xasprintf(STATE_SESSIONS "/%s/tmp/" SAVE_OUTGOING_NAME, session)
+               : xasprintf(STATE_SESSIONS "/%s/saves/%" PRId64, session, number);
+}
+
+static bool explain(struct error *err)
+{
+    if (errno == ENOSPC || errno == EDQUOT)
+        return fail(err, ERROR_SERVER_FULL, "the server's disk is full; try again later");
+    return fail_errno(err, "cannot keep saved variables");
+}
+
+static bool sync_folder(const char *session)
+{
+    OWNED_STRING path = folder_of(session);
+    OWNED_FD fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && fsync(fd) == 0;
+}
+
+bool save_files_prepare(const char *session, struct error *err)
+{
+    OWNED_STRING folder = folder_of(session);
+    OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
+    (void)tree_remove(AT_FDCWD, outgoing);
+    return mkdir(folder, 0700) == 0 || errno == EEXIST || explain(err);
+}
+
+static bool check_and_sync(const char *path, int64_t most_bytes, int64_t *bytes, struct error *err)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
+        status.st_size > most_bytes)
+        return fail(err, ERROR_CONFLICT, "the kernel left something other than its variables");
+    OWNED_FD fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || fchmod(fd, 0400) < 0 || fsync(fd) < 0)
+        return explain(err);
+    *bytes = status.st_blocks * S_BLKSIZE;
+    return true;
+}
+
+bool save_files_accept(const char *session, int64_t number, int64_t most_bytes, int64_t *bytes,
+                       struct error *err)
+{
+    /* It is looked at only once the sandbox can no longer swap it. */
+    OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
+    OWNED_STRING path = path_of(session, number);
+    (void)tree_remove(AT_FDCWD, path);
+    if (rename(outgoing, path) < 0)
+        return errno == ENOENT ? fail(err, ERROR_CONFLICT, "the kernel wrote nothing")
+                               : explain(err);
+    if (check_and_sync(path, most_bytes, bytes, err) && (sync_folder(session) || explain(err)))
+        return true;
+    (void)tree_remove(AT_FDCWD, path);
+    return false;
+}
+
+void save_files_set_aside(const char *session, int64_t number)
+{
+    OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
+    OWNED_STRING path = path_of(session, number);
+    (void)rename(outgoing, path);
+}
+
+bool save_files_share(const char *from, const char *to, int64_t number, struct error *err)
+{
+    OWNED_STRING source = path_of(from, number);
+    OWNED_STRING target = path_of(to, number);
+    return save_files_prepare(to, err) &&
+           ((link(source, target) == 0 && sync_folder(to)) || explain(err));
+}
+
+void save_files_remove(const char *session, int64_t first, int64_t last)
+{
+    OWNED_STRING folder = folder_of(session);
+    OWNED_DIR dir = dir_open(AT_FDCWD, folder);
+    for (struct dirent *entry; dir != NULL && (entry = dir_next(dir)) != NULL;) {
+        int64_t number = strtoll(entry->d_name, NULL, 10);
+        if (number >= first && number <= last)
+            (void)tree_remove(dirfd(dir), entry->d_name);
+    }
+}
+
+int64_t save_files_measure(const char *session, int64_t number)
+{
+    OWNED_STRING path = path_of(session, number);
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_blocks * S_BLKSIZE : 0;
+}

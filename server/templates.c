@@ -1,0 +1,182 @@
+#include "server/templates.h"
+
+#include <glob.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "sandbox/layers/rootfs.h"
+#include "server/limits.h"
+
+#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+struct templates templates;
+
+void templates_init(void)
+{
+    templates =
+        (struct templates){ .of[0].name = TEMPLATE_DEFAULT, .details[0].pool = -1, .count = 1 };
+}
+
+const struct template *templates_find(const char *name)
+{
+    for (size_t i = 0; i < templates.count; i++)
+        if (strcmp(templates.of[i].name, name) == 0)
+            return &templates.of[i];
+    return NULL;
+}
+
+/* Reading */
+
+static bool is_name(const char *name)
+{
+    size_t length = strspn(name, WORD "-.");
+    return length > 0 && length <= TEMPLATE_NAME_MAX && name[length] == '\0' && name[0] != '.';
+}
+
+struct template *templates_define(const char *name, struct error *err)
+{
+    if (strcmp(name, TEMPLATE_DEFAULT) == 0)
+        return &templates.of[0];
+    if (!is_name(name)) {
+        error_set(err, ERROR_INVALID_REQUEST,
+                  "a template's name has 1 to %d of a-z, A-Z, 0-9, _, - and .", TEMPLATE_NAME_MAX);
+    } else if (templates_find(name) != NULL) {
+        error_set(err, ERROR_INVALID_REQUEST, "there is a template \"%s\" already", name);
+    } else if (templates.count == TEMPLATES_MAX) {
+        error_set(err, ERROR_INVALID_REQUEST, "there can be only %d templates", TEMPLATES_MAX);
+    } else {
+        templates.details[templates.count].pool = -1;
+        templates.of[templates.count].name = name;
+        return &templates.of[templates.count++];
+    }
+    return NULL;
+}
+
+static bool add_data(struct template *template, const char *name, const char *path,
+                     struct error *err)
+{
+    if (!is_name(name))
+        return fail(err, ERROR_INVALID_REQUEST,
+                    "write `data.NAME = FOLDER`, with a NAME of a-z, A-Z, 0-9, _, - and .");
+    for (size_t i = 0; i < template->data_count; i++)
+        if (strcmp(template->data[i].name, name) == 0)
+            return fail(err, ERROR_INVALID_REQUEST, "there is a data.%s already", name);
+    if (template->data_count == TEMPLATE_DATA_MAX)
+        return fail(err, ERROR_INVALID_REQUEST, "a template can have only %d data folders",
+                    TEMPLATE_DATA_MAX);
+    template->data[template->data_count++] = (struct template_data){ name, path };
+    return true;
+}
+
+static bool set_pool(struct template_details *details, const char *value, struct error *err)
+{
+    const int64_t most = (int64_t)limit_find("pool")->most;
+    char *end;
+    details->pool = strtoll(value, &end, 10);
+    return (*end == '\0' && details->pool >= 0 && details->pool <= most) ||
+           fail(err, ERROR_INVALID_REQUEST, "pool must be a whole number from 0 to %jd",
+                (intmax_t)most);
+}
+
+bool templates_set(struct template *template, const char *name, const char *value,
+                   struct error *err)
+{
+    struct template_details *details = &templates.details[templates_index(template)];
+    struct slice rest = slice_of(name);
+    if (slice_is(slice_split(&rest, '.'), "data"))
+        return add_data(template, rest.length > 0 ? rest.data : "", value, err);
+    if (strcmp(name, "pool") == 0)
+        return set_pool(details, value, err);
+
+    const char **field =
+        strcmp(name, "description") == 0                                     ? &details->description
+        : strcmp(name, "preload") == 0                                       ? &template->preload
+        : strcmp(name, "python_env") == 0 || strcmp(name, "python-env") == 0 ? &template->python_env
+        : strcmp(name, "warm_up") == 0 || strcmp(name, "warm-up") == 0       ? &template->warm_up
+                                                                             : NULL;
+    if (field == NULL)
+        return fail(
+            err, ERROR_INVALID_REQUEST,
+            "a template has no setting \"%s\", only description, python_env, preload, warm_up, "
+            "data.NAME and pool. The server's own settings go before the first template",
+            name);
+    *field = value;
+    return true;
+}
+
+/* Resolving */
+
+static bool resolve(const char **path, const char *what, bool is_folder, struct error *err)
+{
+    struct stat status;
+    char *real = realpath(*path, NULL);
+    if (real == NULL || stat(real, &status) < 0) {
+        free(real);
+        return fail(err, ERROR_INTERNAL, "cannot use %s %s: %m", what, *path);
+    }
+    *path = real;
+    return (is_folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode)) ||
+           fail(err, ERROR_INTERNAL, "%s %s is not a %s", what, real,
+                is_folder ? "folder" : "file");
+}
+
+/* From the names of its NAME-VERSION.dist-info folders. */
+static json_t *list_packages(const char *python_env)
+{
+    OWNED_BUFFER pattern = { 0 };
+    for (const char *at = python_env; *at != '\0'; at++)
+        buffer_printf(&pattern, *at == '/' ? "%c" : "\\%c", *at);
+    buffer_puts(&pattern, "/lib/python3*/site-packages/*-*.dist-info");
+
+    json_t *packages = json_object();
+    glob_t found = { 0 };
+    glob(pattern.data, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char *version = strrchr(found.gl_pathv[i], '/') + 1;
+        *strrchr(version, '.') = '\0';
+        char *name = strsep(&version, "-");
+        for (char *at = name; (at = strchr(at, '_')) != NULL;)
+            *at = '-';
+        json_object_set_new(packages, name, json_string(version));
+    }
+    globfree(&found);
+    return packages;
+}
+
+static bool resolve_one(struct template *template, const char *python_env, struct error *err)
+{
+    if (template->python_env == NULL)
+        template->python_env = python_env;
+    bool ok =
+        resolve(&template->python_env, "the Python environment", true, err) &&
+        (template->warm_up == NULL || resolve(&template->warm_up, "the warm-up code", false, err));
+    for (size_t i = 0; ok && i < template->data_count; i++)
+        ok = resolve(&template->data[i].path, "the data folder", true, err);
+
+    struct template_details *details = &templates.details[templates_index(template)];
+    details->packages = list_packages(template->python_env);
+    if (details->pool < 0)
+        details->pool = template == templates.of || limits.pool == 0 ? limits.pool : 1;
+    return ok;
+}
+
+bool templates_resolve(const char *python_env, struct error *err)
+{
+    for (size_t i = 0; i < templates.count; i++)
+        if (!resolve_one(&templates.of[i], python_env, err))
+            return templates.count > 1 && fail_within(err, "template %s", templates.of[i].name);
+    return true;
+}
+
+bool templates_check_hidden(const char *path, struct error *err)
+{
+    for (size_t i = 0; i < templates.count; i++)
+        if (rootfs_exposes(path, &templates.of[i]))
+            return fail(
+                err, ERROR_INTERNAL,
+                "sessions could read the state folder %s, because /usr, their Python environment "
+                "and their data folders are shared with them. Choose another with --state-dir",
+                path);
+    return true;
+}

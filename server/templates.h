@@ -1,0 +1,42 @@
+/* The operator's templates. Set while the options are read, and constant once they are resolved. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "sandbox/template.h"
+
+#define TEMPLATE_DEFAULT "default"
+
+/* The first is the default one. */
+extern struct templates {
+    struct template of[TEMPLATES_MAX];
+    size_t count;
+    struct template_details {
+        const char *description;
+        int64_t pool;     /* Or -1 for the usual: `limits.pool` for the default, and else 1. */
+        json_t *packages; /* Versions by name. */
+    } details[TEMPLATES_MAX];
+} templates;
+
+void templates_init(void);
+
+/* NULL if there is none. */
+const struct template *templates_find(const char *name);
+
+static inline size_t templates_index(const struct template *template)
+{
+    return (size_t)(template - templates.of);
+}
+
+/* For a config file's section, and the lines in it. The strings must last. */
+struct template *templates_define(const char *name, struct error *err);
+bool templates_set(struct template *template, const char *name, const char *value,
+                   struct error *err);
+
+/* Makes the paths absolute, and checks them. `python_env` is for those that have none. */
+bool templates_resolve(const char *python_env, struct error *err);
+
+/* Fails if sessions could read that path of the host's, which passes through no link. */
+bool templates_check_hidden(const char *path, struct error *err);
