@@ -1,12 +1,27 @@
+"""Servers and sessions for tests. A server takes seconds to start, so most tests share one."""
+
+from contextlib import contextmanager
+
 import pytest
 
 from .containment import Bystander, serving
-from .harness import Server, finish
+from .harness import Server, Session, finish
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--one-server",
+        action="store_true",
+        help="ignore SERVER_FLAGS and give every module the same server, for slow machines",
+    )
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    """One server with default settings, for all the tests that do it no harm."""
+def shared_server(request, tmp_path_factory):
+    if request.config.getoption("one_server"):
+        with serving(tmp_path_factory) as only:
+            yield only
+        return
     shared = Server(tmp_path_factory.mktemp("shared"))
     try:
         yield shared.start()
@@ -15,10 +30,38 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bystander(request, tmp_path_factory):
-    """A server for one module, with its SERVER_FLAGS, and a session that must come to no harm."""
+def module_server(request, tmp_path_factory):
+    if request.config.getoption("one_server"):
+        only = request.getfixturevalue("shared_server")
+        for left in only.client.get("/v1/sessions").json()["sessions"]:
+            Session(only.client, left).delete()
+        yield only
+        return
     with serving(tmp_path_factory, *getattr(request.module, "SERVER_FLAGS", ())) as own:
-        yield Bystander(own)
+        yield own
+
+
+@pytest.fixture(scope="module")
+def server(request):
+    """One with default settings, for all the tests that do it no harm.
+
+    A module that sets SERVER_FLAGS, even to nothing, gets a server of its own, with no pool.
+    """
+    own = hasattr(request.module, "SERVER_FLAGS")
+    return request.getfixturevalue("module_server" if own else "shared_server")
+
+
+@pytest.fixture(scope="module")
+def bystander(module_server):
+    """A session that must come to no harm, on the module's own server."""
+    return Bystander(module_server)
+
+
+@pytest.fixture
+def no_trace(bystander):
+    """After the test, checks the bystander and that the server holds no more than it did."""
+    yield
+    bystander.assert_no_trace()
 
 
 @pytest.fixture
@@ -35,9 +78,8 @@ def new_server(tmp_path_factory):
         finish(own)
 
 
-@pytest.fixture
-def new_session(server):
-    """Creates sessions on the shared server, and deletes them afterwards."""
+@contextmanager
+def session_maker(server):
     made = []
 
     def make(**settings):
@@ -47,6 +89,20 @@ def new_session(server):
     yield make
     for session in made:
         session.delete()
+
+
+@pytest.fixture
+def new_session(server):
+    """Creates sessions, and deletes them after the test."""
+    with session_maker(server) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def new_module_session(server):
+    """The same, for sessions that a module's tests share."""
+    with session_maker(server) as make:
+        yield make
 
 
 @pytest.fixture

@@ -97,12 +97,11 @@ REFUSED = {
 
 
 @pytest.fixture(scope="module")
-def shared(server):
-    session = server.session()
+def shared(new_module_session):
+    session = new_module_session()
     session.upload("outside", b"outside")
     unpack(session, tar_of(member("old", b"old")))
-    yield session
-    session.delete()
+    return session
 
 
 @pytest.mark.parametrize("case", REFUSED)

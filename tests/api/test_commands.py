@@ -27,11 +27,9 @@ LINGER = "echo begun; sleep 600"
 
 
 @pytest.fixture(scope="module")
-def shell(server):
+def shell(new_module_session):
     """A session for the tests that leave nothing in it that matters."""
-    shared = server.session(env={"FROM_SESSION": "session", "FROM_BOTH": "session"})
-    yield shared
-    shared.delete()
+    return new_module_session(env={"FROM_SESSION": "session", "FROM_BOTH": "session"})
 
 
 def is_alive(session, pid):

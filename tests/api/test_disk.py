@@ -18,12 +18,7 @@ from .containment import (
 from .harness import is_running, wait_until
 
 SERVER_FLAGS = ("--max-files", 300)
-
-
-@pytest.fixture
-def server(bystander):
-    yield bystander.server
-    bystander.assert_no_trace()
+pytestmark = pytest.mark.usefixtures("no_trace")
 
 
 @pytest.fixture

@@ -25,16 +25,8 @@ from .containment import (
 )
 from .harness import wait_until
 
-
-@pytest.fixture
-def server(bystander):
-    yield bystander.server
-    bystander.assert_no_trace()
-
-
-@pytest.fixture
-def session(server):
-    return server.session()
+SERVER_FLAGS = ()
+pytestmark = pytest.mark.usefixtures("no_trace")
 
 
 def send_cell(server, session, code):

@@ -19,11 +19,8 @@ from .containment import (
 )
 from .harness import Session, is_running, wait_until
 
-
-@pytest.fixture
-def server(bystander):
-    yield bystander.server
-    bystander.assert_no_trace()
+SERVER_FLAGS = ()
+pytestmark = pytest.mark.usefixtures("no_trace")
 
 
 def kill(pids):

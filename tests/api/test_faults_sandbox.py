@@ -10,18 +10,14 @@ import pytest
 from .containment import LINGER, MIB, has_file, message_of, refusal, value_of
 from .harness import ROOT, wait_until
 
-
-@pytest.fixture
-def server(bystander):
-    yield bystander.server
-    bystander.assert_no_trace()
+SERVER_FLAGS = ()
+pytestmark = pytest.mark.usefixtures("no_trace")
 
 
 @pytest.fixture
-def session(server):
-    made = server.session()
-    made.upload("data", b"kept")
-    return made
+def session(session):
+    session.upload("data", b"kept")
+    return session
 
 
 TYPES = re.findall(r"^    MESSAGE_(\w+),", (ROOT / "sandbox/protocol.h").read_text(), re.MULTILINE)
@@ -121,10 +117,11 @@ def test_a_cell_that_claims_to_be_done_cannot_outlast_the_next_timeout(session):
 def test_messages_between_cells_are_thrown_away(session):
     late = display(b"text/html", b"late") + FAILURE + frame("BEGUN") + frame("DONE")
     session.ok(f"""
-import os, threading, time
+import os, select, threading, time
 def forge():
     while not os.path.exists('go'): time.sleep(0.01)
     os.write(62, {late + frame("BARRIER")!r})
+    select.select([63], [], [])
     os.read(63, 8)
     open('sent', 'w').close()
 threading.Thread(target=forge).start()""")

@@ -17,7 +17,6 @@ from .containment import (
     in_background,
     refusal,
     request_head,
-    serving,
     start_cell,
     status_on,
     value_of,
@@ -25,12 +24,7 @@ from .containment import (
 from .harness import LAUNCH_PREFIX, wait_until
 
 SMALL = {"pool": 2, "max_sessions": 3, "max_buffered_bytes": "1M", "kept_output_bytes": "64K"}
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory, *as_flags(SMALL)) as small:
-        yield small
+SERVER_FLAGS = as_flags(SMALL)
 
 
 @covers("pool")

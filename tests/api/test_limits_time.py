@@ -13,7 +13,6 @@ from .containment import (
     message_of,
     refusal,
     request_head,
-    serving,
     start_upload,
     status_on,
     unfinished_uploads,
@@ -28,12 +27,7 @@ SHORT = {
     "grace_s": 2.5,
     "link_lifetime_s": 2,
 }
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory, *as_flags(SHORT)) as impatient:
-        yield impatient
+SERVER_FLAGS = as_flags(SHORT)
 
 
 @pytest.fixture

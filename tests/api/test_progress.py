@@ -9,10 +9,8 @@ from .executions import command, fetch, stream_cell, text_of
 
 
 @pytest.fixture(scope="module")
-def session(server):
-    shared = server.session()
-    yield shared
-    shared.delete()
+def session(new_module_session):
+    return new_module_session()
 
 
 def on_a_terminal(text):

@@ -11,11 +11,10 @@ HUGE = "9" * 30
 
 
 @pytest.fixture(scope="module")
-def holder(server):
-    session = server.session()
+def holder(new_module_session):
+    session = new_module_session()
     session.upload("data", DATA)
-    yield session
-    session.delete()
+    return session
 
 
 @pytest.fixture(scope="module", params=["key", "link"])

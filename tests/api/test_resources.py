@@ -16,11 +16,8 @@ from .containment import (
 )
 from .harness import PATIENCE, is_running, wait_until
 
-
-@pytest.fixture
-def server(bystander):
-    yield bystander.server
-    bystander.assert_no_trace()
+SERVER_FLAGS = ()
+pytestmark = pytest.mark.usefixtures("no_trace")
 
 
 def test_a_session_gets_the_default_limits_and_may_choose_some(server):

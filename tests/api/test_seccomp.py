@@ -72,10 +72,8 @@ def outcomes(session, name, *arguments):
 
 
 @pytest.fixture(scope="module")
-def session(server):
-    shared = server.session()
-    yield shared
-    shared.delete()
+def session(new_module_session):
+    return new_module_session()
 
 
 @pytest.mark.parametrize("call", CALLS)

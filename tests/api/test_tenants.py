@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from .archives import zip_of
-from .containment import covers, refusal, serving, set_limits, value_of
+from .containment import covers, refusal, set_limits, value_of
 from .harness import ADMIN_KEY, BINARY, ROOT, Session, wait_until
 
 
@@ -39,12 +39,10 @@ BODIES = {
     "keys": {"tenant": "made"},
 }
 
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    quotas = ("--tenant-max-sessions", 3, "--tenant-max-memory-mb", 1000, "--memory-mb", 200)
-    with serving(tmp_path_factory, *quotas, "--disk-mb", 4) as own:
-        yield own
+SERVER_FLAGS = (
+    *("--tenant-max-sessions", 3, "--tenant-max-memory-mb", 1000),
+    *("--memory-mb", 200, "--disk-mb", 4),
+)
 
 
 def new_key(server, tenant=None):

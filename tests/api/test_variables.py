@@ -34,15 +34,14 @@ def tag(kind, value, **more):
 
 
 @pytest.fixture(scope="module")
-def shared(server):
-    session = server.session()
+def shared(new_module_session):
+    session = new_module_session()
     session.ok(
         "import numpy as np, pandas as pd, polars as pl, pyarrow as pa, datetime as dt, time\n"
         "from decimal import Decimal\n"
         "pl.DataFrame({'a': range(9999)}).group_by('a').len()  # Starts its threads."
     )
-    yield session
-    session.delete()
+    return session
 
 
 def test_the_list_holds_the_users_variables_by_name(session):
