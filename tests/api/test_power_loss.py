@@ -9,10 +9,11 @@ import random
 import pytest
 
 from .archives import member, symlink, tar_of, tree_of, unpack
-from .containment import MIB
+from .containment import MIB, value_of
 from .harness import Session
 from .own_disk import serving_on
 from .running_cells import has_file
+from .test_fork_files import fork
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +66,33 @@ def test_a_deletion_survives(ext4, path):
     [session] = after_a_cut(ext4, session)
     assert session.download("kept") == b"kept"
     assert not has_file(session, "folder/gone")
+
+
+WORK = """
+import os
+numbers = list(range(1000))
+os.makedirs('out')
+for n in range({}): open(f'out/{{n}}', 'w').write(str(n))
+open('/tmp/scratch', 'w').write('notes')
+"""
+RECALL = """
+(sum(numbers), open('/tmp/scratch').read(),
+ sum(open(f'out/{name}').read() == name for name in os.listdir('out')))
+"""
+
+
+def test_a_paused_session_survives_with_its_variables_and_what_its_cells_wrote(ext4):
+    session = ext4.session()
+    session.ok(WORK.format(300))  # Too many to sync one by one.
+    assert session.client.post(f"{session.path}/pause").status_code == 200
+
+    [session] = after_a_cut(ext4, session)
+    assert value_of(session, RECALL) == (499500, "notes", 300)
+
+
+def test_forked_children_survive(ext4):
+    parent = ext4.session()
+    parent.ok(WORK.format(2))
+    for child in after_a_cut(ext4, *fork(parent, count=2)):
+        assert child.get()["parent_id"] == parent.id
+        assert value_of(child, RECALL) == (499500, "notes", 2)
