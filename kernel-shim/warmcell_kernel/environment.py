@@ -7,11 +7,39 @@ from collections.abc import Mapping
 
 from . import threadpools
 
+_Change = tuple[str | None, str | None]  # What the session was given, and what a cell made of it.
+
+_given: dict[str, str] = {}  # The environment as it would be if no cell had run.
+
+
+def install() -> None:
+    _given.update(os.environ)
+
 
 def configure(env: dict[str, str], cpus: int) -> None:
     """Adds the session's variables, and sizes thread pools for `cpus` where they do not."""
     update(env)
+    _given.update(env)
+    before = _thread_counts()
     threadpools.resize(cpus, env)
+    _given.update(_thread_counts() - before)
+
+
+def _thread_counts() -> set[tuple[str, str]]:
+    return {
+        (name, os.environ[name]) for name in os.environ if name.endswith(("_THREADS", "_COUNT"))
+    }
+
+
+def changes() -> dict[str, _Change]:
+    now = os.environ.copy()
+    pairs = {name: (_given.get(name), now.get(name)) for name in _given.keys() | now.keys()}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def apply_changes(saved: Mapping[str, _Change]) -> None:
+    """Where this session was given another value than the one that was saved, that wins."""
+    update({name: value for name, (given, value) in saved.items() if _given.get(name) == given})
 
 
 def update(env: Mapping[str, str | None]) -> dict[str, str | None]:

@@ -20,6 +20,21 @@ from .display import Publisher, ResultHook
 
 _KEPT_RESULTS = 3  # `Out` keeps values alive, however large. IPython allows no fewer.
 
+# Python and IPython put these in the namespace as they go.
+_NOT_VARIABLES = frozenset(
+    f"__{word}__"
+    for word in (
+        "builtin",
+        "builtins",
+        "doc",
+        "loader",
+        "name",
+        "package",
+        "spec",
+        "warningregistry",
+    )
+)
+
 
 class Shell(InteractiveShell):
     display_formatter: DisplayFormatter
@@ -87,6 +102,17 @@ class Shell(InteractiveShell):
         for inputs, text in (history.input_hist_parsed, source), (history.input_hist_raw, raw):
             inputs += [""] * (count - len(inputs))
             inputs.append(text.rstrip("\n"))
+
+    def variables(self) -> dict[str, object]:
+        """What cells have put in the namespace. A copy, since their threads keep running."""
+        hidden = self.user_ns_hidden
+        return {
+            name: value
+            for name, value in self.user_ns.copy().items()
+            if type(name) is str
+            and name not in _NOT_VARIABLES
+            and not (name in hidden and hidden[name] is value)
+        }
 
     def forget_cells(self) -> None:
         """Removes every sign that cells have run, except the variables that they assigned."""

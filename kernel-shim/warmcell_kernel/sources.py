@@ -31,6 +31,17 @@ def remember(name: str, source: str) -> None:
     linecache.cache[name] = (len(source), None, lines, name)
 
 
+def texts() -> dict[str, str]:
+    return {name: "".join(linecache.getlines(name)) for name in _cells}
+
+
+def adopt(saved: dict[str, str]) -> None:
+    """Takes on the cells that an earlier kernel ran."""
+    for name, source in saved.items():
+        _cells.append(name)
+        remember(name, source)
+
+
 def forget_all() -> None:
     while _cells:
         linecache.cache.pop(_cells.pop(), None)

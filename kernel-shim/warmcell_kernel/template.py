@@ -17,13 +17,16 @@ from matplotlib import font_manager
 from . import (
     commands,
     display,
+    environment,
     figures,
     fonts,
+    frames,
     heap,
     imports,
     interrupts,
     plotly_output,
     progress,
+    settings,
     shell,
     sources,
     streams,
@@ -76,6 +79,7 @@ def warm_up() -> None:
     fonts.install()
     plotly_output.install()
     progress.install()
+    frames.install()
     threadpools.resize(_USUAL_CPUS, {})
     kernel_shell = shell.create()
     figures.install(kernel_shell.display_formatter)
@@ -95,6 +99,8 @@ def warm_up() -> None:
     vars(multiprocessing.process)["ORIGINAL_DIR"] = os.environ["HOME"]
 
     imports.install()
+    environment.install()
+    settings.install()
     _rehearse_a_kernel()
     threadpools.prepare()
     heap.settle()
