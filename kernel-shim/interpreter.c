@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "kernel-shim/heap.h"
 #include "kernel-shim/interpreter.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/protocol.h"
@@ -56,6 +57,7 @@ void interpreter_start(const char *preload)
 {
     static const char doing[] = "loading the shell. The Python environment may lack a library; "
                                 "`./run build` makes a complete one";
+    heap_begin();
     initialize();
     OWNED_OBJECT archive = check(PyUnicode_FromString(ROOTFS_SHELL), doing);
     if (PyList_Append(PySys_GetObject("path"), archive) < 0)
@@ -65,6 +67,7 @@ void interpreter_start(const char *preload)
     const char *code_path = access(ROOTFS_WARM_UP, F_OK) == 0 ? ROOTFS_WARM_UP : NULL;
     Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),
                     "running the template's preloads and warm-up code"));
+    heap_finish();
 }
 
 pid_t interpreter_fork(void)

@@ -32,6 +32,7 @@ endif
 shim_sources = files(
   'channel.c',
   'descriptors.c',
+  'heap.c',
   'interpreter.c',
   'kernel.c',
   'module.c',
@@ -61,6 +62,7 @@ shell_sources = files(
   'warmcell_kernel/frames.py',
   'warmcell_kernel/heap.py',
   'warmcell_kernel/imports.py',
+  'warmcell_kernel/inherited.py',
   'warmcell_kernel/interrupts.py',
   'warmcell_kernel/kinds.py',
   'warmcell_kernel/pages.py',

@@ -5,11 +5,13 @@ import signal
 import sys
 from functools import partial
 
-from . import neighbour, overhead, transfer
+from . import large_pause, neighbour, overhead, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
 from .report import describe_machine, format_table
+
+OWN_TABLES = ("large-pause", "neighbour", "overhead", "transfer")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -21,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         action="append",
-        choices=[*(measure.name for measure in MEASURES), "neighbour", "overhead", "transfer"],
+        choices=[*(measure.name for measure in MEASURES), *OWN_TABLES],
         help="take only this measure; may be repeated",
     )
     parser.add_argument("--rounds", type=int, help="turns for each side, instead of the default")
@@ -63,6 +65,7 @@ def main() -> int:
     if comparisons:
         print(f"{format_table(comparisons)}\n")
     without_peer = {
+        "large-pause": partial(large_pause.measure_and_print, arguments.rounds),
         "neighbour": neighbour.measure_and_print,
         "overhead": overhead.measure_and_print,
         "transfer": partial(transfer.measure_and_print, arguments.transfer_mb, arguments.rounds),

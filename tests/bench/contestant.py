@@ -16,6 +16,11 @@ class Session(Protocol):
     def close(self) -> None: ...
 
 
+class Restartable(Session, Protocol):
+    def crash_and_recover(self) -> None:
+        """Lose the kernel, and return once the session has a working one, as best it can."""
+
+
 class Contestant(Protocol):
     name: str
 

@@ -12,6 +12,7 @@ from importlib.metadata import version
 
 import websocket
 
+from .contestant import expect
 from .http_client import HOST, TIMEOUT_S, HttpClient
 from .jupyter import Message, read_result, stock_environment
 from .process import free_port, running_server
@@ -56,6 +57,11 @@ class ServerSession:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         message: Message = json.loads(self._channels.recv())
         return message
+
+    def crash_and_recover(self) -> None:
+        """A restart on request, which spares Jupyter the seconds that it takes to notice a crash."""
+        self._client.request("POST", self._path + "/restart", {})
+        expect(self, "1 + 2", "3")
 
     def close(self) -> None:
         self._channels.close()

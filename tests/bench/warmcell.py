@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from .cells import check_frame_is_kept
 from .contestant import BenchError
 from .http_client import HOST, HttpClient
 from .process import free_port, running_server, wait_until
@@ -28,18 +29,30 @@ class WarmcellSession:
         result: str | None = reply["result"]
         return result
 
+    def crash_and_recover(self) -> None:
+        reply = self.execute("import ctypes; ctypes.string_at(0)")
+        if (reply["status"], reply["kernel_state"]) != ("crashed", "rolled_back"):
+            raise BenchError(f"a segfault ended as {reply['status']}, {reply['kernel_state']}")
+        check_frame_is_kept(self)
+
+    def pause(self) -> None:
+        session = self._client.request("POST", self.path + "/pause")
+        if session["state"] != "paused" or session["lost_variables"]:
+            raise BenchError(f"a pause gave {session}")
+
     def close(self) -> None:
         self._client.request("DELETE", self.path)
 
 
 class Warmcell:
-    def __init__(self, client: HttpClient, pid: int) -> None:
+    def __init__(self, client: HttpClient, pid: int, rollback: bool) -> None:
         self._client = client
+        self._rollback = rollback
         self.pid = pid
         self.name = f"warmcell {client.request('GET', '/v1/info')['version']}"
 
     def open_session(self) -> WarmcellSession:
-        return WarmcellSession(self._client)
+        return WarmcellSession(self._client, recover_variables=self._rollback)
 
     def new_client(self) -> HttpClient:
         return HttpClient(self._client.port, self._client.authorization)
@@ -54,7 +67,7 @@ class Warmcell:
 
 
 @contextmanager
-def start_warmcell(pool: int = 4) -> Iterator[Warmcell]:
+def start_warmcell(pool: int = 4, rollback: bool = True) -> Iterator[Warmcell]:
     port, token = free_port(), secrets.token_hex(24)
     with (
         tempfile.TemporaryDirectory(prefix="warmcell-bench-") as state_dir,
@@ -70,4 +83,4 @@ def start_warmcell(pool: int = 4) -> Iterator[Warmcell]:
         ]
         env = {**os.environ, "WARMCELL_TOKEN": token}
         with running_server("warmcell", argv, env, lambda: client.is_ok("/healthz")) as pid:
-            yield Warmcell(client, pid)
+            yield Warmcell(client, pid, rollback)
