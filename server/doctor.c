@@ -96,10 +96,13 @@ static bool examine(struct error *err)
     for (const char *const *layer = guest_backend->layers(); *layer != NULL; layer++)
         printf(" %s", *layer);
     putchar('\n');
+    for (size_t i = 1; i < templates.count; i++)
+        printf("ok       template %s\n", templates.of[i].name);
 
     OWNED_SETTINGS settings = settings_default();
     settings.limits = (struct sandbox_limits){ .memory_mb = 128, .cpus = 0.5, .processes = 16 };
     settings.disk_mb = 16;
+    settings.recovers = false; /* A twin would add to the processes, and to the limits. */
     struct session *session = session_create("doctor", &settings, true, err);
     if (session == NULL)
         return false;
@@ -119,7 +122,8 @@ static bool run_in(const char *folder, const struct options *options, struct err
     static struct state state;
     struct options own = *options;
     own.state_dir = folder;
-    limits.pool = 0;
+    for (size_t i = 0; i < templates.count; i++)
+        templates.details[i].pool = 0;
     limits.min_free_disk_mb = 0; /* The temporary folder's file system is not the server's. */
     bool ok = runtime_start(&own, &state, err) && examine(err);
     runtime_stop(NULL);

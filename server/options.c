@@ -47,6 +47,9 @@ static bool set_option(struct options *options, const char *written, const char 
         if (strcmp(text_options[i].name, name) == 0)
             option = &text_options[i];
 
+    if (limit == NULL && option == NULL && templates_has_setting(name))
+        return fail(err, ERROR_INVALID_REQUEST,
+                    "%s belongs in the config file, after a line `[template NAME]`", written);
     if (limit == NULL && option == NULL)
         return fail(err, ERROR_INVALID_REQUEST, "there is no setting \"%s\"; see `warmcell --help`",
                     written);
@@ -102,6 +105,32 @@ static bool parse_section(char *line, struct template **section, struct error *e
     return parse_value(&name, err) && (*section = templates_define(name, err)) != NULL;
 }
 
+static bool names_a_path(const char *written)
+{
+    OWNED_STRING name = with_separator(written, '-', '_');
+    return strncmp(name, "data.", strlen("data.")) == 0 ||
+           slice_has_word(slice_of("state_dir python_env warm_up"), ' ', slice_of(name));
+}
+
+/* A relative path starts at the config file's folder, wherever the server was started. */
+static bool locate(const char *config, char **path, struct error *err)
+{
+    static struct kept {
+        struct kept *next;
+        char *path;
+    } * kept;
+    const char *slash = config != NULL ? strrchr(config, '/') : NULL;
+    if (**path == '~')
+        return fail(err, ERROR_INVALID_REQUEST, "only a shell expands ~; write the path in full");
+    if (**path == '/' || slash == NULL)
+        return true;
+    *path = xasprintf("%.*s/%s", (int)(slash - config), config, *path);
+    struct kept *newest = xcalloc(1, sizeof *newest);
+    *newest = (struct kept){ kept, *path };
+    kept = newest;
+    return true;
+}
+
 /* *section is NULL until the first template's. */
 static bool parse_line(struct options *options, char *line, struct template **section,
                        struct error *err)
@@ -115,10 +144,13 @@ static bool parse_line(struct options *options, char *line, struct template **se
         return fail(err, ERROR_INVALID_REQUEST, "expected `name = value`, in UTF-8");
     if (!parse_value(&line, err))
         return false;
+    if (line[0] == '\0')
+        return fail(err, ERROR_INVALID_REQUEST, "%s needs a value", name);
+    bool ok = !names_a_path(name) || locate(options->config, &line, err);
     if (*section == NULL)
-        return set_option(options, name, line, err);
-    return line[0] != '\0' ? templates_set(*section, name, line, err)
-                           : fail(err, ERROR_INVALID_REQUEST, "%s needs a value", name);
+        return ok && set_option(options, name, line, err);
+    return (ok && templates_set(*section, name, line, err)) ||
+           fail_within(err, "template %s", (*section)->name);
 }
 
 bool options_parse_config(struct options *options, char *text, struct error *err)
@@ -142,8 +174,9 @@ bool options_parse_config(struct options *options, char *text, struct error *err
 static bool read_config(struct options *options, const char *path, struct error *err)
 {
     static char text[64 * KIB];
-    if (path == NULL || text[0] != '\0')
+    if (path == NULL || options->config != NULL)
         return fail(err, ERROR_INVALID_REQUEST, "--config needs one file");
+    options->config = path;
     if (!file_read(AT_FDCWD, path, text, sizeof text))
         return fail_errno(err, "cannot read %s", path);
     if (strlen(text) == sizeof text - 1)

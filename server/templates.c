@@ -1,10 +1,15 @@
 #include "server/templates.h"
 
+#include <fcntl.h>
 #include <glob.h>
+#include <grp.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/fd.h"
 #include "sandbox/layers/rootfs.h"
 #include "server/limits.h"
 
@@ -79,29 +84,50 @@ static bool set_pool(struct template_details *details, const char *value, struct
                 (intmax_t)most);
 }
 
+static bool is_data(const char *name)
+{
+    struct slice rest = slice_of(name);
+    return slice_is(slice_split(&rest, '.'), "data");
+}
+
+/* Or NULL. */
+static const char **text_setting(struct template *template, const char *name)
+{
+    if (strcmp(name, "description") == 0)
+        return &templates.details[templates_index(template)].description;
+    if (strcmp(name, "preload") == 0)
+        return &template->preload;
+    if (strcmp(name, "python_env") == 0 || strcmp(name, "python-env") == 0)
+        return &template->python_env;
+    if (strcmp(name, "warm_up") == 0 || strcmp(name, "warm-up") == 0)
+        return &template->warm_up;
+    return NULL;
+}
+
+bool templates_has_setting(const char *name)
+{
+    return is_data(name) || text_setting(templates.of, name) != NULL;
+}
+
 bool templates_set(struct template *template, const char *name, const char *value,
                    struct error *err)
 {
-    struct template_details *details = &templates.details[templates_index(template)];
-    struct slice rest = slice_of(name);
-    if (slice_is(slice_split(&rest, '.'), "data"))
-        return add_data(template, rest.length > 0 ? rest.data : "", value, err);
+    const char *dot = strchr(name, '.');
+    if (is_data(name))
+        return add_data(template, dot != NULL ? dot + 1 : "", value, err);
     if (strcmp(name, "pool") == 0)
-        return set_pool(details, value, err);
+        return set_pool(&templates.details[templates_index(template)], value, err);
 
-    const char **field =
-        strcmp(name, "description") == 0                                     ? &details->description
-        : strcmp(name, "preload") == 0                                       ? &template->preload
-        : strcmp(name, "python_env") == 0 || strcmp(name, "python-env") == 0 ? &template->python_env
-        : strcmp(name, "warm_up") == 0 || strcmp(name, "warm-up") == 0       ? &template->warm_up
-                                                                             : NULL;
-    if (field == NULL)
+    const char **setting = text_setting(template, name);
+    if (setting == NULL)
         return fail(
             err, ERROR_INVALID_REQUEST,
             "a template has no setting \"%s\", only description, python_env, preload, warm_up, "
             "data.NAME and pool. The server's own settings go before the first template",
             name);
-    *field = value;
+    if (*setting != NULL)
+        return fail(err, ERROR_INVALID_REQUEST, "%s is set already", name);
+    *setting = value;
     return true;
 }
 
@@ -113,12 +139,24 @@ static bool resolve(const char **path, const char *what, bool is_folder, struct 
     char *real = realpath(*path, NULL);
     if (real == NULL || stat(real, &status) < 0) {
         free(real);
-        return fail(err, ERROR_INTERNAL, "cannot use %s %s: %m", what, *path);
+        return fail_errno(err, "cannot use %s %s", what, *path);
     }
     *path = real;
     return (is_folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode)) ||
            fail(err, ERROR_INTERNAL, "%s %s is not a %s", what, real,
                 is_folder ? "folder" : "file");
+}
+
+static bool resolve_environment(const char **path, struct error *err)
+{
+    OWNED_STRING marker = xasprintf("%s/pyvenv.cfg", *path);
+    if (access(marker, F_OK) < 0)
+        return fail(
+            err, ERROR_INTERNAL,
+            "cannot use the Python environment %s, which needs a pyvenv.cfg: %m. `./run build` "
+            "makes the usual one, and `python3 -m venv` others",
+            *path);
+    return resolve(path, "the Python environment", true, err);
 }
 
 /* From the names of its NAME-VERSION.dist-info folders. */
@@ -149,7 +187,7 @@ static bool resolve_one(struct template *template, const char *python_env, struc
     if (template->python_env == NULL)
         template->python_env = python_env;
     bool ok =
-        resolve(&template->python_env, "the Python environment", true, err) &&
+        resolve_environment(&template->python_env, err) &&
         (template->warm_up == NULL || resolve(&template->warm_up, "the warm-up code", false, err));
     for (size_t i = 0; ok && i < template->data_count; i++)
         ok = resolve(&template->data[i].path, "the data folder", true, err);
@@ -165,18 +203,52 @@ bool templates_resolve(const char *python_env, struct error *err)
 {
     for (size_t i = 0; i < templates.count; i++)
         if (!resolve_one(&templates.of[i], python_env, err))
-            return templates.count > 1 && fail_within(err, "template %s", templates.of[i].name);
+            return fail_within(err, "template %s", templates.of[i].name);
     return true;
 }
 
-bool templates_check_hidden(const char *path, struct error *err)
+/* Checking */
+
+/* The folders above it do not matter, because it will be mounted. */
+static bool check_readable(const char *path, int mode, const struct stat *user, struct error *err)
+{
+    OWNED_FD fd = open(path, O_PATH | O_CLOEXEC);
+    if (geteuid() == 0) {
+        (void)setgroups(0, NULL);
+        (void)setfsgid(user->st_gid);
+        (void)setfsuid(user->st_uid);
+    }
+    bool readable =
+        faccessat(fd, "", mode, AT_EMPTY_PATH | AT_EACCESS) == 0 ||
+        fail_errno(err, "sessions run as uid %u, and cannot read %s", user->st_uid, path);
+    (void)setfsuid(geteuid());
+    (void)setfsgid(getegid());
+    return readable;
+}
+
+static bool check_one(const struct template *template, const char *state_path, struct error *err)
+{
+    struct stat user;
+    if (rootfs_exposes(state_path, template))
+        return fail(err, ERROR_INTERNAL,
+                    "sessions could read the state folder %s, because /usr, their Python "
+                    "environment and their data folders are shared with them. Choose another "
+                    "with --state-dir",
+                    state_path);
+    if (stat(state_path, &user) < 0)
+        return fail_errno(err, "cannot inspect %s", state_path);
+
+    bool ok = check_readable(template->python_env, R_OK | X_OK, &user, err) &&
+              (template->warm_up == NULL || check_readable(template->warm_up, R_OK, &user, err));
+    for (size_t i = 0; ok && i < template->data_count; i++)
+        ok = check_readable(template->data[i].path, R_OK | X_OK, &user, err);
+    return ok;
+}
+
+bool templates_check_hidden(const char *state_path, struct error *err)
 {
     for (size_t i = 0; i < templates.count; i++)
-        if (rootfs_exposes(path, &templates.of[i]))
-            return fail(
-                err, ERROR_INTERNAL,
-                "sessions could read the state folder %s, because /usr, their Python environment "
-                "and their data folders are shared with them. Choose another with --state-dir",
-                path);
+        if (!check_one(&templates.of[i], state_path, err))
+            return fail_within(err, "template %s", templates.of[i].name);
     return true;
 }

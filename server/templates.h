@@ -30,6 +30,8 @@ static inline size_t templates_index(const struct template *template)
     return (size_t)(template - templates.of);
 }
 
+bool templates_has_setting(const char *name);
+
 /* For a config file's section, and the lines in it. The strings must last. */
 struct template *templates_define(const char *name, struct error *err);
 bool templates_set(struct template *template, const char *name, const char *value,
@@ -38,5 +40,8 @@ bool templates_set(struct template *template, const char *name, const char *valu
 /* Makes the paths absolute, and checks them. `python_env` is for those that have none. */
 bool templates_resolve(const char *python_env, struct error *err);
 
-/* Fails if sessions could read that path of the host's, which passes through no link. */
-bool templates_check_hidden(const char *path, struct error *err);
+/*
+ * Fails if sessions, which run as the state folder's owner, could read that folder, or could not
+ * read what their template gives them. The path passes through no link.
+ */
+bool templates_check_hidden(const char *state_path, struct error *err);

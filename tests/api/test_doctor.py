@@ -44,13 +44,16 @@ def verdicts(done):
     return {layer: verdict for verdict, layer in lines[1:]}
 
 
-def test_it_tries_every_layer_and_leaves_the_state_folder_alone(server, tmp_path):
+def test_it_tries_every_layer_and_template_and_leaves_the_state_folder_alone(server, tmp_path):
     layers = server.client.get("/v1/info").json()["sandbox"]["layers"]
-    done = doctor("--state-dir", tmp_path / "state")
+    (tmp_path / "warmcell.conf").write_text("[template extra]\n")
+    done = doctor("--state-dir", tmp_path / "state", "--config", tmp_path / "warmcell.conf")
     assert done.returncode == 0, done
     assert done.stdout.splitlines()[0].endswith(" ".join(layers))
     landlock = "ok" if "landlock" in layers else "missing"
-    assert verdicts(done) == dict.fromkeys(LAYERS, "ok") | {"landlock": landlock}
+    assert verdicts(done) == dict.fromkeys([*LAYERS, "template extra"], "ok") | {
+        "landlock": landlock
+    }
     assert not (tmp_path / "state").exists()
 
 
