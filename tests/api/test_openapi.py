@@ -165,13 +165,14 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
             )
         return note(name, server.client.request(method, path.format(**ids | (at or {})), **options))
 
-    for name in ("getHealth", "getOpenApi", "getInfo"):
+    for name in ("getHealth", "getOpenApi", "getInfo", "listTemplates"):
         call(name)
     ids["key_id"] = call("createKey", json={"tenant": "documented"}).json()["id"]
     call("listKeys")
     call("revokeKey")
 
     settings = {"name": "documented", "env": {"A": "b"}, "metadata": {"c": "d"}}
+    settings |= {"template": "default", "recover_variables": False, "on_idle": "delete"}
     named = call("createSession", json=settings).json()
     call("createSession", json=settings)
     call("listSessions", params={"limit": 1})
@@ -185,6 +186,7 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
         for name in ("runCell", "runOnce"):
             call(name, json={"code": EVERY_OUTPUT}, headers=EVENTS)
             call(name, json={"code": "1 / 0", "background": True})
+        call("runOnce", json={"code": "1", "template": "default"})
         call("runCell", json={"code": "import os; os.remove('made.txt'); 1 / 0"})
         call("runCommand", json={"argv": ["cat"], "stdin": "text"}, headers=EVENTS)
         call("runCommand", json={"command": "exit 3"})
@@ -198,6 +200,17 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
         call("listVariables")
         assert call("getVariable", {"name": "table"}).json()["rows"]
         call("getVariable", {"name": "table"}, params={"limit": 1})
+
+        crashed = call("runCell", json={"code": "os._exit(1)"}).json()
+        assert crashed["kernel_state"] == "rolled_back"
+        session.ok("unsaved = (row for row in table)")
+        paused = call("pauseSession").json()
+        assert (paused["state"], paused["lost_variables"]) == ("paused", ["unsaved"])
+        for child in call("forkSession", json={"count": 2, "on_idle": "pause"}).json()["sessions"]:
+            assert child["parent_id"] == session.id
+            call("deleteSession", {"id": child["id"]})
+        resumed = call("runCell", json={"code": "1"}).json()
+        assert (resumed["kernel_state"], resumed["lost_variables"]) == ("restored", ["unsaved"])
 
         call("uploadFile", content=b"0123456789")
         call("listFiles")
@@ -246,6 +259,8 @@ def bound(case, real):
             body[key] = harmless
     if isinstance(body.get("argv"), list) and body["argv"]:
         body["argv"][0] = "true"
+    if type(body.get("count")) in (int, float) and 2 < body["count"] <= 32:
+        body["count"] = 2
     if name == "updateSession":  # Or the session would end under the test.
         for key in ("idle_timeout_s", "max_lifetime_s"):
             if type(body.get(key)) in (int, float) and 0 < body[key] < 600:
