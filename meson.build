@@ -43,6 +43,7 @@ base = static_library(
   'base/log.c',
   'base/loop.c',
   'base/overwrite.c',
+  'base/shell.c',
   'base/utf8.c',
   'base/waiter.c',
   'base/work.c',
@@ -95,6 +96,11 @@ openapi = custom_target(
   output: 'openapi.c',
   command: [get_option('python'), files('server/embed.py'), 'openapi_document', '@INPUT@', '@OUTPUT@'],
 )
+mcp_tools = custom_target(
+  input: 'server/mcp/tools.json',
+  output: 'mcp_tools.c',
+  command: [get_option('python'), files('server/embed.py'), 'mcp_tools_document', '@INPUT@', '@OUTPUT@'],
+)
 server = static_library(
   'server',
   'server/budget.c',
@@ -134,6 +140,11 @@ server = static_library(
   'server/http/url.c',
   'server/json/fields.c',
   'server/json/text.c',
+  'server/mcp/call.c',
+  'server/mcp/endpoint.c',
+  'server/mcp/files.c',
+  'server/mcp/lines.c',
+  'server/mcp/run.c',
   'server/session/admission.c',
   'server/session/change.c',
   'server/session/codec.c',
@@ -182,6 +193,7 @@ server = static_library(
   'server/workspace/unpack.c',
   'server/workspace/workspace.c',
   openapi,
+  mcp_tools,
   c_args: '-DWARMCELL_PYTHON_ENV="@0@"'.format(get_option('python_env')),
   dependencies: server_dependencies,
 )

@@ -10,14 +10,16 @@
 #include "sandbox/protocol.h"
 #include "sandbox/wire.h"
 
+static const char *template_name;
 static PyObject *shell; /* The package warmcell_kernel. */
 static PyThreadState *released;
 
 static void check_status(PyStatus status)
 {
     if (PyStatus_Exception(status))
-        die("cannot start Python: %s. Is --python-env a virtual environment of Python %d.%d?",
-            status.err_msg != NULL ? status.err_msg : "it exited", PY_MAJOR_VERSION,
+        die("template %s: cannot start Python: %s. Is its python_env a virtual environment of "
+            "Python %d.%d?",
+            template_name, status.err_msg != NULL ? status.err_msg : "it exited", PY_MAJOR_VERSION,
             PY_MINOR_VERSION);
 }
 
@@ -26,7 +28,7 @@ static PyObject *check(PyObject *result, const char *doing)
 {
     if (result == NULL) {
         PyErr_Print();
-        die("Python failed while %s", doing);
+        die("template %s: Python failed while %s", template_name, doing);
     }
     return result;
 }
@@ -53,10 +55,11 @@ static void initialize(void)
     PyConfig_Clear(&config);
 }
 
-void interpreter_start(const char *preload)
+void interpreter_start(const char *name, const char *preload)
 {
     static const char doing[] = "loading the shell. The Python environment may lack a library; "
                                 "`./run build` makes a complete one";
+    template_name = name;
     heap_begin();
     initialize();
     OWNED_OBJECT archive = check(PyUnicode_FromString(ROOTFS_SHELL), doing);
@@ -66,7 +69,7 @@ void interpreter_start(const char *preload)
     Py_DECREF(check(PyObject_CallMethod(shell, "warm_up", NULL), doing));
     const char *code_path = access(ROOTFS_WARM_UP, F_OK) == 0 ? ROOTFS_WARM_UP : NULL;
     Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),
-                    "running the template's preloads and warm-up code"));
+                    "running its preloads and warm-up code"));
     heap_finish();
 }
 

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 
 /* Starts Python, imports the data stack and `preload`, and runs the operator's warm-up code. */
-void interpreter_start(const char *preload);
+void interpreter_start(const char *name, const char *preload);
 
 /* Like fork. The child may use nothing of Python until it has called interpreter_after_fork. */
 pid_t interpreter_fork(void);

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -21,28 +22,42 @@
 #include "sandbox/layers/syscalls.h"
 #include "sandbox/reaper.h"
 
-static size_t count_entries(const char *path)
+/* A kernel would get a dead thread's locks. */
+static void check_threads(const char *name)
 {
-    size_t count = 0;
-    OWNED_DIR dir = dir_open(AT_FDCWD, path);
-    while (dir != NULL && dir_next(dir) != NULL)
-        count++;
-    return count;
+    OWNED_DIR threads = dir_open(AT_FDCWD, "/proc/self/task");
+    for (struct dirent *entry; threads != NULL && (entry = dir_next(threads)) != NULL;) {
+        char title[32] = "";
+        OWNED_STRING path = xasprintf("%s/comm", entry->d_name);
+        if (strtol(entry->d_name, NULL, 10) != getpid() &&
+            file_read(dirfd(threads), path, title, sizeof title))
+            die("template %s: a preloaded library or the warm-up code started a thread (%.*s), so "
+                "it cannot be forked",
+                name, (int)strcspn(title, "\n"), title);
+    }
 }
 
-static void warm_up(const char *preload)
+/* It would get a closed file, whose number is used again. */
+static void check_descriptors(const char *name)
 {
-    size_t descriptors = count_entries("/proc/self/fd");
-    interpreter_start(preload);
-    fflush(NULL);
+    OWNED_DIR table = dir_open(AT_FDCWD, "/proc/self/fd");
+    for (struct dirent *entry; table != NULL && (entry = dir_next(table)) != NULL;) {
+        char target[256] = "";
+        long fd = strtol(entry->d_name, NULL, 10);
+        if (fd > FD_REPORTS && fd != dirfd(table) &&
+            readlinkat(dirfd(table), entry->d_name, target, sizeof target - 1) > 0)
+            die("template %s: a preloaded library or the warm-up code left a file open (%s), so it "
+                "cannot be forked",
+                name, target);
+    }
+}
 
-    /* A kernel would get a dead thread's locks, and a closed file whose number is used again. */
-    if (count_entries("/proc/self/task") != 1)
-        die("template: a preloaded library or the warm-up code started a thread, so it cannot be "
-            "forked");
-    if (count_entries("/proc/self/fd") != descriptors)
-        die("template: a preloaded library or the warm-up code left a file open, so it cannot be "
-            "forked");
+static void warm_up(const char *name, const char *preload)
+{
+    interpreter_start(name, preload);
+    fflush(NULL);
+    check_threads(name);
+    check_descriptors(name);
 }
 
 /* Requests die with this socket, so the next template never meets one that was meant for us. */
@@ -87,7 +102,7 @@ int main(int count, char **arguments)
     if (!syscalls_compile(&filter, &err))
         die("template: %s", err.message);
     setvbuf(stdout, NULL, _IOLBF, 0); /* Keeps lines from C code in order with those of print. */
-    warm_up(arguments[ARGUMENT_PRELOAD]);
+    warm_up(arguments[ARGUMENT_NAME], arguments[ARGUMENT_PRELOAD]);
 
     int own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
     struct pollfd waits[] = { { announce(), POLLIN, 0 }, { reaper_open(), POLLIN, 0 } };

@@ -105,7 +105,7 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     loop_init();
     json_object_seed(0);
     if (!claim_descriptors(err) || !state_enter(state, options->state_dir, options->user, err) ||
-        !state_lock(state, err) || !watch_signals(err) || !templates_check_hidden(state->path, err))
+        !state_lock(state, err) || !watch_signals(err) || !templates_check_access(state->path, err))
         return false;
 
     const struct namespaces_config config = {

@@ -1,5 +1,9 @@
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "sandbox/layers/landlock.h"
 #include "server/api/rest.h"
@@ -20,6 +24,16 @@ static void report_layers(void)
         log_line("Landlock is missing: " LANDLOCK_REMEDY);
 }
 
+/* In one step, so that a client never reads half of it. */
+static void publish_url(const char *url)
+{
+    static const char draft[] = STATE_INCOMING "/" STATE_URL;
+    OWNED_FD fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || dprintf(fd, "%s\n", url) < 0 || rename(draft, STATE_URL) < 0)
+        log_line("cannot write the state folder's `" STATE_URL
+                 "`, so clients need WARMCELL_URL: %m");
+}
+
 static void serve(const char *url, const struct state *state, bool has_token)
 {
     if (!runtime_prove())
@@ -28,9 +42,11 @@ static void serve(const char *url, const struct state *state, bool has_token)
     report_layers();
     if (!has_token)
         log_line("the admin key is in %s/" STATE_ADMIN_KEY, state->path);
+    publish_url(url);
     log_line("ready at %s", url);
     while (runtime_turn())
         continue;
+    unlink(STATE_URL);
     log_line("stopping: pausing the sessions, once their cells have ended");
 }
 

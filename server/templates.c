@@ -245,7 +245,7 @@ static bool check_one(const struct template *template, const char *state_path, s
     return ok;
 }
 
-bool templates_check_hidden(const char *state_path, struct error *err)
+bool templates_check_access(const char *state_path, struct error *err)
 {
     for (size_t i = 0; i < templates.count; i++)
         if (!check_one(&templates.of[i], state_path, err))

@@ -44,4 +44,4 @@ bool templates_resolve(const char *python_env, struct error *err);
  * Fails if sessions, which run as the state folder's owner, could read that folder, or could not
  * read what their template gives them. The path passes through no link.
  */
-bool templates_check_hidden(const char *state_path, struct error *err);
+bool templates_check_access(const char *state_path, struct error *err);

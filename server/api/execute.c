@@ -1,15 +1,13 @@
 /* Starting cells and commands. */
 #include <sys/param.h>
 
+#include "base/shell.h"
 #include "server/api/answer.h"
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
 #include "server/limits.h"
 
 #define COMMON_FIELDS "timeout_s max_output_chars env background"
-
-/* Linux refuses a longer argument. */
-#define ARGUMENT_BYTES (128 * KIB - 1)
 
 static bool is_background(const struct request *request)
 {
@@ -136,22 +134,6 @@ void execute_once(struct request *request, struct session *session)
     reply_error(request, &err);
 }
 
-/* For the history, where it reads as a shell would need it. */
-static void quote_argument(struct buffer *line, const char *argument)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+/.,:@%";
-    bool quoted = argument[0] == '\0' || argument[strspn(argument, plain)] != '\0';
-    buffer_puts(line, line->length > 0 ? " " : "");
-    buffer_puts(line, quoted ? "'" : "");
-    for (struct slice rest = slice_of(argument); rest.length > 0;) {
-        bool has_quote = slice_has(rest, '\'');
-        buffer_add(line, slice_split(&rest, '\''));
-        buffer_puts(line, has_quote ? "'\\''" : "");
-    }
-    buffer_puts(line, quoted ? "'" : "");
-}
-
 static bool check_arguments(const json_t *argv, const char *field, struct error *err)
 {
     if (json_array_size(argv) == 0)
@@ -163,11 +145,11 @@ static bool check_arguments(const json_t *argv, const char *field, struct error 
             strlen(json_string_value(argument)) != json_string_length(argument))
             return fail(err, ERROR_INVALID_REQUEST,
                         "`argv[%zu]` must be a string with no NUL character", i);
-        if (json_string_length(argument) > ARGUMENT_BYTES)
+        if (json_string_length(argument) > ARGUMENT_MAX_BYTES)
             return fail(err, ERROR_TOO_LARGE,
                         "`%s` is over Linux's limit of %zu bytes for one argument; upload it as a "
                         "file, or use `stdin`",
-                        field, ARGUMENT_BYTES);
+                        field, ARGUMENT_MAX_BYTES);
     }
     return true;
 }
@@ -198,7 +180,7 @@ static bool read_command(const struct request *request, struct execution_request
     if (!check_arguments(order->argv, command != NULL ? "command" : "argv", err))
         return false;
     for (size_t i = 0; command == NULL && i < json_array_size(argv); i++)
-        quote_argument(line, json_string_value(json_array_get(argv, i)));
+        shell_add_word(line, json_string_value(json_array_get(argv, i)));
     order->code = command != NULL ? slice_of(command) : buffer_slice(line);
     return true;
 }

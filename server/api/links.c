@@ -1,4 +1,5 @@
-/* Signed links: one file of one session, until a time, for whoever has the URL. */
+#include "server/api/links.h"
+
 #include <inttypes.h>
 
 #include "base/clock.h"

@@ -1,6 +1,7 @@
 /* The native API: its handlers, each in the file that its prefix names, and what they share. */
 #pragma once
 
+#include "server/api/links.h"
 #include "server/api/router.h"
 #include "server/http/reply.h"
 
@@ -31,16 +32,6 @@ json_t *sessions_describe(const struct session *session);
 
 /* /healthz fails until this says otherwise. */
 void service_set_ready(bool ready);
-
-/* Appends a URL for one file, which needs no key. Safe on any thread. */
-void links_format(struct buffer *out, const char *base_url, const char *session, const char *path,
-                  int64_t expires_s);
-
-/* When a link made now should expire, in whole seconds since the epoch. */
-int64_t links_expiry_s(double lifetime_s);
-
-/* For ACCESS_LINK. */
-bool links_check(const struct request *request, struct error *err);
 
 /* Query parameters. They leave *out alone if it is not given. */
 bool parameter_flag(const struct request *request, const char *name, bool *out, struct error *err);

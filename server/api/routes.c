@@ -1,4 +1,5 @@
 #include "server/api/rest.h"
+#include "server/mcp/endpoint.h"
 
 #define SESSION "/v1/sessions/{id}"
 
@@ -42,6 +43,9 @@ const struct route routes[] = {
     { "PUT",    SESSION "/archive",                  archive_upload,     ACCESS_SESSION, BODY_STREAM, "path" },
     { "POST",   SESSION "/links",                    links_create,       ACCESS_SESSION, BODY_JSON,   "" },
     { "GET",    SESSION "/download/{path}",          files_download,     ACCESS_LINK,    BODY_NONE,   "expires signature" },
+
+    { "POST",   "/mcp",                              mcp_post,           ACCESS_KEY,     BODY_JSON,   "session" },
+    { "DELETE", "/mcp",                              mcp_delete,         ACCESS_KEY,     BODY_NONE,   "session" },
     { 0 },
 };
 // clang-format on

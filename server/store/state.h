@@ -4,6 +4,7 @@
  *     warmcell.db         the store; its user_version is the version of this whole layout
  *     history.db          sessions' executions
  *     admin-key           unless WARMCELL_TOKEN is set
+ *     url                 where the server is listening, for clients on this machine
  *     sessions/ID/home    a session's workspace
  *     sessions/ID/tmp     its /tmp
  *     sessions/ID/saves   its saved variables, under the number that the store has for them
@@ -18,6 +19,7 @@
 #define STATE_DATABASE "warmcell.db"
 #define STATE_HISTORY "history.db"
 #define STATE_ADMIN_KEY "admin-key"
+#define STATE_URL "url"
 #define STATE_SESSIONS "sessions"
 #define STATE_INCOMING "incoming"
 

@@ -1,0 +1,313 @@
+#include "server/mcp/call.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "server/api/links.h"
+#include "server/http/origin.h"
+#include "server/limits.h"
+#include "server/workspace/path.h"
+
+enum { TICK_MS = 500, PROGRESS_BYTES = 200 };
+
+/* What models' APIs accept. */
+enum { MOST_IMAGES = 20, MOST_IMAGE_BYTES = 5 * MIB };
+
+static const struct tool tools[] = {
+    { "run_python", "code timeout_s session", run_python },
+    { "run_command", "command timeout_s session", run_command },
+    { "read_file", "path start_line max_lines session", file_read_tool },
+    { "write_file", "path content session", file_write_tool },
+    { "list_files", "path glob recursive session", file_list_tool },
+    { "search_files", "pattern path glob session", run_search },
+};
+
+static struct list calls = { &calls, &calls }; /* Those that have a session, and no result yet. */
+
+const struct tool *call_find_tool(const char *name)
+{
+    for (size_t i = 0; i < LENGTH(tools); i++)
+        if (strcmp(tools[i].name, name) == 0)
+            return &tools[i];
+    return NULL;
+}
+
+bool call_need_text(const struct fields *arguments, const char *name, const char **out)
+{
+    *out = NULL;
+    return fields_text(arguments, name, out) &&
+           (*out != NULL || fail(arguments->err, ERROR_INVALID_REQUEST,
+                                 "`%s` is missing; call again with it", name));
+}
+
+/* The result */
+
+bool call_attach_image(struct call *call, const char *mime_type, struct slice base64)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    if (base64.length > MOST_IMAGE_BYTES || json_array_size(call->attachments) >= MOST_IMAGES)
+        return false;
+    OWNED_BUFFER data = { 0 };
+    while (base64.length > 0)
+        buffer_add(&data, slice_split(&base64, '\n'));
+    const char *padding = buffer_slice(&data).data + strspn(buffer_slice(&data).data, digits);
+    size_t padding_length = strspn(padding, "=");
+    if (data.length == 0 || data.length % 4 != 0 || padding_length > 2 ||
+        padding + padding_length != data.data + data.length)
+        return false;
+    json_array_append_new(call->attachments, json_pack("{s:s, s:s, s:s}", "type", "image", "data",
+                                                       data.data, "mimeType", mime_type));
+    return true;
+}
+
+void call_attach_link(struct call *call, const char *path, uint64_t size)
+{
+    OWNED_BUFFER url = { 0 };
+    links_format(&url, call->base_url, call->session->id, path,
+                 links_expiry_s(limits.link_lifetime_s));
+    buffer_printf(&call->text, "%s (%" PRIu64 " bytes): %s\n", path, size, url.data);
+    if (call->terms.takes_links)
+        json_array_append_new(call->attachments,
+                              json_pack("{s:s, s:o, s:o, s:s, s:I}", "type", "resource_link", "uri",
+                                        fields_repaired_text(url.data), "name",
+                                        fields_repaired_text(path), "mimeType",
+                                        path_mime_type(path), "size", (json_int_t)size));
+}
+
+static void put_message(const struct call *call, const json_t *message, struct buffer *out)
+{
+    OWNED_STRING text = json_dumps(message, JSON_COMPACT);
+    buffer_puts(out, call->streams ? "event: message\ndata: " : "");
+    buffer_puts(out, text);
+    buffer_puts(out, call->streams ? "\n\n" : "\n");
+}
+
+static void compose_reply(struct job *job)
+{
+    struct call *call = CONTAINER_OF(job, struct call, job);
+    if (call->compose != NULL)
+        call->compose(call);
+    if (call->session != NULL) {
+        bool ends_line = call->text.length == 0 || call->text.data[call->text.length - 1] == '\n';
+        buffer_printf(&call->text, "%s[%ssession %s]", ends_line ? "" : "\n",
+                      call->is_new ? "new " : "", call->session->id);
+        json_object_set_new(call->facts, "session", json_string(call->session->id));
+    }
+
+    /* Some clients show a model only the structured content, so that has the text too. */
+    OWNED_BUFFER repaired = { 0 };
+    utf8_repair(&repaired, buffer_slice(&call->text), NULL);
+    json_t *text = json_stringn(buffer_slice(&repaired).data, repaired.length);
+    json_object_set_new(call->facts, "text", text);
+    json_array_insert_new(call->attachments, 0,
+                          json_pack("{s:s, s:O}", "type", "text", "text", text));
+    json_object_update_new(json_object_get(call->terms.response, "result"),
+                           json_pack("{s:O, s:O, s:b}", "content", call->attachments,
+                                     "structuredContent", call->facts, "isError", call->failed));
+    put_message(call, call->terms.response, &call->reply);
+    json_array_clear(call->attachments);
+}
+
+static void free_if_done(struct call *call)
+{
+    if (!call->over || !call->closed)
+        return;
+    json_decref(call->terms.response);
+    json_decref(call->terms.arguments);
+    json_decref(call->terms.progress_token);
+    free(call->terms.usual_session);
+    free(call->terms.connection);
+    json_decref(call->attachments);
+    json_decref(call->facts);
+    buffer_drop(&call->text);
+    free(call->base_url);
+    free(call);
+}
+
+static void on_composed(struct job *job)
+{
+    struct call *call = CONTAINER_OF(job, struct call, job);
+    if (call->execution != NULL)
+        execution_unref(call->execution);
+    if (call->session != NULL)
+        session_release(call->session);
+    call->execution = NULL;
+
+    /* A cancelled request gets no response, but a body that is JSON must be something. */
+    if (!call->closed && !(call->cancelled && call->streams))
+        buffer_add(&call->feed.out, buffer_slice(&call->reply));
+    buffer_drop(&call->reply);
+    call->feed.ended = call->over = true;
+    feed_wake(&call->feed);
+    free_if_done(call);
+}
+
+void call_finish(struct call *call, void (*compose)(struct call *call))
+{
+    timer_stop(&call->tick);
+    list_remove(&call->node);
+    call->compose = compose;
+    work_submit(LANE_JSON, &call->job, compose_reply, on_composed);
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
+    if (err->kind == ERROR_INTERNAL)
+        log_line("internal error: %s", err->message);
+    buffer_truncate(&call->text, 0);
+    buffer_printf(&call->text, "Error: %s.",
+                  err->kind == ERROR_INTERNAL ? "the server failed; its log says why"
+                                              : err->message);
+    call->failed = true;
+    call_finish(call, NULL);
+}
+
+/* Meanwhile */
+
+/* The last line that it has printed, for the caller to free. */
+static char *describe_progress(const struct execution *execution)
+{
+    const struct transcript_entry *last =
+        execution != NULL ? list_last(&execution->transcript.entries, struct transcript_entry, node)
+                          : NULL;
+    struct slice text = last != NULL && last->is_text ? buffer_slice(&last->text) : slice_of("");
+    while (text.length > 0 &&
+           (text.data[text.length - 1] == '\n' || text.data[text.length - 1] == '\r'))
+        text.length--;
+    size_t start = text.length;
+    while (start > 0 && text.length - start < PROGRESS_BYTES && text.data[start - 1] != '\n')
+        start--;
+    if (start < text.length)
+        return xstrndup(text.data + start, text.length - start);
+    return xstrdup(execution != NULL && execution->status == STATUS_QUEUED ? "waiting for its turn"
+                                                                           : "running");
+}
+
+static void on_tick(struct timer *timer)
+{
+    struct call *call = CONTAINER_OF(timer, struct call, tick);
+    timer_start(timer, TICK_MS, on_tick);
+    if (call->closed || call->cancelled || call->feed.out.length > 0)
+        return;
+    if (call->streams && call->terms.progress_token != NULL) {
+        OWNED_STRING message = describe_progress(call->execution);
+        OWNED_JSON progress = json_pack(
+            "{s:s, s:s, s:{s:O, s:I, s:o}}", "jsonrpc", "2.0", "method", "notifications/progress",
+            "params", "progressToken", call->terms.progress_token, "progress",
+            (json_int_t)++call->ticks, "message", fields_repaired_text(message));
+        put_message(call, progress, &call->feed.out);
+    } else if (clock_now_us() - call->beat_us >= seconds_to_ms(limits.heartbeat_s) * 1000) {
+        buffer_puts(&call->feed.out, call->streams ? ":\n\n" : " ");
+        call->beat_us = clock_now_us();
+    }
+    feed_wake(&call->feed);
+}
+
+static void cancel(struct call *call)
+{
+    call->cancelled = true;
+    if (call->execution != NULL)
+        session_abandon(call->execution);
+}
+
+void call_cancel(const char *tenant, const char *connection, const json_t *id)
+{
+    list_for_each (call, &calls, struct call, node) {
+        if (call->terms.connection != NULL && strcmp(call->terms.connection, connection) == 0 &&
+            strcmp(call->session->tenant, tenant) == 0 &&
+            json_equal(json_object_get(call->terms.response, "id"), id)) {
+            cancel(call);
+            return;
+        }
+    }
+}
+
+static void on_refill(struct feed *feed)
+{
+    /* All is pushed. */
+}
+
+static void on_closed(struct feed *feed)
+{
+    struct call *call = CONTAINER_OF(feed, struct call, feed);
+    call->closed = true;
+    if (call->over)
+        free_if_done(call);
+    else if (call->terms.connection == NULL)
+        cancel(call);
+    else if (call->execution != NULL && !execution_finished(call->execution))
+        call->execution->abandoned = true; /* It runs on, but the next one must be told its news. */
+}
+
+/* Starting */
+
+static void on_opened(struct waiter *waiter, const struct error *failure)
+{
+    struct call *call = CONTAINER_OF(waiter, struct call, opened);
+    OWNED_JSON arguments = call->terms.arguments;
+    struct error err;
+    call->terms.arguments = NULL;
+    if (failure != NULL)
+        call_fail(call, failure);
+    else if (call->cancelled)
+        call_finish(call, NULL);
+    else
+        call->tool->handle(call, &(struct fields){ arguments, "", &err });
+}
+
+/* Borrowed, or NULL. An id that is not the tenant's is just a name. */
+static struct session *find_session(struct call *call, const char *tenant, struct error *err)
+{
+    const char *given = NULL;
+    if (!fields_text(&(struct fields){ call->terms.arguments, "", err }, "session", &given))
+        return NULL;
+    OWNED_JSON name =
+        fields_repaired_text(given != NULL && given[0] != '\0' ? given : call->terms.usual_session);
+    struct session *session = session_find(tenant, json_string_value(name), err);
+    if (session != NULL || err->kind != ERROR_SESSION_NOT_FOUND)
+        return session;
+    if ((session = session_find_named(tenant, json_string_value(name))) != NULL)
+        return session_check_open(session, err) ? session : NULL;
+
+    OWNED_SETTINGS settings = settings_default();
+    OWNED_JSON chosen = json_pack("{s:O}", "name", name);
+    call->is_new = true;
+    if (settings_apply(&settings, chosen, SETTINGS_CREATE, err))
+        return session_create(tenant, &settings, false, err);
+    error_prefix(err, "`session`");
+    return NULL;
+}
+
+void call_start(struct request *request, const struct tool *tool, struct call_terms terms)
+{
+    const char *accepted = request_header(request, "Accept");
+    struct call *call = xcalloc(1, sizeof *call);
+    *call = (struct call){
+        .terms = terms,
+        .base_url = origin_base_url(request_header(request, "Host")),
+        .attachments = json_array(),
+        .facts = json_object(),
+        .tool = tool,
+        .feed = { .refill = on_refill, .closed = on_closed },
+        .opened.done = on_opened,
+        .beat_us = clock_now_us(),
+        .streams = accepted != NULL && strcasestr(accepted, "text/event-stream") != NULL,
+    };
+    list_init(&call->node);
+    feed_start(&call->feed, request, call->streams ? "text/event-stream" : "application/json");
+    timer_start(&call->tick, TICK_MS, on_tick);
+
+    struct error err;
+    struct session *session =
+        fields_only(&(struct fields){ terms.arguments, "", &err }, tool->arguments)
+            ? find_session(call, request->tenant, &err)
+            : NULL;
+    if (session == NULL) {
+        call_fail(call, &err);
+        return;
+    }
+    call->session = session_hold(session);
+    list_append(&calls, &call->node);
+    session_wait_open(session, &call->opened);
+}

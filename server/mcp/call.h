@@ -1,0 +1,65 @@
+/* One call of a tool: finding its session, reporting progress, and sending the result. */
+#pragma once
+
+#include "server/http/feed.h"
+#include "server/session/session.h"
+
+/* The call takes all of these. */
+struct call_terms {
+    json_t *response; /* With its id, and a result to be filled in. */
+    json_t *arguments;
+    json_t *progress_token; /* Or NULL. */
+    char *usual_session;
+    char *connection; /* NULL for a stateless client, who cancels by hanging up. */
+    bool takes_links;
+};
+
+struct call {
+    /* For the tool. `arguments` lasts only until its function returns. */
+    struct call_terms terms;
+    struct session *session;
+    struct execution *execution; /* Or NULL. To be cancelled with the call, and to show progress. */
+    char *base_url;
+    struct buffer text;
+    json_t *attachments; /* Content that follows the text. */
+    json_t *facts;       /* Structured content. */
+    bool failed;
+
+    const struct tool *tool;
+    struct list node;
+    struct feed feed;
+    struct waiter opened;
+    struct timer tick;
+    struct job job;
+    void (*compose)(struct call *call);
+    struct buffer reply;
+    int64_t ticks, beat_us;
+    bool streams, is_new, cancelled, over, closed;
+};
+
+/* Must lead to one call_finish or call_fail, at once or later. */
+typedef void tool_handler(struct call *call, const struct fields *arguments);
+
+struct tool {
+    const char *name;
+    const char *arguments; /* With spaces between, as in tools.json. */
+    tool_handler *handle;
+};
+
+tool_handler run_python, run_command, run_search;
+tool_handler file_read_tool, file_write_tool, file_list_tool;
+
+const struct tool *call_find_tool(const char *name);
+void call_start(struct request *request, const struct tool *tool, struct call_terms terms);
+void call_cancel(const char *tenant, const char *connection, const json_t *id);
+
+/* `compose` may be NULL. It runs on a worker, to fill in what is too large for the loop. */
+void call_finish(struct call *call, void (*compose)(struct call *call));
+void call_fail(struct call *call, const struct error *err);
+
+/* Like fields_text, for one that must be given. */
+bool call_need_text(const struct fields *arguments, const char *name, const char **out);
+
+/* These two are safe on a worker. The first takes base64, and is false if it is not fit to send. */
+bool call_attach_image(struct call *call, const char *mime_type, struct slice base64);
+void call_attach_link(struct call *call, const char *path, uint64_t size);

@@ -1,0 +1,6 @@
+/* The Model Context Protocol over HTTP, in both of its generations. */
+#pragma once
+
+#include "server/api/router.h"
+
+route_handler mcp_post, mcp_delete;

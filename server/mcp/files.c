@@ -1,0 +1,214 @@
+/* The tools that read, write and list files. They need no sandbox, so they wake no session. */
+#include <inttypes.h>
+#include <nettle/base64.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "server/mcp/call.h"
+#include "server/mcp/lines.h"
+#include "server/store/store.h"
+#include "server/workspace/listing.h"
+#include "server/workspace/path.h"
+#include "server/workspace/workspace.h"
+
+enum { DEFAULT_LINES = 500, MOST_ENTRIES = 500, MOST_IMAGE_FILE_BYTES = 3840 * KIB };
+
+/* One job on a worker, which has the call's text to itself meanwhile. */
+struct task {
+    struct job job;
+    struct call *call;
+    json_t *arguments; /* What the rest borrows from. */
+    char *path;
+    int64_t first_line, most_lines;
+    struct slice content;
+    struct waiter counted;
+    struct charge charge;
+    struct listing listing;
+    bool ok;
+    struct error error;
+};
+
+static void finish(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    if (task->ok)
+        call_finish(task->call, NULL);
+    else
+        call_fail(task->call, &task->error);
+    budget_set(&task->charge, 0);
+    json_decref(task->arguments);
+    listing_drop(&task->listing);
+    free(task->path);
+    free(task);
+}
+
+/* Sets `ok` if the path is. Points *arguments' errors at the task's. */
+static struct task *new_task(struct call *call, struct fields *arguments, bool needs_path)
+{
+    struct task *task = xcalloc(1, sizeof *task);
+    const char *written = "";
+    *task = (struct task){ .call = call, .arguments = json_incref(arguments->object) };
+    arguments->err = &task->error;
+    task->ok =
+        fields_text(arguments, "path", &written) &&
+        path_normalize(slice_of(written), &task->path, &task->error) &&
+        (!needs_path || task->path[0] != '\0' ||
+         fail(&task->error, ERROR_INVALID_PATH, "`path` must name a file; list_files shows them"));
+    return task;
+}
+
+static void submit_if_ok(struct task *task, job_handler *run, job_handler *done)
+{
+    if (task->ok)
+        work_submit(LANE_FILES, &task->job, run, done);
+    else
+        finish(&task->job);
+}
+
+/* Reading */
+
+/* By its first bytes: a model's API refuses the whole conversation for an image of the wrong type.
+ */
+static const char *image_type(int fd)
+{
+    char start[12] = "";
+    if (pread(fd, start, sizeof start, 0) != sizeof start)
+        return NULL;
+    return memcmp(start, "\x89PNG", 4) == 0                                     ? "image/png"
+           : memcmp(start, "\xff\xd8\xff", 3) == 0                              ? "image/jpeg"
+           : memcmp(start, "GIF87a", 6) == 0 || memcmp(start, "GIF89a", 6) == 0 ? "image/gif"
+           : memcmp(start, "RIFF", 4) == 0 && memcmp(start + 8, "WEBP", 4) == 0 ? "image/webp"
+                                                                                : NULL;
+}
+
+static bool read_image(struct task *task, int fd, size_t size, const char *type)
+{
+    OWNED_BUFFER bytes = { 0 };
+    if (size > MOST_IMAGE_FILE_BYTES || !fd_read_all(fd, buffer_reserve(&bytes, size), size))
+        return fail(&task->error, ERROR_TOO_LARGE,
+                    "the image is too large to show; make a smaller copy with run_python");
+    OWNED_STRING encoded = xcalloc(BASE64_ENCODE_RAW_LENGTH(size) + 1, 1);
+    base64_encode_raw(encoded, size, (const uint8_t *)bytes.data);
+    (void)call_attach_image(task->call, type, slice_of(encoded));
+    call_attach_link(task->call, task->path, size);
+    return true;
+}
+
+static void run_read(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct stat status;
+    OWNED_FD fd = workspace_open_file(task->call->session->id, task->path, &status, &task->error);
+    const char *type = fd >= 0 ? image_type(fd) : NULL;
+    task->ok = fd >= 0 && (type != NULL ? read_image(task, fd, (size_t)status.st_size, type)
+                                        : lines_read(fd, task->first_line, task->most_lines,
+                                                     &task->call->text, &task->error));
+}
+
+void file_read_tool(struct call *call, const struct fields *given)
+{
+    struct fields arguments = *given;
+    struct task *task = new_task(call, &arguments, true);
+    task->first_line = 1;
+    task->most_lines = DEFAULT_LINES;
+    task->ok = task->ok &&
+               fields_whole(&arguments, "start_line", 1, INT32_MAX, &task->first_line) &&
+               fields_whole(&arguments, "max_lines", 1, INT32_MAX, &task->most_lines);
+    submit_if_ok(task, run_read, finish);
+}
+
+/* Writing */
+
+static void run_write(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct incoming file = { .fd = -1 };
+    task->ok = incoming_write(&file, task->content.data, task->content.length, &task->error) &&
+               store_flush(&task->error) &&
+               incoming_commit(&file, task->call->session->id, task->path, &task->error);
+    incoming_discard(&file);
+}
+
+static void on_written(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct call *call = task->call;
+    disk_unreserve(call->session, (int64_t)task->content.length, task->ok);
+    if (task->ok) {
+        events_publish_text(&call->session->events, EVENT_FILE, task->path);
+        buffer_puts(&call->text, "Wrote ");
+        call_attach_link(call, task->path, task->content.length);
+    }
+    finish(job);
+}
+
+static void on_counted(struct waiter *waiter, const struct error *err)
+{
+    struct task *task = CONTAINER_OF(waiter, struct task, counted);
+    struct session *session = task->call->session;
+    task->ok = task->ok && session_check_open(session, &task->error) &&
+               disk_check_host(&task->error) &&
+               disk_reserve(session, (int64_t)task->content.length, &task->error);
+    submit_if_ok(task, run_write, on_written);
+}
+
+void file_write_tool(struct call *call, const struct fields *given)
+{
+    struct fields arguments = *given;
+    struct task *task = new_task(call, &arguments, true);
+    const json_t *content = json_object_get(arguments.object, "content");
+    task->content = (struct slice){ json_string_value(content), json_string_length(content) };
+    task->charge.account = budget_account(call->session->tenant);
+    task->ok =
+        task->ok &&
+        (json_is_string(content) || fail(&task->error, ERROR_INVALID_REQUEST,
+                                         "`content` must be the file's text, as a string")) &&
+        budget_hold(&task->charge, task->content.length, &task->error);
+    task->counted.done = on_counted;
+    if (task->ok && disk_unsure(call->session, (int64_t)task->content.length))
+        disk_count(call->session, &task->counted);
+    else
+        on_counted(&task->counted, NULL);
+}
+
+/* Listing */
+
+static void run_list(struct job *job)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct buffer *text = &task->call->text;
+    const struct listing *listing = &task->listing;
+    task->ok = listing_read(&task->listing, task->call->session->id, &task->error);
+    for (size_t i = 0; task->ok && i < listing->count; i++) {
+        const struct listing_entry *entry = &listing->entries[i];
+        if (strcmp(entry->type, "file") == 0)
+            buffer_printf(text, "%s (%" PRId64 " bytes)\n", entry->path, entry->size);
+        else if (strcmp(entry->type, "directory") == 0)
+            buffer_printf(text, "%s/\n", entry->path);
+        else
+            buffer_printf(text, "%s (%s)\n", entry->path, entry->type);
+    }
+    if (listing->has_more)
+        buffer_puts(text, "...and more; narrow it with `path` or `glob`.\n");
+    else if (listing->count == 0)
+        buffer_puts(text, listing->glob != NULL ? "No name matches.\n" : "The folder is empty.\n");
+}
+
+void file_list_tool(struct call *call, const struct fields *given)
+{
+    struct fields arguments = *given;
+    struct task *task = new_task(call, &arguments, false);
+    struct listing *listing = &task->listing;
+    *listing = (struct listing){ .folder = task->path, .most = MOST_ENTRIES };
+    task->ok = task->ok && fields_text(&arguments, "glob", &listing->glob) &&
+               fields_flag(&arguments, "recursive", &listing->recursive);
+
+    /* As models write them. */
+    if (listing->glob != NULL && strncmp(listing->glob, "**/", 3) == 0) {
+        listing->glob += 3;
+        listing->recursive = true;
+    }
+    if (listing->glob != NULL && listing->glob[0] == '\0')
+        listing->glob = NULL;
+    submit_if_ok(task, run_list, finish);
+}
