@@ -123,7 +123,7 @@ class Soak:
 def main() -> int:
     options = parse_arguments()
     with tempfile.TemporaryDirectory(prefix="warmcell-soak-") as folder:
-        server = Server(folder, "--max-sessions", max(256, options.clients))
+        server = Server(folder, "--max-sessions", max(256, 4 * options.clients))
         try:
             server.start()
             soak = Soak(options, server.port, server.pid, server.state)

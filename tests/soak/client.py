@@ -3,7 +3,8 @@
 import http.client
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 TIMEOUT_S = 120
@@ -65,10 +66,21 @@ class Client:
 
 
 class Session:
-    def __init__(self, client: Client, **settings: object) -> None:
+    def __init__(self, client: Client, description: Any) -> None:
         self.client = client
-        self.id: str = client.json("POST", "/v1/sessions", settings, 201)["id"]
+        self.id: str = description["id"]
         self.path = f"/v1/sessions/{self.id}"
+
+    @contextmanager
+    def fork(self, count: int) -> Iterator[list["Session"]]:
+        made = self.client.json("POST", f"{self.path}/fork", {"count": count}, 201)["sessions"]
+        children = [Session(self.client, description) for description in made]
+        try:
+            expect("the parents", [each["parent_id"] for each in made], [self.id] * count)
+            yield children
+        finally:
+            for child in children:
+                child.delete()
 
     def run(self, code: str, status: str = "ok", **fields: object) -> Any:
         self.client.send("POST", f"{self.path}/execute", {"code": code, **fields})

@@ -16,7 +16,8 @@ PROCESSES = 16
 
 
 class Outcome(Enum):
-    KEPT = auto()
+    KEPT = auto()  # Or rolled back, which the failed cell's reply has said already.
+    RESTORED = auto()
     RESET = auto()  # The variables are gone, and the files remain.
     EITHER = auto()  # It depends on timing, so the next cell's `kernel_state` must tell.
     DELETED = auto()
@@ -27,15 +28,17 @@ class Scene:
     session: Session
     random: Random
     server_pid: int
+    recovers: bool
+    total: int  # The value of the session's variable of that name.
 
+    def killed(self, reply: Any) -> Outcome:
+        """For a cell that must have cost the kernel its life."""
+        expect("kernel_state", reply["kernel_state"], "rolled_back" if self.recovers else "reset")
+        return Outcome.KEPT if self.recovers else Outcome.RESET
 
-def reported(reply: Any) -> Outcome:
-    return {"kept": Outcome.KEPT, "reset": Outcome.RESET}[reply["kernel_state"]]
-
-
-def must_reset(reply: Any) -> Outcome:
-    expect("kernel_state", reply["kernel_state"], "reset")
-    return Outcome.RESET
+    def stopped(self, reply: Any) -> Outcome:
+        """For one that may have, on a busy machine."""
+        return Outcome.KEPT if reply["kernel_state"] == "kept" else self.killed(reply)
 
 
 @contextmanager
@@ -59,27 +62,32 @@ def timeout(scene: Scene) -> Outcome:
     code = scene.random.choice(
         ["while True: pass", "import os; os.system('setsid sleep 600 & sleep 600')", "!sleep 600"]
     )
-    return reported(scene.session.run(code, "timeout", timeout_s=0.2))
+    return scene.stopped(scene.session.run(code, "timeout", timeout_s=0.2))
 
 
 def timeout_in_c(scene: Scene) -> Outcome:
-    return reported(scene.session.run("sum(range(10 ** 12))", "timeout", timeout_s=0.2))
+    return scene.stopped(scene.session.run("sum(range(10 ** 12))", "timeout", timeout_s=0.2))
 
 
 def crash(scene: Scene) -> Outcome:
     code = scene.random.choice(["import ctypes; ctypes.string_at(0)", "import os; os._exit(3)"])
-    return must_reset(scene.session.run(code, "crashed"))
+    for _ in range(scene.random.randint(1, 3)):
+        outcome = scene.killed(scene.session.run(f"total = -1\n{code}", "crashed"))
+        if outcome == Outcome.RESET:
+            break
+    return outcome
 
 
 def out_of_memory(scene: Scene) -> Outcome:
-    return must_reset(scene.session.run(f"b'x' * ({2 * MEMORY_MB} << 20)", "out_of_memory"))
+    code = f"total = -1\nb'x' * ({4 * MEMORY_MB} << 20)"  # The twin has as much again.
+    return scene.killed(scene.session.run(code, "out_of_memory"))
 
 
 def out_of_disk(scene: Scene) -> Outcome:
     code = f"with open('large', 'wb') as file: file.write(bytes({2 * DISK_MB} << 20))"
     reply = scene.session.run(code, "out_of_disk")
     scene.session.client.request("DELETE", f"{scene.session.path}/files/large", status=204)
-    return reported(reply)
+    return scene.stopped(reply)
 
 
 def output_flood(scene: Scene) -> Outcome:
@@ -100,12 +108,58 @@ def process_flood(scene: Scene) -> Outcome:
 def interrupt(scene: Scene) -> Outcome:
     with running_cell(scene.session) as waiting:
         scene.session.client.request("POST", f"{scene.session.path}/interrupt")
-        return reported(cell_reply(waiting, "interrupted"))
+        return scene.stopped(cell_reply(waiting, "interrupted"))
 
 
 def restart(scene: Scene) -> Outcome:
     scene.session.client.request("POST", f"{scene.session.path}/restart")
     return Outcome.RESET
+
+
+def pause(scene: Scene) -> Outcome:
+    paused = scene.session.client.json("POST", f"{scene.session.path}/pause")
+    expect("the paused session", (paused["state"], paused["lost_variables"]), ("paused", []))
+    return Outcome.RESTORED
+
+
+def pause_when_idle(scene: Scene) -> Outcome:
+    client, session = scene.session.client, scene.session
+
+    def is_paused() -> bool:
+        listed = client.json("GET", "/v1/sessions?state=paused&limit=1000")["sessions"]
+        return any(each["id"] == session.id for each in listed)
+
+    client.request("PATCH", session.path, {"idle_timeout_s": 0.05})
+    wait_until(is_paused, "the session is paused")
+    client.request("PATCH", session.path, {"idle_timeout_s": 900})
+    return Outcome.RESTORED
+
+
+def crash_after_pause(scene: Scene) -> Outcome:
+    pause(scene)
+    expect("kernel_state", scene.session.run("pass")["kernel_state"], "restored")
+    return crash(scene)
+
+
+def fork(scene: Scene) -> Outcome:
+    """What each child changes, neither its siblings nor its parent may see."""
+    outcome = pause(scene) if scene.random.random() < 0.5 else Outcome.KEPT
+    table = scene.session.download("input.csv")
+    with scene.session.fork(scene.random.randint(1, 3)) as children:
+        for child in children:
+            expect("a child's file", child.download("input.csv"), table)
+            reply = child.run("total += 1\nopen('input.csv', 'r+').write('?')\ntotal")
+            seen = (reply["result"], reply["kernel_state"])
+            expect("a child's variable", seen, (str(scene.total + 1), "restored"))
+    return outcome
+
+
+def delete_during_pause(scene: Scene) -> Outcome:
+    with closing(scene.session.client.another()) as waiting:
+        waiting.send("POST", f"{scene.session.path}/pause")
+        scene.session.delete()
+        waiting.receive(200, 410)
+    return Outcome.DELETED
 
 
 def disconnect(scene: Scene) -> Outcome:
@@ -135,7 +189,8 @@ def kill_init(scene: Scene) -> Outcome:
             lambda: processes.kill_one(server, processes.inits(server, session.id)),
             "the session's init is found",
         )
-        return must_reset(cell_reply(waiting, "crashed"))
+        expect("kernel_state", cell_reply(waiting, "crashed")["kernel_state"], "reset")
+    return Outcome.RESET
 
 
 def kill_helper(server: int, name: str) -> Outcome:
@@ -169,6 +224,11 @@ WEIGHTS: dict[Fault, int] = {
     process_flood: 4,
     interrupt: 6,
     restart: 6,
+    pause: 6,
+    pause_when_idle: 4,
+    crash_after_pause: 4,
+    fork: 6,
+    delete_during_pause: 4,
     disconnect: 6,
     abandoned_upload: 6,
     delete_during_cell: 6,

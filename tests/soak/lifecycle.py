@@ -7,6 +7,7 @@ from .client import Client, Session, expect
 from .faults import Fault, Outcome, Scene
 
 LIMITS = {"memory_mb": faults.MEMORY_MB, "disk_mb": faults.DISK_MB, "processes": faults.PROCESSES}
+RECOVERING_SHARE = 0.8
 
 ADD_UP = "import os, pandas\ntotal = int(pandas.read_csv('input.csv').n.sum())\ntotal"
 REPORT = """
@@ -16,13 +17,17 @@ print(os.environ['MARK'])
 globals().get('total', 'gone')"""
 
 
-def check_survivor(session: Session, outcome: Outcome, mark: str, table: str, total: int) -> None:
+def check_survivor(scene: Scene, outcome: Outcome, mark: str, table: str) -> None:
+    session = scene.session
     reply = session.run(REPORT)
     if outcome == Outcome.EITHER:
-        outcome = faults.reported(reply)
-    if outcome == Outcome.KEPT:
-        expect("kernel_state", reply["kernel_state"], "kept")
-    expect("the variable", reply["result"], repr(total if outcome == Outcome.KEPT else "gone"))
+        outcome = scene.stopped(reply)
+    elif outcome != Outcome.RESET:
+        expect("kernel_state", reply["kernel_state"], outcome.name.lower())
+    expect(
+        "the variable", reply["result"], repr("gone" if outcome == Outcome.RESET else scene.total)
+    )
+    expect("the lost variables", reply["lost_variables"], [])
     expect("stdout", reply["stdout"], f"{mark}\n")
     expect("the artifacts", [each["path"] for each in reply["artifacts"]], ["output.txt"])
     expect("the download", session.download("output.txt").decode(), mark + table)
@@ -43,14 +48,17 @@ def live(client: Client, random: Random, fault: Fault | None, server_pid: int) -
     numbers = [random.randrange(10**6) for _ in range(random.randint(1, 200))]
     table = "\n".join(["n", *map(str, numbers)])
 
-    session = Session(client, env={"MARK": mark}, limits=LIMITS)
+    recovers = random.random() < RECOVERING_SHARE
+    settings = {"env": {"MARK": mark}, "limits": LIMITS, "recover_variables": recovers}
+    session = Session(client, client.json("POST", "/v1/sessions", settings, 201))
+    scene = Scene(session, random, server_pid, recovers, sum(numbers))
     try:
         session.upload("input.csv", table.encode())
-        expect("the sum", session.run(ADD_UP)["result"], str(sum(numbers)))
+        expect("the sum", session.run(ADD_UP)["result"], str(scene.total))
         check_command(session, mark)
-        outcome = fault(Scene(session, random, server_pid)) if fault else Outcome.KEPT
+        outcome = fault(scene) if fault else Outcome.KEPT
         if outcome != Outcome.DELETED:
-            check_survivor(session, outcome, mark, table, sum(numbers))
+            check_survivor(scene, outcome, mark, table)
     except Exception as error:
         error.add_note(f"in session {session.id}")
         client.close()  # It may be in the middle of a request.
