@@ -109,7 +109,8 @@ struct execution *codec_decode(struct slice bytes)
 {
     struct wire in = { .rest = bytes };
     struct execution *execution = execution_blank();
-    in.broken = wire_number(&in) != VERSION;
+    uint64_t version = wire_number(&in);
+    in.broken = version < 1 || version > VERSION;
     struct slice id = wire_bytes(&in);
     snprintf(execution->id, sizeof execution->id, "%.*s", (int)id.length, id.data);
     execution->request.kind = get_choice(&in, EXECUTION_KIND_COUNT);
@@ -120,8 +121,12 @@ struct execution *codec_decode(struct slice bytes)
     execution->count = wire_number(&in);
     execution->duration_us = (int64_t)wire_number(&in);
     execution->exit_code = (int)get_choice(&in, 257) - 1;
-    execution->fate = get_choice(&in, FATE_COUNT);
-    buffer_add(&execution->lost, wire_bytes(&in));
+    if (version == 1) {
+        execution->fate = wire_number(&in) != 0 ? FATE_RESET : FATE_KEPT;
+    } else {
+        execution->fate = get_choice(&in, FATE_COUNT);
+        buffer_add(&execution->lost, wire_bytes(&in));
+    }
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
         get_text(&in, &execution->error[i]);
 

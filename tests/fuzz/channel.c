@@ -80,7 +80,9 @@ static void start_cell(struct kernel *kernel)
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, INT32_MAX);
     wire_put_number(&fields, INT32_MAX);
+    wire_put_number(&fields, INT32_MAX);
     wire_put_number(&fields, KIB);
+    wire_put_number(&fields, 1);
     require(kernel_execute(kernel, CELL, &(struct wire){ .rest = buffer_slice(&fields) }));
 }
 

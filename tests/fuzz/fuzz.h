@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/loop.h"
 #include "server/limits.h"
+#include "server/templates.h"
 
 #define require(condition) ((condition) ? (void)0 : violated(__FILE__, __LINE__, #condition))
 
@@ -37,6 +38,7 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
 {
     loop_init();
     limits_init();
+    templates_init();
     return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "tests/unit/core.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/fd.h"
 #include "server/budget.h"
 #include "server/limits.h"
+#include "server/session/shutdown.h"
 #include "server/store/state.h"
 #include "server/store/store.h"
 
@@ -45,10 +47,14 @@ void cell_copy_outcome(struct cell *cell, const struct execution *execution)
              buffer_slice(&rendered.streams[TEXT_STDOUT]).data);
     snprintf(cell->message, sizeof cell->message, "%s",
              buffer_slice(&execution->error[ERROR_MESSAGE].head).data);
+    snprintf(cell->lost, sizeof cell->lost, "%s", buffer_slice(&execution->lost).data);
+    snprintf(cell->notice, sizeof cell->notice, "%s",
+             buffer_slice(&rendered.streams[TEXT_STDERR]).data);
     rendered_drop(&rendered);
     cell->status = execution->status;
     cell->count = execution->count;
-    cell->reset = execution->kernel_reset;
+    cell->fate = execution->fate;
+    cell->died = execution_died(execution);
     cell->exit_code = execution->exit_code;
     memcpy(cell->id, execution->id, sizeof cell->id);
 }
@@ -105,6 +111,8 @@ static void oblige(struct sandbox *sandbox)
     fake_ready(sandbox);
     if (sandbox->cell_count == 0)
         fake_end_cell(sandbox, 0);
+    if (sandbox->end_asked)
+        fake_kernel_died(sandbox, SIGKILL);
     fake_vanish(sandbox);
 }
 
@@ -168,14 +176,14 @@ struct sandbox *core_run(struct cell *cell, struct session *session)
     return sandbox_of(session);
 }
 
-bool core_run_whole(struct session *session)
+enum fate core_run_whole(struct session *session)
 {
     struct cell cell;
     fake_end_cell(core_run(&cell, session), 0);
     core_settle();
     ck_assert(cell.execution == NULL);
     ck_assert_msg(cell.status == STATUS_OK, "%s", cell.message);
-    return cell.reset;
+    return cell.fate;
 }
 
 static int count_entries(const char *path)
@@ -197,8 +205,10 @@ void core_start(void)
 {
     struct error err;
     struct answer proof;
-    write_file(STATE_DATABASE, "");
-    ck_assert(mkdir(STATE_SESSIONS, 0700) == 0 && mkdir(STATE_INCOMING, 0700) == 0);
+    templates.details[0].pool = limits.pool;
+    if (mkdir(STATE_SESSIONS, 0700) == 0)
+        ck_assert(mkdir(STATE_INCOMING, 0700) == 0 &&
+                  close(open(STATE_DATABASE, O_CREAT, 0600)) == 0);
     ck_assert_msg(store_open(&err), "%s", err.message);
     ck_assert_msg(sessions_start(&fake_backend, answer_await(&proof), &err), "%s", err.message);
     descriptors_at_start = count_entries("/proc/self/fd");
@@ -213,8 +223,10 @@ void core_start(void)
 
 static bool any_history_is_stored(void)
 {
-    OWNED_STATEMENT row =
-        store_query(STORE_HISTORY, "SELECT 1 FROM executions UNION ALL SELECT 1 FROM totals", "");
+    OWNED_STATEMENT row = store_query(STORE_HISTORY,
+                                      "SELECT 1 FROM executions UNION ALL SELECT 1 FROM totals "
+                                      "UNION ALL SELECT 1 FROM unfinished",
+                                      "");
     return statement_next(&row);
 }
 
@@ -224,12 +236,12 @@ void core_stop(void)
     fake_end_cell(bystander.sandbox, 0);
     core_settle();
     ck_assert(bystander.cell.execution == NULL && bystander.cell.status == STATUS_OK);
-    ck_assert(!bystander.cell.reset);
+    ck_assert(bystander.cell.fate == FATE_KEPT);
     core_close(bystander.session);
     bystander.session = NULL;
 
     ck_assert(list_empty(sessions_all()));
-    sessions_stop();
+    shutdown_finish();
     core_settle();
     ck_assert(guests_all_gone() && list_empty(&fake.sandboxes));
     ck_assert_int_eq(count_entries(STATE_SESSIONS), 0);

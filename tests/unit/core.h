@@ -20,8 +20,9 @@ struct cell {
     enum execution_status status;
     int exit_code;
     uint64_t count;
-    bool reset;
-    char output[64], message[512];
+    enum fate fate;
+    bool died; /* Its kernel did. */
+    char output[64], message[512], lost[64], notice[256];
     void (*then)(struct cell *cell); /* Optional. */
 };
 
@@ -33,7 +34,7 @@ bool command_submit(struct cell *command, struct session *session);
 
 void cell_copy_outcome(struct cell *cell, const struct execution *execution);
 
-/* Also opens a bystander, whose cell runs until core_stop. */
+/* On the store that is there, if any. Also opens a bystander, whose cell runs until core_stop. */
 void core_start(void);
 
 /* Checks that the bystander was undisturbed, and that ending every session leaves nothing. */
@@ -44,7 +45,7 @@ bool core_is_bystander(const struct sandbox *sandbox);
 /* Delivers messages and finishes jobs. No sandbox does anything. */
 void core_deliver(void);
 
-/* The same, while sandboxes start, get ready, warm up and vanish. Clients' cells keep running. */
+/* The same, while sandboxes start, get ready, do chores and vanish. Clients' cells keep running. */
 void core_settle(void);
 
 void core_pass_ms(int64_t duration_ms);
@@ -57,7 +58,7 @@ void core_close(struct session *session);
 /* Starts a cell, and returns the sandbox in which it is running. */
 struct sandbox *core_run(struct cell *cell, struct session *session);
 
-/* Runs a cell to a good end, and returns whether it was told of a reset. */
-bool core_run_whole(struct session *session);
+/* Runs a cell to a good end, and returns what it was told of the variables. */
+enum fate core_run_whole(struct session *session);
 
 struct sandbox *sandbox_of(const struct session *session);

@@ -13,7 +13,8 @@ static bool is_live(const struct sandbox *sandbox)
 
 /* The back end */
 
-static struct sandbox *create(const char *folder, const struct sandbox_limits *limits,
+static struct sandbox *create(const char *folder, size_t template,
+                              const struct sandbox_limits *limits,
                               const struct sandbox_events *events, void *owner)
 {
     struct sandbox *sandbox = xcalloc(1, sizeof *sandbox);
@@ -30,6 +31,7 @@ static void spawn_kernel(struct sandbox *sandbox, uint32_t kernel)
     ck_assert(sandbox->started && is_live(sandbox));
     sandbox->kernel = kernel;
     sandbox->ready = false;
+    sandbox->python = (struct fake_kernel){ 0 };
 }
 
 static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *limits,
@@ -40,6 +42,12 @@ static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *lim
         return fail(err, ERROR_CONFLICT, "the limits are refused");
     sandbox->limits = *limits;
     return true;
+}
+
+static int64_t make_room(struct sandbox *sandbox, int64_t twin_mb)
+{
+    ck_assert(sandbox->started && is_live(sandbox));
+    return sandbox->twin_mb = twin_mb;
 }
 
 static struct sandbox_usage usage(struct sandbox *sandbox)
@@ -86,6 +94,7 @@ const struct backend fake_backend = {
     .create = create,
     .spawn_kernel = spawn_kernel,
     .set_limits = set_limits,
+    .make_room = make_room,
     .usage = usage,
     .refusals = refusals,
     .cpu_us = cpu_us,
@@ -110,16 +119,49 @@ static struct fake_command *command_on(struct sandbox *sandbox, uint32_t stream)
     return NULL;
 }
 
+static void execute(struct sandbox *sandbox, uint32_t stream, struct wire *fields)
+{
+    for (int skipped = 0; skipped < 4; skipped++)
+        wire_number(fields);
+    sandbox->cell = stream;
+    sandbox->cell_count = wire_number(fields);
+    sandbox->stop_asked = false;
+    sandbox->cells_given++;
+    wire_bytes(fields);
+    fake_kernel_begin(&sandbox->python, sandbox->cell_count, wire_bytes(fields));
+}
+
+static void set_twin(struct sandbox *sandbox, bool wanted)
+{
+    if (!wanted || !sandbox->twin.exists || sandbox->twin.outdated)
+        sandbox->twin =
+            (struct fake_twin){ .exists = wanted, .variables = sandbox->python.variables };
+}
+
+static void wake_twin(struct sandbox *sandbox, uint32_t stream, uint64_t former)
+{
+    if (sandbox->twin.exists && sandbox->twin.left_by == former) {
+        sandbox->kernel = stream;
+        sandbox->python =
+            (struct fake_kernel){ .variables = sandbox->twin.variables, .is_twin = true };
+    } else {
+        link_send_number(&sandbox->link, stream, MESSAGE_KERNEL_GONE, false);
+    }
+    sandbox->twin.exists = false;
+}
+
 static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
 {
     struct sandbox *sandbox = CONTAINER_OF(link, struct sandbox, link);
-    if (type == MESSAGE_EXECUTE && wire_number(fields) == sandbox->kernel) {
-        for (int skipped = 0; skipped < 3; skipped++)
-            wire_number(fields);
-        sandbox->cell = stream;
-        sandbox->cell_count = wire_number(fields);
-        sandbox->stop_asked = false;
-        sandbox->cells_given++;
+    if (type == MESSAGE_EXECUTE && wire_number(fields) == sandbox->kernel)
+        execute(sandbox, stream, fields);
+    if (type == MESSAGE_TWIN && stream == sandbox->kernel)
+        set_twin(sandbox, wire_number(fields) != 0);
+    if (type == MESSAGE_WAKE_TWIN)
+        wake_twin(sandbox, stream, wire_number(fields));
+    if (type == MESSAGE_END_KERNEL && stream == sandbox->kernel) {
+        sandbox->twin.exists = false;
+        sandbox->end_asked = true;
     }
     struct fake_command *command = command_on(sandbox, type == MESSAGE_COMMAND ? 0 : stream);
     if (command != NULL && (type == MESSAGE_COMMAND || type == MESSAGE_STOP))
@@ -176,6 +218,7 @@ void fake_send_end(struct sandbox *sandbox, uint32_t stream, unsigned flags, int
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, flags);
     wire_put_number(&fields, (unsigned)wait_status);
+    wire_put_number(&fields, 0);
     fake_send(sandbox, stream, MESSAGE_END, buffer_slice(&fields));
 }
 
@@ -223,11 +266,47 @@ static void end_cell(struct sandbox *sandbox, unsigned flags, int wait_status)
         fake_send_end(sandbox, sandbox->cell, flags | (sandbox->stop_asked ? END_STOPPED : 0),
                       wait_status);
     sandbox->cell = 0;
+    sandbox->python.task = TASK_NONE;
+}
+
+static void send_answer(struct sandbox *sandbox, const char *answer)
+{
+    OWNED_BUFFER fields = { 0 };
+    wire_put_number(&fields, answer != NULL ? DISPLAY_RESULT : CAUSE_ORDINARY);
+    if (answer != NULL) {
+        wire_put_bytes(&fields, slice_of(""));
+        wire_put_bytes(&fields, slice_of("{}"));
+        wire_put_bytes(&fields, slice_of("application/json"));
+        wire_put_number(&fields, true);
+        wire_put_clipped(&fields, slice_of(answer), MIB);
+    } else {
+        wire_put_clipped(&fields, slice_of("OSError"), KIB);
+        wire_put_clipped(&fields, slice_of(""), KIB);
+        wire_put_clipped(&fields, slice_of("a traceback"), KIB);
+    }
+    fake_send(sandbox, sandbox->cell, answer != NULL ? MESSAGE_DISPLAY : MESSAGE_FAILURE,
+              buffer_slice(&fields));
 }
 
 void fake_end_cell(struct sandbox *sandbox, unsigned flags)
 {
+    if (sandbox->cell == 0 || !is_live(sandbox))
+        return;
+    sandbox->twin.outdated |= sandbox->cell_count > 0;
+    if (sandbox->python.task != TASK_NONE) {
+        OWNED_STRING answer = fake_kernel_do_chore(&sandbox->python, sandbox->folder, fake.fragile);
+        send_answer(sandbox, answer);
+    }
     end_cell(sandbox, flags, 0);
+}
+
+void fake_fail_chore(struct sandbox *sandbox, const char *answer)
+{
+    if (sandbox->python.task == TASK_NONE || !is_live(sandbox))
+        return;
+    fake_kernel_do_half(&sandbox->python, sandbox->folder);
+    send_answer(sandbox, answer);
+    end_cell(sandbox, 0, 0);
 }
 
 void fake_reap_kernel(struct sandbox *sandbox, int wait_status)
@@ -240,10 +319,19 @@ void fake_kernel_died(struct sandbox *sandbox, int wait_status)
 {
     if (!sandbox->ready)
         return;
+    if (is_live(sandbox))
+        fake_kernel_do_half(&sandbox->python, sandbox->folder);
     end_cell(sandbox, END_KERNEL_DIED, wait_status);
-    fake_send(sandbox, sandbox->kernel, MESSAGE_KERNEL_GONE, slice_of(""));
+    sandbox->twin.exists &= !sandbox->twin.outdated;
+    sandbox->twin.left_by = sandbox->kernel;
+    link_send_number(&sandbox->link, sandbox->kernel, MESSAGE_KERNEL_GONE, sandbox->twin.exists);
     sandbox->kernel = 0;
-    sandbox->ready = false;
+    sandbox->ready = sandbox->end_asked = false;
+}
+
+void fake_twin_died(struct sandbox *sandbox)
+{
+    sandbox->twin.exists = false;
 }
 
 void fake_hang_up(struct sandbox *sandbox)

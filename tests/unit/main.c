@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "server/limits.h"
+#include "server/templates.h"
 #include "server/workspace/tree.h"
 #include "tests/unit/test.h"
 
@@ -49,6 +50,7 @@ static void set_up(void)
     char folder[] = "test-XXXXXX";
     ck_assert(mkdtemp(folder) != NULL && chdir(folder) == 0);
     limits_init();
+    templates_init();
     loop_init();
 }
 

@@ -2,6 +2,7 @@ unit_sources = files(
   'core.c',
   'excerpt_model.c',
   'fake_backend.c',
+  'fake_kernel.c',
   'main.c',
   'observer.c',
   'outside.c',

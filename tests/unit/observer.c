@@ -35,7 +35,8 @@ static void assert_as_answered(const struct execution *execution, const struct l
     struct cell seen = { 0 };
     cell_copy_outcome(&seen, execution);
     ck_assert(seen.status == entry->outcome.status && seen.count == entry->outcome.count);
-    ck_assert(seen.reset == entry->outcome.reset && seen.exit_code == entry->outcome.exit_code);
+    ck_assert(seen.fate == entry->outcome.fate && seen.exit_code == entry->outcome.exit_code);
+    ck_assert_str_eq(seen.lost, entry->outcome.lost);
     ck_assert_str_eq(seen.output, entry->outcome.output);
     ck_assert_str_eq(seen.message, entry->outcome.message);
 }

@@ -25,6 +25,13 @@ static const char version_1[] =
     N("\2") N("\2") N("\7") "{\"k\":1}"              /* A result. */
     N("\x25") N("\x09") "text/html" N("\0") N("\4") "<br>"
     N("\1") N("\2") "42" N("\0") N("\0");
+
+static const char version_2[] =
+    N("\2") N("\2") "id" N("\0") N("\4") "code" N("\xc8") N("\1")
+    N("\6") N("\7") N("\xfa") N("\0")                /* status, count, duration, exit code */
+    N("\2") N("\6") "[\"db\"]"                       /* fate, lost */
+    N("\0") N("\0") N("\0") N("\0") N("\0") N("\0") N("\0") N("\0") N("\0")
+    N("\0") N("\0") N("\0") N("\0") N("\0");
 // clang-format on
 
 static void render(const struct execution *execution, struct buffer *out)
@@ -58,12 +65,25 @@ TEST(the_bytes_of_version_1_keep_their_meaning)
     execution_unref(execution);
 }
 
+TEST(the_bytes_of_version_2_keep_their_meaning)
+{
+    struct execution *execution = codec_decode(BYTES(version_2));
+    ck_assert(execution != NULL);
+    OWNED_BUFFER reply = { 0 };
+    render(execution, &reply);
+    assert_mentions(buffer_slice(&reply).data,
+                    "\"kernel_state\":\"rolled_back\",\"lost_variables\":[\"db\"]");
+    execution_unref(execution);
+}
+
 TEST(stored_enums_keep_their_numbers)
 {
     ck_assert(STATUS_OK == 0 && STATUS_TIMEOUT == 2 && STATUS_INTERRUPTED == 3);
     ck_assert(STATUS_OUT_OF_MEMORY == 4 && STATUS_OUT_OF_DISK == 5 && STATUS_CRASHED == 6);
     ck_assert(EXECUTION_CELL == 0 && DISPLAY_DATA == 0 && DISPLAY_UPDATE == 1);
     ck_assert(CHANGE_CREATED == 0 && CHANGE_MODIFIED == 1);
+    ck_assert(FATE_KEPT == 0 && FATE_RESTORED == 1 && FATE_RESTORED_EARLIER == 3 &&
+              FATE_RESET == 4);
 }
 
 TEST(another_version_a_cut_or_a_stray_byte_is_refused)

@@ -7,11 +7,14 @@
 
 enum { LONG_AFTER_MS = 200000 };
 
+/* One that recovers nothing, so that each loss of a kernel shows as a reset. */
 static struct session *start(void)
 {
     limits.pool = 0;
     core_start();
-    return core_open();
+    struct session *session = core_open();
+    session->settings.recovers = false;
+    return session;
 }
 
 static void finish(struct session *session)
@@ -45,15 +48,15 @@ static const struct breach {
     { ON_CELL, MESSAGE_ARTIFACT, 8, "a malformed message" },
     { ON_CELL, MESSAGE_DROPPED, 8, "a malformed message" },
     { ON_CELL, MESSAGE_END, 8, "a malformed message" },
-    { ON_CELL, MESSAGE_END, 17, "an oversized message" },
+    { ON_CELL, MESSAGE_END, 25, "an oversized message" },
     { ON_CELL, MESSAGE_ARTIFACT, 5000, "an oversized message" },
     { ON_CELL, MESSAGE_CREDIT, 3, "malformed credit" },
     { ON_CELL, MESSAGE_EXECUTE, 0, "out of turn" },
     { ON_CELL, MESSAGE_DONE, 0, "out of turn" },
     { ON_CELL, MESSAGE_KERNEL_GONE, 0, "out of turn" },
     { ON_KERNEL, MESSAGE_KERNEL_READY, 0, "out of turn" },
-    { ON_KERNEL, MESSAGE_END, 16, "out of turn" },
-    { ON_KERNEL, MESSAGE_KERNEL_GONE, 1, "an oversized message" },
+    { ON_KERNEL, MESSAGE_END, 24, "out of turn" },
+    { ON_KERNEL, MESSAGE_KERNEL_GONE, 9, "an oversized message" },
     { ON_UNKNOWN, MESSAGE_TEXT, 24, "out of turn" },
 };
 
@@ -76,7 +79,7 @@ TEST_EACH(a_breach_of_the_protocol_crashes_the_cell_and_keeps_its_output, LENGTH
     core_deliver();
 
     assert_ended(&cell, STATUS_CRASHED, breach->why);
-    ck_assert(cell.reset && sandbox->gone != NULL);
+    ck_assert(cell.fate == FATE_RESET && sandbox->gone != NULL);
     ck_assert_str_eq(cell.output, "so far");
     finish(session);
 }
@@ -92,7 +95,7 @@ TEST(output_after_the_end_costs_the_sandbox_but_not_the_reply)
     assert_ended(&cell, STATUS_OK, "");
     ck_assert_str_eq(cell.output, "");
     ck_assert(sandbox->gone != NULL);
-    ck_assert(core_run_whole(session));
+    ck_assert(core_run_whole(session) == FATE_RESET);
     finish(session);
 }
 
@@ -145,7 +148,7 @@ TEST(an_init_that_reports_a_death_by_halves_is_killed)
     fake_send_end(sandbox, sandbox->cell, END_KERNEL_DIED, SIGSEGV);
     core_deliver();
     core_pass_ms(LONG_AFTER_MS);
-    ck_assert(cell.execution == NULL && cell.status != STATUS_OK && cell.reset);
+    ck_assert(cell.execution == NULL && cell.status != STATUS_OK && cell.fate == FATE_RESET);
     finish(session);
 }
 
@@ -168,7 +171,7 @@ static void send_unreading(struct sandbox *sandbox, uint32_t stream, unsigned ty
 {
     struct {
         struct link_header header;
-        char zeros[16];
+        char zeros[24];
     } frame = { { htole32(length), htole32(stream), htole16((uint16_t)type), 0 }, { 0 } };
     fake_send_raw(sandbox, (struct slice){ (char *)&frame, sizeof frame.header + length });
     core_deliver();
@@ -179,9 +182,9 @@ TEST(an_init_that_ends_a_cell_without_reading_it_is_killed)
     struct session *session = start();
     struct cell cell;
     struct sandbox *sandbox = run_unread(&cell, session);
-    send_unreading(sandbox, cell.execution->stream, MESSAGE_END, 16);
+    send_unreading(sandbox, cell.execution->stream, MESSAGE_END, 24);
     ck_assert(sandbox->gone != NULL);
-    ck_assert(cell.execution == NULL && cell.reset);
+    ck_assert(cell.execution == NULL && cell.fate == FATE_RESET);
     finish(session);
 }
 
@@ -191,7 +194,7 @@ TEST(an_init_that_never_reads_cannot_pile_up_code_by_losing_kernels)
     struct cell cell;
     struct sandbox *sandbox = run_unread(&cell, session);
     for (int i = 0; i < 20 && sandbox->gone == NULL; i++) {
-        send_unreading(sandbox, sandbox->kernel, MESSAGE_KERNEL_GONE, 0);
+        send_unreading(sandbox, sandbox->kernel, MESSAGE_KERNEL_GONE, 8);
         if (cell.execution == NULL && sandbox->gone == NULL)
             run_unread(&cell, session);
         send_unreading(sandbox, sandbox->kernel, MESSAGE_KERNEL_READY, 0);
@@ -210,7 +213,7 @@ TEST(a_kernel_that_dies_in_a_cell_is_replaced_in_the_same_sandbox)
     fake_kernel_died(sandbox, SIGSEGV);
     core_deliver();
     assert_ended(&cell, STATUS_CRASHED, "signal 11");
-    ck_assert(cell.reset && !core_run_whole(session));
+    ck_assert(cell.fate == FATE_RESET && core_run_whole(session) == FATE_KEPT);
     ck_assert_ptr_eq(sandbox_of(session), sandbox);
     finish(session);
 }
@@ -238,8 +241,8 @@ TEST_EACH(a_death_between_cells_is_told_once_if_there_were_variables, 2)
         core_run_whole(session);
     fake_kernel_died(sandbox_of(session), SIGKILL);
     core_deliver();
-    ck_assert(core_run_whole(session) == used);
-    ck_assert(!core_run_whole(session));
+    ck_assert(core_run_whole(session) == (used ? FATE_RESET : FATE_KEPT));
+    ck_assert(core_run_whole(session) == FATE_KEPT);
     finish(session);
 }
 
@@ -248,7 +251,7 @@ TEST(a_cell_that_crosses_its_kernels_death_runs_in_the_next_one)
     struct session *session = start();
     core_run_whole(session);
     fake_kernel_died(sandbox_of(session), SIGKILL);
-    ck_assert(core_run_whole(session));
+    ck_assert(core_run_whole(session) == FATE_RESET);
     ck_assert_uint_eq(session->kernel.count, 1);
     finish(session);
 }

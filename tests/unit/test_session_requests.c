@@ -18,6 +18,7 @@ static struct session *reach(enum stage stage, struct cell *cell)
     limits.pool = 0;
     core_start();
     struct session *session = core_create(false);
+    session->settings.recovers = false;
     ck_assert(cell_submit(cell, session, slice_of("code")));
     if (stage >= CREATING)
         core_deliver();
@@ -113,8 +114,8 @@ TEST_EACH(interrupt_stops_one_cell_and_keeps_the_sandbox, STAGE_COUNT)
     kernel_interrupt(&session->kernel);
     carry_on(session, run);
     assert_stopped(&cell, run, "on request");
-    ck_assert(cell.reset == (run == DYING));
-    ck_assert(!core_run_whole(session));
+    ck_assert(cell.fate == (run == DYING ? FATE_RESET : FATE_KEPT));
+    ck_assert(core_run_whole(session) == FATE_KEPT);
     ck_assert_uint_eq(fake.created, created);
     core_close(session);
     core_stop();
@@ -140,6 +141,7 @@ TEST(idleness_counts_from_the_end_of_the_last_cell)
     struct cell cell;
     limits.idle_timeout_s = 10;
     struct session *session = reach(RUNNING, &cell);
+    session->settings.disposable = true;
     core_pass_ms(30000);
     carry_on(session, RUNNING);
     core_pass_ms(9999);
@@ -180,7 +182,7 @@ TEST_EACH(a_cell_is_stopped_only_if_its_own_session_is_over_its_disk_limit, 2)
     core_pass_ms(100);
     ck_assert(sandbox->stop_asked == over && sandbox->background_kills == over);
     carry_on(session, RUNNING);
-    ck_assert(cell.execution == NULL && !cell.reset);
+    ck_assert(cell.execution == NULL && cell.fate == FATE_KEPT);
     ck_assert_int_eq(cell.status, over ? STATUS_OUT_OF_DISK : STATUS_OK);
     core_run_whole(session);
     fake.disk_hog = NULL;

@@ -38,12 +38,12 @@ static void check_outcome(struct cell *cell)
     }
     ck_assert(cell->status != STATUS_OK || cell->count > 0);
 
-    client->told_of_reset |= cell->reset;
+    client->told_of_reset |= cell->fate != FATE_KEPT;
     if (cell->count > 0) {
         ck_assert_msg(cell->count == client->last_count + 1 || client->told_of_reset,
                       "the variables were lost, and no reply said so");
         client->last_count = cell->count;
-        client->told_of_reset = cell->reset;
+        client->told_of_reset = cell->fate != FATE_KEPT;
     }
     if (client->session->one_shot)
         session_end(client->session, "it was made for one cell", 0, NULL);

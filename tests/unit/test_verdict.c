@@ -10,6 +10,7 @@ static const struct ending {
     int wait_status;
     enum stop_reason stop;
     enum failure_cause cause;
+    enum fate fate; /* If none is given, a death resets. */
     struct circumstances known;
 } endings[] = {
     { "ok", "", .flags = 0 },
@@ -29,6 +30,10 @@ static const struct ending {
     { "out_of_disk", "10240 MiB", .failed = true, .cause = CAUSE_DISK },
     { "out_of_disk", "too full", .stop = STOP_DISK, .known.disk_problem = "too full" },
     { "crashed", "signal 11", .flags = END_KERNEL_DIED, .wait_status = SIGSEGV },
+    { "crashed", "rolled back", .flags = END_KERNEL_DIED, .fate = FATE_ROLLED_BACK },
+    { "crashed", "last pause or fork", .unended = true, .fate = FATE_RESTORED_EARLIER },
+    { "timeout", "variables are kept", .flags = END_TIMED_OUT, .fate = FATE_ROLLED_BACK },
+    { "out_of_memory", "2048 MiB", .flags = END_KERNEL_DIED | END_OVER_MEMORY },
     { "crashed", "status 3", .flags = END_KERNEL_DIED, .wait_status = 3 << 8 },
     { "crashed", "it melted", .unended = true, .known.sandbox_fate = "it melted" },
 };
@@ -46,7 +51,8 @@ TEST_EACH(each_ending_has_its_status_and_its_explanation, LENGTH(endings))
     execution->wait_status = ending->wait_status;
     execution->stop = ending->stop;
     execution->cause = ending->cause;
-    execution->kernel_reset = ending->unended || (ending->flags & END_KERNEL_DIED) != 0;
+    execution->fate =
+        ending->fate != FATE_KEPT || !execution_died(execution) ? ending->fate : FATE_RESET;
 
     OWNED_SETTINGS settings = settings_default();
     struct circumstances known = ending->known;
