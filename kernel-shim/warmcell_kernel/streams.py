@@ -44,7 +44,7 @@ def _is_usable(name: str) -> bool:
     stream = getattr(sys, name, None)
     try:
         return stream is not None and not getattr(stream, "closed", False)
-    except ValueError:  # Its buffer was detached.
+    except (ValueError, RuntimeError):  # Its buffer was detached, or lost in a rollback.
         return False
 
 

@@ -33,6 +33,18 @@ def after_fork() -> None:
 
 
 def take_over() -> dict[str, object]:
+    try:
+        lost, fragile = _settle_losses()
+    except Exception:  # Saving names what it cannot take along, so that way out is still honest.
+        lost, fragile = [], True
+    random.setstate(_random_state)  # Python has reseeded it, as in any forked child.
+    twin_threads.start_afresh(fragile)
+    if _was_collecting:
+        gc.enable()
+    return {"lost": lost, "fragile": fragile}
+
+
+def _settle_losses() -> tuple[list[str], bool]:
     shell = Shell.instance()
     hidden = shell.user_ns_hidden
     variables = {
@@ -43,12 +55,7 @@ def take_over() -> dict[str, object]:
 
     losses = twin_losses.Losses()
     gone, damaged = twin_holders.cut_out(losses, variables)
+    twin_repairs.repair(losses.census)
     for name in gone:
         del shell.user_ns[name]
-    twin_repairs.repair(losses.census)
-
-    random.setstate(_random_state)  # Python has reseeded it, as in any forked child.
-    twin_threads.others.clear()
-    if _was_collecting:
-        gc.enable()
-    return {"lost": sorted(gone + damaged), "fragile": losses.fragile}
+    return sorted(gone + damaged), losses.fragile

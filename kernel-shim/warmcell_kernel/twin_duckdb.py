@@ -8,6 +8,7 @@ from typing import Any
 
 from . import twin_threads
 
+_TRACKED_BY_COLLECTOR = 1 << 14  # Py_TPFLAGS_HAVE_GC
 _FEWEST_THREADS = {"threads": 1, "async_threads": 0}
 _POOLS = "FROM duckdb_settings() SELECT name, value::INT WHERE name IN ('threads', 'async_threads')"
 _FILES = "FROM duckdb_databases() SELECT path WHERE path IS NOT NULL"
@@ -16,12 +17,13 @@ _SPILLS = "FROM duckdb_temporary_files() SELECT path"
 
 def recover(connections: list[Any], dead_fds: frozenset[int]) -> tuple[list[Any], bool]:
     """Returns the connections that are lost, and whether DuckDB can be used again."""
-    if not connections:
+    if (duckdb := sys.modules.get("duckdb")) is None:
         return [], True
-    duckdb = sys.modules["duckdb"]
-    can_join = twin_threads.outlook is not twin_threads.Outlook.UNSAFE
-    if can_join:
-        _haunt_lost_threads()
+    can_find_all = duckdb.DuckDBPyConnection.__flags__ & _TRACKED_BY_COLLECTOR
+    if not can_find_all or twin_threads.outlook is twin_threads.Outlook.UNSAFE:
+        return [], False
+    if connections:
+        _make_lost_threads_joinable()
 
     # Through cursors, since a statement on the connection itself would end its pending result.
     cursors = []
@@ -29,11 +31,10 @@ def recover(connections: list[Any], dead_fds: frozenset[int]) -> tuple[list[Any]
         with contextlib.suppress(duckdb.ConnectionException):  # It is closed.
             cursors.append((connection, connection.cursor()))
 
-    lost, files, stopped, sound = [], set(), [], can_join
+    lost, files, stopped, sound = [], set(), [], True
     for connection, cursor in cursors:
         try:
-            if can_join:
-                stopped.append((connection, cursor, _stop_threads(cursor)))
+            stopped.append((connection, cursor, _stop_threads(cursor)))
             paths = cursor.execute(_FILES).fetchall()
             files.update(paths)
             if paths or cursor.execute(_SPILLS).fetchall():
@@ -70,8 +71,8 @@ def _set(cursor: Any, settings: dict[str, int]) -> None:
         cursor.execute(f"SET {name} = {value}")
 
 
-def _haunt_lost_threads() -> None:
-    """Makes it safe to join the threads that the fork left behind, as DuckDB will.
+def _make_lost_threads_joinable() -> None:
+    """DuckDB joins its threads when it resizes or closes, and would hang or crash.
 
     A thread's handle is a place in its stack, and glibc has put those stacks up for reuse. So each
     goes to a thread that ends at once. The first that needs a new stack shows that none is left.

@@ -9,7 +9,6 @@ import contextlib
 import gc
 import itertools
 import select
-import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -93,7 +92,6 @@ class _Search:
         self.wrappers = family_ids(*_WRAPPERS)
         self._losses = losses
         self._opaque = family_ids(*_OPAQUE)
-        self._namespaces = {id(fields(module)) for module in list(sys.modules.values())}
 
     def run(self, roots: list[object]) -> None:
         self.holders.update((id(root), []) for root in roots)
@@ -139,8 +137,8 @@ class _Search:
             if holder.fileno() in self._losses.descriptors:
                 self._losses.dead[id(holder)] = holder
             return []
-        if id(holder) in self._losses.dead or id(holder) in self._namespaces:
-            return []
+        if id(holder) in self._losses.dead or (kind is dict and "__loader__" in holder):
+            return []  # The second is a module's namespace.
         if id(kind) in self._opaque or (issubclass(kind, type) and not _is_from_a_cell(holder)):
             return []
 

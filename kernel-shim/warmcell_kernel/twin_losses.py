@@ -35,7 +35,7 @@ from . import (
 from .twin_census import fields
 
 _LOKY = "joblib.externals.loky"
-_SHARED_MEMORY = (b" /dev/zero", b" /dev/shm/", b" /memfd:", b" /SYSV")
+_SHARED_MEMORY = (b" /dev/zero", b" /dev/shm/", b" /run/shm/", b" /memfd:", b" /SYSV")
 _DUCKDB = "duckdb.DuckDBPyConnection"
 
 _never_dropped: list[object] = []
@@ -208,6 +208,10 @@ def _popen(_losses: Losses, value: object) -> bool:
     return state["_child_created"] and state["returncode"] is None and _convert(value)
 
 
+def _asyncio_process(_losses: Losses, value: object) -> bool:
+    return fields(fields(value)["_transport"])["_returncode"] is None and _convert(value)
+
+
 def _running_pid(process: object) -> int | None:
     child = fields(fields(process).get("_popen"))
     return child.get("pid") if child.get("returncode") is None else None
@@ -276,6 +280,7 @@ _RULES: dict[str, Callable[[Losses, Any], bool]] = {
     "concurrent.futures._base.Future": _future,
     twin_repairs.LOOP: _running_loop,
     "subprocess.Popen": _popen,
+    "asyncio.subprocess.Process": _asyncio_process,
     "multiprocessing.process.BaseProcess": _process,
     "multiprocessing.pool.Pool": _pool,
     "multiprocessing.pool.ApplyResult": _pool_result,

@@ -12,6 +12,15 @@ from .twin_census import fields
 
 LOOP = "asyncio.selector_events.BaseSelectorEventLoop"
 
+# Of what libraries mean to wait for, here or in a process that a later cell forks.
+_REGISTRIES = (
+    ("subprocess", "_active"),
+    ("multiprocessing.process", "_children"),
+    ("concurrent.futures.thread", "_threads_queues"),
+    ("concurrent.futures.process", "_threads_wakeups"),
+    ("joblib.externals.loky.process_executor", "_threads_wakeups"),
+)
+
 # Where libraries keep a helper process: its pipe, and what else they know of it.
 _HELPERS = (
     ("multiprocessing.resource_tracker", "_resource_tracker", "_fd", ["_pid"]),
@@ -22,7 +31,7 @@ _HELPERS = (
 
 def repair(census: dict[str, list[Any]]) -> None:
     _abandon_imports()
-    _forget_processes()
+    _forget_helpers()
     _renew_tqdm()
     for loop in census[LOOP]:
         if fields(loop).get("_csock") is not None and fields(loop)["_thread_id"] is None:
@@ -43,8 +52,9 @@ def _abandon_imports() -> None:
             sys.modules.pop(name, None)
 
 
-def _forget_processes() -> None:
-    _globals("multiprocessing.process")["_children"].clear()
+def _forget_helpers() -> None:
+    for module, name in _REGISTRIES:
+        _globals(module).get(name, {}).clear()
     _globals("joblib.externals.loky.reusable_executor").update(
         _executor=None, _executor_kwargs=None
     )

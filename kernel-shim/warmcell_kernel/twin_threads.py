@@ -46,6 +46,8 @@ _libc = ctypes.PyDLL(None)  # Calls through this keep the GIL.
 others: list[threading.Thread] = []
 outlook = Outlook.SOUND
 
+_inherited = Outlook.SOUND  # A twin that has woken passes its own troubles on to the next.
+
 # By thread id.
 _natives: dict[int, Outlook] = {}
 _asleep_at_ns: dict[int, int] = {}
@@ -56,8 +58,17 @@ def prepare() -> bool:
     """Returns whether fork handlers may run. The caller must keep the GIL until the fork."""
     global outlook
     outlook = Outlook.UNSAFE
-    outlook = Outlook.SOUND if os.stat(_TASKS).st_nlink == _LINKS_WHEN_ALONE else _survey()
+    own = Outlook.SOUND if os.stat(_TASKS).st_nlink == _LINKS_WHEN_ALONE else _survey()
+    outlook = own if own > _inherited else _inherited  # Calling `max` would offer the GIL.
     return outlook is not Outlook.UNSAFE
+
+
+def start_afresh(fragile: bool) -> None:
+    """In a twin, once it has dealt with the threads that it lacks."""
+    global _inherited
+    _inherited = max(outlook, Outlook.FRAGILE if fragile else Outlook.SOUND)
+    for notes in others, _natives, _asleep_at_ns, _restless:
+        notes.clear()
 
 
 def _survey() -> Outlook:
