@@ -1,0 +1,126 @@
+"""The way in."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from .._endpoint import find_endpoint
+from .._execution import Artifact, Execution
+from .._models import Key, Link, ServerInfo, Template, parse
+from .._options import LocalPath, OneShotOptions, OnOutput, OnProgress, Settings
+from .._targets import file_target
+from .._wire import given, segment
+from . import runtime, transfers
+from .job import AsyncJob, finish_job, start_job
+from .session import AsyncSession
+from .transport import AsyncTransport, Call
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class AsyncClient:
+    """A server and a key: those given, or WARMCELL_URL and WARMCELL_TOKEN, or this machine's.
+
+    After `timeout_s` of silence a connection counts as broken; that never limits a cell. A request
+    that broke, or met a full server, is tried again for up to `retry_for_s`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout_s: float = 60,
+        retry_for_s: float = 30,
+    ) -> None:
+        self._transport = AsyncTransport(find_endpoint(url, token), timeout_s, retry_for_s)
+
+    @property
+    def url(self) -> str:
+        return self._transport.endpoint.url
+
+    def __repr__(self) -> str:
+        return f"<AsyncClient {self.url}>"
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Closes its connections. Sessions live on."""
+        await self._transport.close()
+
+    @runtime.opens
+    async def session(self, name: str | None = None, **settings: Unpack[Settings]) -> AsyncSession:
+        """Creates a session. If one already has this `name`, returns that one, unchanged."""
+        call = Call("POST", "/v1/sessions", body=given(name=name) | settings)
+        return AsyncSession(self._transport, await self._transport.json(call), created=True)
+
+    @runtime.opens
+    async def attach(self, session_id: str) -> AsyncSession:
+        raw = await self._transport.json(Call("GET", f"/v1/sessions/{segment(session_id)}"))
+        return AsyncSession(self._transport, raw, created=False)
+
+    async def sessions(
+        self,
+        *,
+        name: str | None = None,
+        state: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> AsyncGenerator[AsyncSession, None]:
+        query = {f"metadata.{key}": value for key, value in (metadata or {}).items()}
+        query |= given(name=name, state=state)
+        async for raw in self._transport.items("/v1/sessions", "sessions", **query):
+            yield AsyncSession(self._transport, raw, created=False)
+
+    async def run(
+        self, code: str, *, on_output: OnOutput | None = None, **options: Unpack[OneShotOptions]
+    ) -> Execution:
+        """Runs one cell in a session of its own. download() fetches its artifacts."""
+        return await finish_job(await self.start(code, **options), on_output)
+
+    @runtime.opens
+    async def start(self, code: str, **options: Unpack[OneShotOptions]) -> AsyncJob:
+        """The same in the background."""
+        return await start_job(self._transport, "/v1/execute", {"code": code, **options})
+
+    async def download(
+        self,
+        link: Artifact | Link,
+        local: LocalPath | None = None,
+        *,
+        on_progress: OnProgress | None = None,
+    ) -> Path:
+        """Saves a linked file, as Session.download() would."""
+        # From this client's server, whatever address the link has for the public.
+        _, route, rest = (link.url or "").partition("/v1/sessions/")
+        if not route:
+            raise ValueError(f"{link} has no file to download")
+        target = file_target(unquote(rest.partition("?")[0]), local)
+        call = Call("GET", route + rest)
+        return await transfers.save_file(self._transport, call, target, on_progress)
+
+    async def info(self) -> ServerInfo:
+        return parse(ServerInfo, await self._transport.json(Call("GET", "/v1/info")))
+
+    async def templates(self) -> AsyncGenerator[Template, None]:
+        async for raw in self._transport.items("/v1/templates", "templates"):
+            yield parse(Template, raw)
+
+    async def create_key(self, tenant: str) -> Key:
+        """This, keys() and revoke_key() need the admin key."""
+        call = Call("POST", "/v1/keys", body={"tenant": tenant})
+        return parse(Key, await self._transport.json(call))
+
+    async def keys(self) -> AsyncGenerator[Key, None]:
+        async for raw in self._transport.items("/v1/keys", "keys"):
+            yield parse(Key, raw)
+
+    async def revoke_key(self, key_id: str) -> None:
+        await self._transport.send(Call("DELETE", f"/v1/keys/{segment(key_id)}"))

@@ -1,0 +1,177 @@
+"""Requests, with their retries."""
+
+import json
+import ssl
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from .._endpoint import Endpoint
+from .._errors import APIError, ConnectionFailedError, describe_stranger, error_from
+from .._models import Event
+from .._wire import Backoff, EventParser, given
+from . import runtime
+
+CONNECT_S = 10.0
+QUIET_STREAM_S = 45.0  # Three heartbeats.
+RETRIED_STATUSES = (429, 502, 503, 504)
+BROKEN = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, httpx.ProxyError)
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
+
+
+@dataclass
+class Call:
+    """One request, through all its attempts."""
+
+    method: str
+    path: str
+    query: Mapping[str, Any] = field(default_factory=dict)
+    body: Mapping[str, Any] | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    content: Callable[[], AsyncIterator[bytes]] | None = None
+    patient: bool = False  # The server may rightly be silent for any length of time.
+    in_doubt: bool = False  # An attempt may have taken effect, and its reply has not been seen.
+
+    def __post_init__(self) -> None:
+        if self.method == "POST":
+            self.headers["Idempotency-Key"] = uuid.uuid4().hex
+        if self.body is not None:
+            self.headers["Content-Type"] = "application/json"
+        self.encoded = None if self.body is None else json.dumps(self.body, default=plain).encode()
+
+
+def plain(value: object) -> dict[Any, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
+
+
+class AsyncTransport:
+    def __init__(self, endpoint: Endpoint, timeout_s: float, retry_for_s: float) -> None:
+        self.endpoint = endpoint
+        self.timeout_s = timeout_s
+        self.retry_for_s = retry_for_s
+        self.poll_s = min(timeout_s / 2, 25)
+        self._reached = False
+        # Loading certificates is slow. With none loaded, a context trusts nobody.
+        needs_no_tls = endpoint.is_local and endpoint.url.startswith("http:")
+        self._http = httpx.AsyncClient(
+            headers={"Authorization": f"Bearer {endpoint.token}", "Accept-Encoding": "identity"},
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if needs_no_tls else True,
+            trust_env=not endpoint.is_local,
+        )
+        runtime.close_with(self, self._http)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def backoff(self) -> Backoff:
+        return Backoff(self.retry_for_s)
+
+    async def recover(self, error: Exception, backoff: Backoff) -> None:
+        """Waits until it is time for another attempt, or raises."""
+        if isinstance(error, APIError):
+            delay_s = backoff.next_delay_s(error.retry_after_s or 0)
+            if delay_s is None or error.status not in RETRIED_STATUSES:
+                raise error
+        elif isinstance(error, NEVER_SENT) and not self._reached:
+            raise ConnectionFailedError(
+                f"cannot reach {self.endpoint.url} ({error}); check that the server is running"
+            ) from error
+        elif (delay_s := backoff.next_delay_s()) is None:
+            raise ConnectionFailedError(
+                f"lost the connection to {self.endpoint.url} ({error or type(error).__name__}), "
+                f"and gave up after {self.retry_for_s:g} s"
+            ) from error
+        await runtime.sleep(delay_s)
+
+    async def _attempt(self, call: Call, stream: bool) -> httpx.Response:
+        is_feed = call.headers.get("Accept") == "text/event-stream"
+        read_s = max(self.timeout_s, QUIET_STREAM_S) if is_feed else self.timeout_s
+        self.endpoint.refresh()
+        request = self._http.build_request(
+            call.method,
+            self.endpoint.url + call.path,
+            params=given(**call.query) or None,
+            headers=call.headers,
+            content=call.content() if call.content else call.encoded,
+            timeout=httpx.Timeout(
+                self.timeout_s, connect=CONNECT_S, read=None if call.patient else read_s
+            ),
+        )
+        was_in_doubt, call.in_doubt = call.in_doubt, True
+        try:
+            response = await self._http.send(request, stream=stream)
+        except NEVER_SENT:
+            call.in_doubt = was_in_doubt
+            raise
+        except BROKEN:
+            self._reached = True
+            raise
+        self._reached = True
+        if response.is_success:
+            return response
+        async with aclosing(response):
+            await response.aread()
+        if was_in_doubt and call.method == "DELETE" and response.status_code == 404:
+            return response
+        error = error_from(response)
+        call.in_doubt = was_in_doubt or not error.code
+        raise error
+
+    async def send(
+        self, call: Call, backoff: Backoff | None = None, *, stream: bool = False
+    ) -> httpx.Response:
+        """A successful response. With `stream`, the caller reads and closes it."""
+        backoff = backoff or self.backoff()
+        while True:
+            try:
+                return await self._attempt(call, stream)
+            except (APIError, *BROKEN) as error:
+                await self.recover(error, backoff)
+
+    async def json(self, call: Call, backoff: Backoff | None = None) -> dict[str, Any]:
+        response = await self.send(call, backoff)
+        try:
+            if isinstance(reply := response.json(), dict):
+                return reply
+        except ValueError:
+            pass
+        raise APIError(describe_stranger(response), "", response.status_code)
+
+    async def items(
+        self, path: str, plural: str, /, **query: Any
+    ) -> AsyncGenerator[dict[str, Any], None]:
+        while True:
+            page = await self.json(Call("GET", path, query))
+            for item in page[plural]:
+                yield item
+            if page["next"] is None:
+                return
+            query["cursor"] = page["next"]
+
+    async def events(self, path: str, after: str | None = None) -> AsyncGenerator[Event, None]:
+        """Never ends. Each new connection resumes, and begins with an event of type `open`."""
+        backoff = self.backoff()
+        while True:
+            headers = given(**{"Accept": "text/event-stream", "Last-Event-ID": after})
+            response = await self.send(Call("GET", path, headers=headers), backoff, stream=True)
+            parser = EventParser()
+            try:
+                async with aclosing(response):
+                    yield Event(type="open", data={}, id=None)
+                    async for chunk in response.aiter_bytes():
+                        for event in parser.feed(chunk):
+                            after = event.id or after
+                            backoff.reset()
+                            yield event
+                        if chunk.startswith(b":"):
+                            backoff.reset()
+                raise httpx.RemoteProtocolError("the stream ended early")
+            except BROKEN as error:
+                await self.recover(error, backoff)

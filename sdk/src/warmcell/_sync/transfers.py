@@ -1,0 +1,107 @@
+# Generated from _async/transfers.py by generate_sync.py. Do not edit.
+"""Bytes on their way to and from the server, a chunk at a time."""
+
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import IO
+
+from .._errors import TransferError
+from .._options import OnProgress
+from .._sources import Source
+from .._targets import replacing, unpack
+from . import runtime
+from .transport import BROKEN, Call, Transport
+
+
+class ChangedError(TransferError):
+    """What had arrived before the connection broke is of no more use."""
+
+
+def put(transport: Transport, call: Call, source: Source, on_progress: OnProgress | None) -> str:
+    """Returns the path that the server stored it under."""
+
+    def content() -> Iterator[bytes]:
+        chunks, sent = source.chunks(), 0
+        runtime.notify(on_progress, 0, source.size)
+        while chunk := runtime.offload(lambda: next(chunks, b"")):
+            yield chunk
+            sent += len(chunk)
+            runtime.notify(on_progress, sent, max(sent, source.size))
+
+    call.content, call.patient = content, True
+    call.headers["Content-Type"] = "application/octet-stream"
+    with closing(source):
+        return str((transport.json(call))["path"])
+
+
+def get(
+    transport: Transport, call: Call, on_progress: OnProgress | None = None
+) -> Generator[bytes, None, None]:
+    """Goes on from where a connection broke, or raises ChangedError if it cannot."""
+    backoff, received, total, etag = transport.backoff(), 0, None, None
+    while True:
+        call.headers = (
+            {"Range": f"bytes={received}-", "If-Range": etag} if received and etag else {}
+        )
+        response = transport.send(call, backoff, stream=True)
+        try:
+            with closing(response):
+                if received and response.status_code != 206:
+                    raise ChangedError("the file changed while it was being downloaded")
+                if not received:
+                    etag, length = (
+                        response.headers.get("ETag"),
+                        response.headers.get("Content-Length"),
+                    )
+                    total = None if length is None else int(length)
+                    runtime.notify(on_progress, 0, total)
+                for chunk in response.iter_bytes():
+                    received += len(chunk)
+                    backoff.reset()
+                    yield chunk
+                    runtime.notify(on_progress, received, total)
+            return
+        except BROKEN as error:
+            if received and etag is None:
+                raise ChangedError("the download kept breaking off") from error
+            transport.recover(error, backoff)
+
+
+def fill(
+    transport: Transport, call: Call, file: IO[bytes], on_progress: OnProgress | None = None
+) -> None:
+    backoff = transport.backoff()
+    while True:
+        try:
+            with closing(get(transport, call, on_progress)) as chunks:
+                for chunk in chunks:
+                    runtime.offload(file.write, chunk)
+            return
+        except ChangedError:
+            if (delay_s := backoff.next_delay_s()) is None:
+                raise
+        runtime.sleep(delay_s)
+        file.seek(0)
+        file.truncate()
+
+
+def save_file(
+    transport: Transport, call: Call, target: Path, on_progress: OnProgress | None
+) -> Path:
+    with replacing(target) as file:
+        fill(transport, call, file, on_progress)
+    return target
+
+
+def save_folder(
+    transport: Transport, call: Call, target: Path, on_progress: OnProgress | None
+) -> Path:
+    # Near the target, because /tmp is often memory.
+    near = next(each for each in (target, *target.absolute().parents) if each.is_dir())
+    with tempfile.TemporaryFile(dir=near) as packed:
+        fill(transport, call, packed, on_progress)
+        packed.seek(0)
+        runtime.offload(unpack, packed, target)
+    return target
