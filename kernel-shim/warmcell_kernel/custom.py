@@ -3,7 +3,7 @@
 import importlib
 from pathlib import Path
 
-from . import heap, threadpools
+from . import heap, inherited, threadpools
 from .shell import Shell
 
 
@@ -17,5 +17,6 @@ def customize(preload: str, code_path: str | None) -> None:
     if code_path is not None:
         code = compile(Path(code_path).read_bytes(), code_path, "exec", dont_inherit=True)
         exec(code, Shell.instance().user_ns)
+        inherited.note()
     threadpools.prepare()
     heap.settle()

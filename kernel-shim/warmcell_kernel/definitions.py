@@ -90,6 +90,8 @@ class Definitions:
             return reduced
         if isinstance(kind, enum.EnumType):
             return _reduce_enum(kind)
+        attributes, _slots = reduced[2]
+        attributes.pop("__slotnames__", None)  # A cache, which pickling an instance fills.
 
         metaclass: type = type(kind)
         maker = next(base for base in metaclass.__mro__ if _is_importable(base))
@@ -167,7 +169,8 @@ def _is_enums(name: str) -> bool:
 
 
 def reduce_code(code: types.CodeType) -> object:
-    return rebuild.code, (importlib.util.MAGIC_NUMBER, marshal.dumps(code))
+    """Later versions of marshal's format vary with reference counts. See inherited.py."""
+    return rebuild.code, (importlib.util.MAGIC_NUMBER, marshal.dumps(code, 2))
 
 
 def reduce_cached_function(function: Any) -> object:
@@ -189,3 +192,9 @@ def reduce_new_type(new_type: Any) -> object:
     if _is_importable(new_type):
         return NotImplemented
     return type(new_type), (new_type.__qualname__, new_type.__supertype__), vars(new_type)
+
+
+def reduce_type_alias(alias: Any) -> object:
+    if alias.__module__ not in ("__main__", rebuild.__name__):
+        return NotImplemented
+    return rebuild.type_alias, (type(alias), alias.__name__, alias.__value__, alias.__type_params__)

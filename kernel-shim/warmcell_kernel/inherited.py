@@ -52,8 +52,9 @@ def holds(name: str, value: object) -> bool:
 
 
 def is_unchanged(name: str) -> bool:
+    """One that cannot be pickled cannot be compared, and the template's is the best there is."""
     value, fingerprint = _variables[name]
-    return _fingerprint(value) == fingerprint
+    return fingerprint is None or _fingerprint(value) == fingerprint
 
 
 def _fingerprint(value: object) -> int:

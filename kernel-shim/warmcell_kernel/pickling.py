@@ -3,6 +3,7 @@
 An object either comes back as good as it was, or is refused here.
 """
 
+import collections
 import functools
 import gc
 import io
@@ -33,6 +34,7 @@ _CachedFunction = type(functools.cache(len))
 # These would pickle, and then be cut off from what they stand for.
 _REFUSED = (memoryview, weakref.finalize, connection.Connection)
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
+_BASES = (collections.OrderedDict, collections.defaultdict, dict, list, set, object)
 _DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 
 
@@ -85,12 +87,25 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return None
         if issubclass(kind, BaseException):
             return _reduce_exception if _has_other_arguments(kind) else None
-        if not _inherits(kind, object, "__reduce__", "__reduce_ex__"):
-            return None
-        if singletons := _singletons(kind):
-            return lambda value: singletons.get(id(value), NotImplemented)
-        is_proxy = hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__")
-        return _reduce_proxy if is_proxy and _inherits(kind, object, "__getstate__") else None
+        return _reducer_for_instances(kind)
+
+
+def _reducer_for_instances(kind: type) -> _Reducer | None:
+    """Steps in only where a class has left pickling to Python."""
+    base = next(base for base in _BASES if issubclass(kind, base))
+    if not _inherits(kind, base, "__reduce__", "__reduce_ex__"):
+        return None
+
+    reducer: _Reducer | None = None
+    if _inherits(kind, object, "__getstate__") and not hasattr(kind, "__setstate__"):
+        if base not in (object, kind) and _inherits(kind, base, "__new__"):
+            reducer = functools.partial(_reduce_container, base)
+        elif base is object and hasattr(kind, "__getattr__"):
+            reducer = _reduce_proxy
+    if singletons := _singletons(kind):
+        otherwise = reducer or (lambda _: NotImplemented)
+        return lambda value: singletons.get(id(value)) or otherwise(value)
+    return reducer
 
 
 def _inherits(kind: type, base: type, *methods: str) -> bool:
@@ -140,8 +155,25 @@ def _reduce_proxy(value: object) -> object:
     make, args, state, items, entries = reduced
     if state is None:
         return make, args, None, items, entries
-    both = state if isinstance(state, tuple) else (state, {})
-    return make, args, both, items, entries, rebuild.set_attributes
+    return make, args, _attributes(value), items, entries, rebuild.set_attributes
+
+
+def _reduce_container(base: Any, value: Any) -> object:
+    """Pickle would fill it with its own methods, before it has the attributes that those need."""
+    entries, slots = _attributes(value)
+    if type(value).__dictoffset__ and vars(value) is value:
+        entries, slots = {}, {**slots, "__dict__": value}
+    if base is collections.defaultdict:
+        slots = {**slots, "default_factory": value.default_factory}
+    items = list(base.items(value) if issubclass(base, dict) else base.__iter__(value))
+    state = base, items, (entries, slots)
+    return base.__new__, (type(value),), state, None, None, rebuild.fill_container
+
+
+def _attributes(value: object) -> tuple[Any, Any]:
+    """Those in its __dict__, and those in slots."""
+    state = object.__getstate__(value)
+    return state if isinstance(state, tuple) else (state, {})
 
 
 def _reduce_file(file: Any) -> object:
@@ -187,3 +219,5 @@ _REDUCERS: dict[type, _Reducer] = {
     Shell: _reduce_shell,
     Tombstone: lambda stone: (rebuild.tombstone, stone.__reduce__()[1]),
 }
+if sys.version_info >= (3, 12):
+    _REDUCERS[typing.TypeAliasType] = definitions.reduce_type_alias

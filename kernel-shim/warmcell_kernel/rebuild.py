@@ -43,6 +43,16 @@ def set_attributes(target: object, state: tuple[dict[str, Any], dict[str, Any]])
         object.__setattr__(target, name, value)
 
 
+def fill_container(target: object, state: tuple[Any, list[Any], Any]) -> None:
+    base, items, attributes = state
+    if issubclass(base, dict):
+        for key, value in items:
+            base.__setitem__(target, key, value)
+    else:
+        base.__init__(target, items)
+    set_attributes(target, attributes)
+
+
 def closed_file(name: object, mode: str, encoding: str | None) -> object:
     with open(os.devnull, mode.replace("x", "w"), encoding=encoding) as file:
         buffer: Any = file.buffer if isinstance(file, io.TextIOWrapper) else file
@@ -132,6 +142,10 @@ def fill_enum(target: Any, state: tuple[dict[str, Any], dict[str, dict[str, Any]
         type.__setattr__(target, name, value)
     for name, entries in members.items():
         vars(target[name]).update(entries)
+
+
+def type_alias(kind: type, name: str, value: object, parameters: tuple[object, ...]) -> object:
+    return kind(name, value, type_params=parameters)
 
 
 def array(

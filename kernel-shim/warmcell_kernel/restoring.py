@@ -29,8 +29,13 @@ def restore(path: str, attempt: int) -> dict[str, object]:
 def _restore(path: str, journal: culprits.Journal) -> dict[str, object]:
     with open(path, "rb") as file, watchdog.ticking():
         reader = savefile.Reader(file)
-        lost = _Restore(reader, journal).run()
-    return {"lost": sorted(reader.lost + lost), "count": reader.count}
+        lost = sorted(reader.lost + _Restore(reader, journal).run())
+
+    shell = Shell.instance()
+    shell.start_cell(reader.count)  # The next save may come before the next cell.
+    for name in lost:
+        shell.user_ns.pop(name, None)  # The template's value would pass for the session's.
+    return {"lost": lost, "count": reader.count}
 
 
 class _Source:

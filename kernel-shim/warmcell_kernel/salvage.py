@@ -5,18 +5,22 @@ class, a dtype. A pickle makes each object in one unbroken span of its opcodes. 
 that the later record needs are run, with those that they need in turn, and nothing that the failure
 left half made is ever used.
 
-This reads every opcode in Python, which is several times slower than loading.
+This goes over the opcodes in Python, which is several times slower than loading them.
 """
 
 import bisect
+import functools
 import io
 import mmap
 import pickle
 import pickletools
+import re
 import struct
 from array import array
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from . import watchdog
 from .savefile import Reader
@@ -49,6 +53,7 @@ _MEMOIZE, _MARK, _FRAME = pickle.MEMOIZE + pickle.MARK + pickle.FRAME
 _GETS = pickle.BINGET + pickle.LONG_BINGET
 _DROPS = pickle.POP + pickle.POP_MARK
 _SETTER_CALL = pickle.TUPLE2 + pickle.REDUCE + pickle.POP  # Its result is dropped.
+_HUGE_BYTES = 1 << 16
 _PROTOCOL = pickle.PROTO + b"\5"
 
 
@@ -58,31 +63,47 @@ class _Outline:
     def __init__(self, data: memoryview, first: int) -> None:
         self.data = data
         self.first = first
-        self.starts, self.ends = array("q"), array("q")  # For each entry of the memo.
-        self.puts = array("q")  # Likewise: the position of its MEMOIZE.
+        self.puts = array("q")  # For each entry of the memo, the position of its MEMOIZE.
         self.gets, self.gotten = array("q"), array("q")  # Positions, and their entries.
-        self.frames = array("q")
-        self._read()
+        self.breaks = array("q")  # Frames, and the huge opcodes that are between them.
+        self._skim()
         self.is_made = bytearray(len(self.puts))
         self.made_spans: dict[_Span, int] = {}
 
-    def _read(self) -> None:
-        data = self.data
+    def _skim(self) -> None:
+        data, skip, end = self.data, _skipper().match, 0
+        while (found := skip(data, end)) and (at := found.end()) < len(data):
+            if (op := data[at]) == _MEMOIZE:
+                self.puts.append(at)
+                end = at + 1
+                continue
+            end = _end_of_opcode(data, at)
+            if op == _FRAME or end - at > _HUGE_BYTES:
+                self.breaks.append(at)
+                watchdog.note_progress()
+            elif op in _GETS:
+                self.gets.append(at)
+                self.gotten.append(int.from_bytes(data[at + 1 : end], "little"))
+
+    def span_of(self, entry: int) -> _Span:
+        if entry == self.first:
+            return len(_PROTOCOL), len(self.data) - len(pickle.STOP)
+        starts, ends = self._spans
+        return starts[entry - self.first], ends[entry - self.first]
+
+    @functools.cached_property
+    def _spans(self) -> "tuple[array[int], array[int]]":
+        """Follows the unpickler's stack. This is slow, and only done for a record that failed."""
+        data, starts, ends = self.data, array("q"), array("q")
         stack: list[list[int]] = []  # Where each item starts, and its entry if it has one.
         marks: list[int] = []
         end = len(_PROTOCOL)
-        while (at := end) < len(data) - len(pickle.STOP):
-            op = data[at]
-            if (size := _ARGUMENT_BYTES[op]) < 0:
-                size = _LENGTH_BYTES[size]
-                size += int.from_bytes(data[at + 1 : at + 1 + size], "little")
-            end = at + 1 + size
-
+        while (at := end) < len(data):
+            op, end = data[at], _end_of_opcode(data, at)
             if op == _MEMOIZE:
-                stack[-1][1] = len(self.puts)
-                self.starts.append(stack[-1][0])
-                self.ends.append(end)
-                self.puts.append(at)
+                stack[-1][1] = len(starts)
+                starts.append(stack[-1][0])
+                ends.append(end)
             elif op in _MAKES:
                 bottom = -_MAKES[op] or marks.pop()
                 stack[bottom:] = [[stack[bottom][0], -1]]
@@ -90,20 +111,14 @@ class _Outline:
                 del stack[-_FILLS[op] or marks.pop() :]
                 is_dropped = op in _DROPS and data[at - 2 : end] != _SETTER_CALL
                 if not is_dropped and stack[-1][1] >= 0:
-                    self.ends[stack[-1][1]] = end
+                    ends[stack[-1][1]] = end
             elif op == _FRAME:
-                self.frames.append(at)
                 watchdog.note_progress()
             else:
                 if op == _MARK:
                     marks.append(len(stack))
-                elif op in _GETS:
-                    self.gets.append(at)
-                    self.gotten.append(int.from_bytes(data[at + 1 : end], "little"))
                 stack.append([at, -1])
-
-    def span_of(self, entry: int) -> _Span:
-        return self.starts[entry - self.first], self.ends[entry - self.first]
+        return starts, ends
 
     def needs(self, span: _Span) -> set[int]:
         """The entries that the span uses and does not make."""
@@ -123,19 +138,51 @@ class _Outline:
     def _numbered(self, span: _Span) -> Iterator[bytes | memoryview]:
         """Drops the frames, and gives each entry its number, which would be counted otherwise."""
         start, end = span
-        for stop in [*(self.frames[n] for n in _within(self.frames, span)), end]:
+        for stop in [*(self.breaks[n] for n in _within(self.breaks, span)), end]:
             watchdog.note_progress()
-            for n in _within(self.puts, (start, stop)):
-                yield self.data[start : self.puts[n]]
-                yield _WITH_INDEX.pack(pickle.LONG_BINPUT, self.first + n)
-                start = self.puts[n] + 1
-            yield self.data[start:stop]
-            start = stop + 1 + _ARGUMENT_BYTES[_FRAME]
+            if own := _within(self.puts, (start, stop)):
+                positions = np.array(self.puts[own.start : own.stop]) - start
+                yield from _with_numbers(self.data[start:stop], positions, self.first + own.start)
+            else:
+                yield self.data[start:stop]
+            is_frame = stop < end and self.data[stop] == _FRAME
+            start = _end_of_opcode(self.data, stop) if is_frame else stop
 
     def note_made(self, span: _Span, entry: int) -> None:
         self.made_spans[span] = entry
         own = _within(self.puts, span)
         self.is_made[own.start : own.stop] = b"\1" * len(own)
+
+
+def _end_of_opcode(data: memoryview, at: int) -> int:
+    if (size := _ARGUMENT_BYTES[data[at]]) < 0:
+        size = _LENGTH_BYTES[size]
+        size += int.from_bytes(data[at + 1 : at + 1 + size], "little")
+    return at + 1 + size
+
+
+@functools.cache
+def _skipper() -> re.Pattern[bytes]:
+    """Matches a run of short opcodes that have nothing to do with the memo or with frames."""
+
+    def with_size(size: int) -> bytes:
+        found = (op for op, own_size in _ARGUMENT_BYTES.items() if own_size == size)
+        return b"[%s]" % re.escape(bytes(set(found) - {_MEMOIZE, _FRAME, *_GETS}))
+
+    counted = b"|".join(b"\\x%02x.{%d}" % (size, size) for size in range(256))
+    short = with_size(pickletools.TAKEN_FROM_ARGUMENT1) + b"(?:%s)" % counted
+    fixed = (with_size(size) + b"." * size for size in (0, 1, 2, 4, 8))
+    return re.compile(b"(?:%s){0,1000}" % b"|".join((short, *fixed)), re.DOTALL)
+
+
+def _with_numbers(data: memoryview, positions: Any, first: int) -> Iterator[bytes | memoryview]:
+    """Turns the MEMOIZE at each position into a LONG_BINPUT. What precedes them may be huge."""
+    yield data[: positions[0]]
+    changed = np.array(data[positions[0] :], np.uint8)
+    positions = positions - positions[0]
+    changed[positions] = ord(pickle.LONG_BINPUT)
+    numbers = np.arange(first, first + len(positions), dtype="<u4").view(np.uint8)
+    yield np.insert(changed, np.repeat(positions + 1, 4), numbers).data
 
 
 def _within(positions: "array[int]", span: _Span) -> range:

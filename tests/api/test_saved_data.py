@@ -103,6 +103,13 @@ predicted = model.fit(X, X[:, 0]).predict(X)
 """,
         "assert (model.predict(X) == predicted).all()",
     ),
+    "a workbook": (
+        "import openpyxl; book = openpyxl.Workbook(); book.active['A1'] = 5",
+        """
+book.active.column_dimensions['B'].width = 3; book.save('book.xlsx')
+assert openpyxl.load_workbook('book.xlsx').active['A1'].value == 5
+""",
+    ),
     "a figure": (
         """
 import io, matplotlib.pyplot as plt
@@ -191,3 +198,9 @@ raw, mutable = b'r' * size, bytearray(b'm') * size
 assert frame['when'].iloc[-1] == lazy_copy['WHEN'].iloc[-1] == pd.Timestamp(1, unit='s')
 assert texts.iloc[-1] == 'x' * 1000 and raw.count(b'r') == mutable.count(b'm') == size
 """)
+
+
+def test_one_array_may_take_most_of_the_memory(new_session):
+    session = new_session(limits={"memory_mb": 256})
+    assert round_trip(session, "import numpy as np; most = np.ones(200 << 20, 'u1')") == []
+    session.ok("most[0] = 2; assert most.sum() == (200 << 20) + 1")

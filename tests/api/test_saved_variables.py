@@ -2,7 +2,7 @@
 
 import pytest
 
-from .saved import round_trip
+from .saved import pause, round_trip
 
 # Each is a cell before the pause, and one after it. One session takes them all.
 CASES = {
@@ -209,6 +209,30 @@ assert list(keys) == ['k', 'l'] and weak() is wrapper
 assert closed.closed and closed.name == 'note.txt'
 """,
     ),
+    "subclasses of containers": (
+        """
+import collections
+class Recent(collections.OrderedDict):
+    def __init__(self, most): self.most = most
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value)
+        if len(self) > self.most: self.popitem(last=False)
+class Doubling(list):
+    def append(self, x): super().append(x * 2)
+    def extend(self, xs): super().extend(x * 2 for x in xs)
+class Bunch(dict):
+    def __init__(self): self.__dict__ = self
+class Tally(collections.defaultdict):
+    def __init__(self, title): super().__init__(int); self.title = title
+recent, doubling, bunch, tally = Recent(2), Doubling([1]), Bunch(), Tally('t')
+recent['a'] = recent['b'] = bunch.x = tally['n'] = 1
+""",
+        """
+recent['c'] = bunch.y = 2
+assert list(recent) == ['b', 'c'] and doubling == [1] and bunch == {'x': 1, 'y': 2}
+assert (tally.title, tally['n'], tally['new']) == ('t', 1, 0)
+""",
+    ),
     "loading may use a later variable": (
         """
 class Scaled:
@@ -267,6 +291,10 @@ def test_comes_back(resumed, case):
 def test_earlier_cells_keep_their_source_and_the_count_goes_on(session):
     source = "def divide(x):\n    return x / 0\n"
     round_trip(session, "import inspect", source, "class Thing:\n    size = 1\n")
+
+    pause(session)
+    assert session.client.get(f"{session.path}/variables").status_code == 200  # Resumes it.
+    pause(session)
 
     reply = session.run("divide(1)")
     assert reply["execution_count"] == 5
