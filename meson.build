@@ -101,6 +101,11 @@ mcp_tools = custom_target(
   output: 'mcp_tools.c',
   command: [get_option('python'), files('server/embed.py'), 'mcp_tools_document', '@INPUT@', '@OUTPUT@'],
 )
+mcp_search = custom_target(
+  input: 'server/mcp/search.py',
+  output: 'mcp_search.c',
+  command: [get_option('python'), files('server/embed.py'), 'mcp_search_program', '@INPUT@', '@OUTPUT@'],
+)
 server = static_library(
   'server',
   'server/budget.c',
@@ -143,6 +148,7 @@ server = static_library(
   'server/mcp/call.c',
   'server/mcp/endpoint.c',
   'server/mcp/files.c',
+  'server/mcp/image.c',
   'server/mcp/lines.c',
   'server/mcp/run.c',
   'server/session/admission.c',
@@ -160,6 +166,7 @@ server = static_library(
   'server/session/history.c',
   'server/session/hoarding.c',
   'server/session/kernel.c',
+  'server/session/kernel_process.c',
   'server/session/pause.c',
   'server/session/pool.c',
   'server/session/recovery.c',
@@ -194,6 +201,7 @@ server = static_library(
   'server/workspace/workspace.c',
   openapi,
   mcp_tools,
+  mcp_search,
   c_args: '-DWARMCELL_PYTHON_ENV="@0@"'.format(get_option('python_env')),
   dependencies: server_dependencies,
 )
