@@ -13,10 +13,15 @@ from tests.api.harness import BINARY, PATIENCE, ROOT
 
 from .kernel import ensure_kernel, make_initramfs, run
 
-TIME_LIMIT_S = 1500 * PATIENCE
+TIME_LIMIT_S = 900 * PATIENCE
 GUEST_PATIENCE = 10 * PATIENCE
 MEMORY_MB = 3072
 DISK_MB = 8192  # Sparse.
+KERNEL_OPTIONS = (
+    *("console=ttyS0", "loglevel=3", "panic=-1", "no_timer_check"),
+    # For speed. None changes what a system call does.
+    *("mitigations=off", "init_on_alloc=0", "tsc=reliable", "cryptomgr.notests"),
+)
 
 # Debian keeps mkfs.ext4 off an ordinary user's PATH.
 SEARCH_PATH = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
@@ -99,7 +104,7 @@ class Guest:
             *("-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", str(MEMORY_MB)),
             *("-nic", "none", "-display", "none", "-serial", "stdio"),
             *("-kernel", ensure_kernel(), "-initrd", make_initramfs(self.folder)),
-            *("-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off no_timer_check"),
+            *("-append", " ".join(KERNEL_OPTIONS)),
             *("-drive", f"file={escaped(self.disk)},format=raw,if=virtio,cache=unsafe"),
             *share("root", "/"),
             *share("checkout", ROOT),

@@ -33,9 +33,8 @@ except OSError as error: print(error.strerror)
 
 
 def test_a_cell_that_takes_every_watch_loses_its_sandbox_and_nobody_else_does(
-    small_allowance, new_scope
+    small_allowance, server
 ):
-    server = new_scope().server(0).start()
     neighbour, hoarder = server.session(), server.session()
     assert neighbour.ok(take_watches(10) + "answer = 42")["stdout"] == ""
 
@@ -50,4 +49,3 @@ def test_a_cell_that_takes_every_watch_loses_its_sandbox_and_nobody_else_does(
     assert (reply["result"], reply["kernel_state"]) == ("42", "kept")
     assert server.session().ok("6 * 7")["result"] == "42"
     assert hoarder.ok("6 * 7")["result"] == "42"
-    assert server.stop() == 0

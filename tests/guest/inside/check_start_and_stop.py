@@ -7,7 +7,7 @@ import pytest
 
 from tests.api.harness import read_proc, wait_until
 
-from .scope import CGROUPS, USER
+from .scope import CGROUPS, USER, is_as_new
 
 REMEDY = "systemd-run --user --scope -p Delegate=yes"
 
@@ -58,15 +58,29 @@ def test_a_cgroup_that_lacks_a_controller_is_refused_by_its_name(new_scope):
 
 
 @pytest.mark.parametrize(
-    ("uid", "signal_number"),
-    [(USER, signal.SIGTERM), (USER, signal.SIGKILL), (0, signal.SIGKILL)],
-    ids=["user-SIGTERM", "user-SIGKILL", "root-SIGKILL"],
+    ("uid", "ending"),
+    [(USER, signal.SIGKILL), (0, signal.SIGTERM)],
+    ids=["user-SIGKILL", "root-SIGTERM"],
 )
-def test_a_server_runs_unprivileged_and_leaves_its_cgroup_as_it_was(new_scope, uid, signal_number):
+def test_a_server_that_ends_while_it_warms_up_leaves_its_cgroup_as_it_was(new_scope, uid, ending):
     scope = new_scope()
     if uid == USER:
         scope.delegate()
-    server = scope.server(uid).start()
+    server = scope.server(uid)
+    server.launch()
+    wait_until(lambda: server.processes("warmcell-templ"), "the template has started")
+    assert not scope.is_as_new()
+    assert server.stop(ending) == (0 if ending == signal.SIGTERM else -signal.SIGKILL)
+    wait_until(lambda: not scope.read("cgroup.procs"), "the cgroup is empty")
+    assert scope.is_as_new()
+
+
+def test_the_server_of_the_rootless_suite_left_its_cgroup_as_it_was():
+    scopes = list(CGROUPS.glob("user/scope-*"))
+    assert scopes and all(map(is_as_new, scopes))
+
+
+def test_roots_server_runs_unprivileged_and_even_if_killed_leaves_nothing(roots_scope, server):
     layers = server.client.get("/v1/info").json()["sandbox"]["layers"]
     assert {"cgroup_v2", "landlock"} <= set(layers)
 
@@ -74,7 +88,7 @@ def test_a_server_runs_unprivileged_and_leaves_its_cgroup_as_it_was(new_scope, u
     session.ok("import subprocess\nchild = subprocess.Popen(['sleep', '3600'])")
     (sleeper,) = server.processes("sleep")
     cgroup = CGROUPS / read_proc(sleeper, "cgroup").strip().removeprefix("0::/")
-    assert scope.path in cgroup.parents
+    assert roots_scope.path in cgroup.parents
     limits = [(cgroup / name).read_text() for name in ("memory.max", "cpu.max", "pids.max")]
     assert limits == [f"{300 << 20}\n", "150000 100000\n", "40\n"]
 
@@ -83,6 +97,6 @@ def test_a_server_runs_unprivileged_and_leaves_its_cgroup_as_it_was(new_scope, u
     for pid in {server.pid, *server.processes()} - {janitor}:
         assert 0 not in host_ids(pid), read_proc(pid, "status")
 
-    assert not scope.is_as_new()
-    assert server.stop(signal_number) == (0 if signal_number == signal.SIGTERM else -signal.SIGKILL)
-    assert scope.is_as_new() and scope.read("cgroup.procs") == []
+    assert not roots_scope.is_as_new()
+    assert server.stop(signal.SIGKILL) == -signal.SIGKILL
+    assert roots_scope.is_as_new() and roots_scope.read("cgroup.procs") == []

@@ -13,6 +13,21 @@ def new_scope():
 
     yield make
     for scope in made:
-        (scope.path / "cgroup.kill").write_text("1")
-        for server in scope.servers:
-            print(server.log())
+        scope.close()
+
+
+@pytest.fixture(scope="session")
+def roots_scope():
+    scope = Scope(CGROUPS)
+    scope.server(0)
+    yield scope
+    scope.close()
+
+
+@pytest.fixture
+def server(roots_scope):
+    """Started by root, and again only if a test has stopped it."""
+    (shared,) = roots_scope.servers
+    if shared.process is None or shared.process.poll() is not None:
+        shared.start()
+    return shared

@@ -8,6 +8,12 @@ CGROUPS = Path("/sys/fs/cgroup")
 USER = 4321
 
 
+def is_as_new(cgroup):
+    """Whether it has no children, and hands down no controllers."""
+    children = [path for path in cgroup.iterdir() if path.is_dir()]
+    return not children and not (cgroup / "cgroup.subtree_control").read_text().split()
+
+
 class Scope:
     """A new cgroup, and servers that start in it."""
 
@@ -34,5 +40,9 @@ class Scope:
         return (self.path / name).read_text().split()
 
     def is_as_new(self):
-        children = [path for path in self.path.iterdir() if path.is_dir()]
-        return not children and not self.read("cgroup.subtree_control")
+        return is_as_new(self.path)
+
+    def close(self):
+        (self.path / "cgroup.kill").write_text("1")
+        for server in self.servers:
+            print(server.log())
