@@ -51,7 +51,7 @@ build_compile() {
     local folder=$1
     if ! build_is_current "$folder"; then
         say "compiling build/$folder"
-        ninja -C "$BUILD/$folder"
+        nice ninja -C "$BUILD/$folder"
     fi
 }
 

@@ -1,7 +1,11 @@
 # shellcheck shell=bash
 # Linters and tests, run from the top of the checkout. A failure does not stop the later checks.
 
+# The API tests spend about half of their time waiting, so this many keep two processors busy.
+readonly PYTEST_WORKERS=4
+
 failed_checks=()
+declare -A background_pids=()
 
 # check TITLE COMMAND...
 check() {
@@ -36,7 +40,7 @@ lint_c_format() {
 # that clang-tidy prints for each file is of those it suppressed in system headers.
 lint_c() {
     find_sources '*.c' |
-        xargs -0 --no-run-if-empty --max-args 1 --max-procs 2 \
+        nice xargs -0 --no-run-if-empty --max-args 1 --max-procs 2 \
             clang-tidy --quiet -p "$BUILD/release" --extra-arg=-Wno-error \
             --extra-arg=-Wno-unknown-warning-option --extra-arg=-Qunused-arguments 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'
@@ -58,28 +62,35 @@ check_lint() {
     check "shellcheck" lint_shell
 }
 
-# The emulated guest keeps one processor busy for minutes, so it runs beside the other tests. It
-# has the terminal's process group, and so gets its Ctrl-C.
-guest_start() {
-    env --default-signal=INT "$BUILD/tools/bin/python" -m pytest tests/guest \
-        >"$BUILD/guest-tests.log" 2>&1 &
-    guest_pid=$!
+# background_start NAME PROGRAM...: it has the terminal's process group, and so gets its Ctrl-C.
+background_start() {
+    env --default-signal=INT "${@:2}" >"$BUILD/$1.log" 2>&1 &
+    background_pids[$1]=$!
+    trap 'kill -INT "${background_pids[@]}" 2>/dev/null || :' EXIT
 }
 
-guest_finish() {
-    local status=0
-    wait "$guest_pid" || status=$?
-    cat "$BUILD/guest-tests.log"
+background_finish() {
+    local name=$1 status=0
+    wait "${background_pids[$name]}" || status=$?
+    unset "background_pids[$name]"
+    cat "$BUILD/$name.log"
     return "$status"
 }
 
+# The emulated guest keeps one processor busy for minutes, and its clock runs on while it waits for
+# one. So it starts first, and the compilers and clang-tidy give way to it with nice.
+guest_start() {
+    background_start guest-tests "$BUILD/tools/bin/python" -m pytest tests/guest
+}
+
 check_tests() {
-    guest_start
-    check "unit tests" "$BUILD/release/tests/unit/unit-tests"
     # By default UBSan reports and carries on, and the test passes.
-    check "unit tests under ASan and UBSan" \
-        env UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 "$BUILD/sanitize/tests/unit/unit-tests"
+    background_start sanitized-tests UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+        "$BUILD/sanitize/tests/unit/unit-tests"
+    check "unit tests" "$BUILD/release/tests/unit/unit-tests"
     check "fuzzing" fuzz_briefly
-    check "pytest" "$BUILD/tools/bin/python" -m pytest --ignore=tests/guest
-    check "pytest on cgroup v2, under qemu" guest_finish
+    check "pytest" "$BUILD/tools/bin/python" -m pytest --ignore=tests/guest \
+        --numprocesses "$PYTEST_WORKERS" --dist loadfile --durations 10
+    check "unit tests under ASan and UBSan" background_finish sanitized-tests
+    check "pytest on cgroup v2, under qemu" background_finish guest-tests
 }

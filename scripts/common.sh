@@ -23,6 +23,21 @@ stamp_write() {
     printf '%s\n' "$inputs" >"$file"
 }
 
+# side_by_side FUNCTION...: fails if any does, once all have ended.
+side_by_side() {
+    local step job status=0
+    local -a jobs=()
+    for step; do
+        # Without the trap, a background job ignores Ctrl-C.
+        (trap 'exit 130' INT; "$step") &
+        jobs+=("$!")
+    done
+    for job in "${jobs[@]}"; do
+        wait "$job" || status=$?
+    done
+    return "$status"
+}
+
 # Runs a step that writes to build/, one at a time across all callers. The subshell keeps the lock
 # and the umask away from the server.
 set_up() (

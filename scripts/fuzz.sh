@@ -5,7 +5,7 @@ set_up_fuzzers() {
     # Without -Werror: gcc is the compiler whose warnings the code is held to.
     build_configure fuzz "${SANITIZE_OPTIONS[@]}" -Dtests=true \
         "--native-file=$ROOT/tests/fuzz/clang.ini"
-    ninja -C "$BUILD/fuzz" fuzzers
+    nice ninja -C "$BUILD/fuzz" fuzzers
 }
 
 # fuzz_all CORPUS FLAG...: new inputs are added to a folder for each target under CORPUS.
