@@ -7,7 +7,6 @@ those of earlier deaths are kept in the first.
 import contextlib
 import json
 import os
-import shutil
 import signal
 from collections.abc import Callable
 from typing import TypeVar
@@ -95,6 +94,14 @@ def remove(path: str) -> None:
     try:
         os.unlink(path)
     except IsADirectoryError:
-        shutil.rmtree(path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            _remove_folder(path)
     except OSError:
         pass
+
+
+def _remove_folder(path: str) -> None:
+    os.chmod(path, 0o700)
+    for name in os.listdir(path):
+        remove(os.path.join(path, name))
+    os.rmdir(path)

@@ -1,9 +1,10 @@
 """Adds what the operator has chosen for a template: preloaded modules and warm-up code."""
 
 import importlib
+import importlib.metadata
 from pathlib import Path
 
-from . import heap, inherited, threadpools
+from . import environment, heap, inherited, settings, threadpools
 from .shell import Shell
 
 
@@ -15,8 +16,21 @@ def customize(preload: str, code_path: str | None) -> None:
     for module in modules:
         importlib.import_module(module)
     if code_path is not None:
-        code = compile(Path(code_path).read_bytes(), code_path, "exec", dont_inherit=True)
-        exec(code, Shell.instance().user_ns)
+        _run(code_path)
         inherited.note()
-    threadpools.prepare()
+    environment.install()
+    settings.install()
+
+    # A template can have no threads and no open files. This cache holds our own archive.
+    for stop in threadpools.stoppers():
+        stop()
+    vars(importlib.metadata)["FastPath"].__new__.cache_clear()
     heap.settle()
+
+
+def _run(path: str) -> None:
+    code = compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)
+    try:
+        exec(code, Shell.instance().user_ns)
+    except SystemExit as error:
+        raise RuntimeError("the warm-up code called sys.exit; let it run to its end") from error

@@ -13,6 +13,7 @@ _given: dict[str, str] = {}  # The environment as it would be if no cell had run
 
 
 def install() -> None:
+    _given.clear()
     _given.update(os.environ)
 
 
