@@ -140,7 +140,12 @@ class Bystander:
             path.parent for path in sandbox_cgroups(server, self.session).values()
         }
         wait_until(lambda: len(self.census()["folders"]) == 1, "the trial sandbox has gone")
+        wait_until(self.is_at_rest, "its twin has been made")
         self.usual = self.census()
+
+    def is_at_rest(self):
+        names = [read_proc(pid, "comm") for pid in processes_of(self.server, self.session)]
+        return sorted(names) == ["python\n", "warmcell-init\n", "warmcell-twin\n"]
 
     def census(self):
         server = self.server
