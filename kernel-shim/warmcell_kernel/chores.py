@@ -6,7 +6,7 @@ from typing import Any
 
 import _warmcell
 
-from . import display, interrupts, restoring, saving, twin, variables
+from . import display, errors, interrupts, restoring, saving, twin, variables
 from .encoding import to_json, to_utf8
 from .errors import Cause, Failure
 
@@ -25,8 +25,11 @@ def perform(request_json: str) -> Failure | None:
             kind, message = map(to_utf8, refusal.args)
             return kind, message, b"", Cause.ORDINARY
     else:
-        with display.muted():
-            answer = _shorten(_keep_variables(task, request))
+        try:
+            with display.muted():
+                answer = _shorten(_keep_variables(task, request))
+        except Exception as error:
+            return errors.describe(error)
     _warmcell.publish("execute_result", b"", b"{}", [(b"application/json", True, to_json(answer))])
     return None
 

@@ -18,6 +18,9 @@ variables share objects. It starts with rebuild.roots, and `first` is the entry 
 own objects start. Since others depend on it, a small pickle has a second extent with a second copy.
 
 Pickles name libraries' functions, and of ours only those in rebuild.py.
+
+A save that cannot be read is given up. So a new VERSION needs a new format of the server's store
+too, which makes an older server refuse the whole state folder and leave it alone.
 """
 
 import json
@@ -155,7 +158,7 @@ class Reader:
         if version > VERSION:
             raise FormatError(
                 f"the variables were saved in format {version} by a newer warmcell, "
-                f"and this one reads only up to format {VERSION}; upgrade it again"
+                f"and this one reads only up to format {VERSION}"
             )
 
         offset, length, _ = self.first_intact([tuple(places[:3]), tuple(places[3:])])

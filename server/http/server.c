@@ -122,9 +122,12 @@ static ssize_t on_pull(void *context, uint64_t position, char *out, size_t most)
     ssize_t count = request->hung_up ? STREAM_ABORT : request->source(request, out, most);
     if (count == STREAM_WAIT)
         suspend(request);
-    return count == STREAM_END     ? MHD_CONTENT_READER_END_OF_STREAM
-           : count == STREAM_ABORT ? MHD_CONTENT_READER_END_WITH_ERROR
-                                   : count;
+
+    /* After its own way to abort, libmicrohttpd keeps the socket until the timeout. This way its
+     * last chunk cannot be sent, which the client notices, and which closes the socket at once. */
+    if (count == STREAM_ABORT)
+        shutdown(connection_of(request->connection)->fd, SHUT_WR);
+    return count < 0 ? MHD_CONTENT_READER_END_OF_STREAM : count;
 }
 
 struct MHD_Response *request_stream_response(struct request *request, body_source *source)
