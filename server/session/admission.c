@@ -15,15 +15,22 @@ static int64_t memory_claimed_mb(const struct settings *settings)
     return settings->limits.memory_mb + twin_most_mb(settings);
 }
 
+/* What is waiting behind a pause will resume the session without asking again. */
+static bool takes_room(const struct session *session)
+{
+    return !session->paused || session->guest != NULL || session->kernel.queue_length > 0 ||
+           !list_empty(&session->kernel.waiters);
+}
+
 static struct totals add_up(const char *tenant)
 {
     struct totals totals = { 0 };
     list_for_each (session, sessions_all(), struct session, node) {
-        totals.live += !session->paused;
+        totals.live += takes_room(session);
         totals.paused += session->paused;
         if (strcmp(session->tenant, tenant) == 0) {
             totals.sessions++;
-            totals.memory_mb += session->paused ? 0 : memory_claimed_mb(&session->settings);
+            totals.memory_mb += takes_room(session) ? memory_claimed_mb(&session->settings) : 0;
         }
     }
     return totals;
@@ -91,7 +98,7 @@ bool admission_check_change(const struct session *session, const struct settings
                             struct error *err)
 {
     int64_t more_mb = memory_claimed_mb(settings) - memory_claimed_mb(&session->settings);
-    return more_mb <= 0 || session->paused ||
+    return more_mb <= 0 || !takes_room(session) ||
            check_memory_quota(add_up(session->tenant).memory_mb + more_mb, err);
 }
 
@@ -106,7 +113,7 @@ bool admission_check_pause(struct error *err)
 
 bool admission_check_resume(const struct session *session, struct error *err)
 {
-    if (!session->paused)
+    if (takes_room(session))
         return true;
     struct totals totals = add_up(session->tenant);
     return check_live(&totals, &session->settings, 1, err) ||

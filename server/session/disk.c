@@ -236,13 +236,19 @@ static void judge(struct session *session, const struct count *count)
 /* Counting */
 
 /* Saved variables are not the session's files, but it may still hold them open, and add to them. */
-static int64_t charge_for_saves(const struct count *count)
+static int64_t added_to_save(const struct count *count)
 {
     const char *id = count->session->id;
     int64_t added =
         count->save_number > 0 ? save_files_measure(id, count->save_number) - count->save_bytes : 0;
-    int64_t outgoing = count->saving_bytes > 0 ? save_files_measure(id, SAVE_OUTGOING) : 0;
-    return (added > SLACK.bytes ? added : 0) - MIN(outgoing, count->saving_bytes);
+    return added > SLACK.bytes ? added : 0;
+}
+
+static int64_t free_of_charge(const struct count *count)
+{
+    int64_t outgoing =
+        count->saving_bytes > 0 ? save_files_measure(count->session->id, SAVE_OUTGOING) : 0;
+    return MIN(outgoing, count->saving_bytes);
 }
 
 static void run_count(struct job *job)
@@ -252,8 +258,13 @@ static void run_count(struct job *job)
         workspace_clear_tmp(count->session->id);
 
     int64_t before_us = clock_thread_us();
+
+    /* Meanwhile the save that is being written may grow, or be taken away. */
+    int64_t free_before = free_of_charge(count);
     count->size = workspace_measure(count->session->id, most_entries());
-    count->size.bytes = MAX(count->size.bytes + charge_for_saves(count), 0);
+    int64_t free_after = free_of_charge(count);
+    count->size.bytes =
+        MAX(count->size.bytes + added_to_save(count) - MAX(free_before, free_after), 0);
     if (count->token != NULL)
         count->size.bytes += guest_backend->deleted_bytes(
             count->token, host.device, count->shortage != 0 ? &count->evasive : NULL);
@@ -417,7 +428,7 @@ static void watch_session(struct session *session, int64_t now_us)
     const struct guest *guest = guest_running(session);
     int64_t interval_us = MAX(disk->cost_us * COST_SHARE,
                               session_is_running(session) ? BUSY_RECOUNT_US : IDLE_RECOUNT_US);
-    if (guest == NULL || disk->count != NULL || session->saves.commit != NULL ||
+    if (guest == NULL || disk->count != NULL ||
         (now_us - disk->counted_us < interval_us && !suspect(session)))
         return;
 

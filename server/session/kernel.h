@@ -33,6 +33,7 @@ struct kernel {
     uint64_t count;   /* Of cells, since the variables were last reset. */
     int64_t bytes;    /* What it holds, by init's account. */
     unsigned failed_starts;
+    unsigned starts;       /* Since a client's request last made headway. */
     struct timer deadline; /* For starting, or the last one for the running cell. */
 
     struct list queue, turns;
@@ -42,7 +43,7 @@ struct kernel {
     struct execution *running; /* While BUSY. */
     struct sandbox_refusals refusals_before;
 
-    /* A cell that killed the kernel. Its reply waits until it can say what came back. */
+    /* A cell whose kernel died. Its reply waits until it can say what came back. */
     struct execution *victim;
     struct circumstances victim_known; /* With a `sandbox_fate` of its own. */
 

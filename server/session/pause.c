@@ -11,7 +11,7 @@ struct pause {
     enum pause_reason reason;
     struct waiter *waiter;
     int64_t last_used_ms;
-    bool has_turn;
+    bool has_turn, was_live;
     struct turn turn;
     struct waiter step;
     struct job job;
@@ -56,7 +56,7 @@ static void on_stored(struct waiter *step, const struct error *err)
 {
     struct pause *pause = CONTAINER_OF(step, struct pause, step);
     struct session *session = pause->session;
-    if (err != NULL)
+    if (err != NULL && pause->was_live)
         pause_end(session);
 
     /* Only now, when nothing can fail any more. Whoever has resumed it meanwhile keeps the kernel.
@@ -81,6 +81,7 @@ static void on_synced(struct job *job)
     struct pause *pause = CONTAINER_OF(job, struct pause, job);
     if (!goes_on(pause, pause->synced ? NULL : &pause->error))
         return;
+    pause->was_live = !pause->session->paused;
     pause->session->paused = true;
     pause->session->paused_by_user |= pause->reason == PAUSE_ASKED;
     pause->step.done = on_stored;

@@ -85,6 +85,7 @@ void recovery_note_cell(struct session *session)
 {
     struct recovery *recovery = &session->recovery;
     recovery->used = true;
+    recovery->move_failed = false;
     if (recovery->cells_since_save++ == 0 && session->saves.exists)
         standing_store(session, false, NULL);
 }
@@ -109,12 +110,13 @@ void recovery_note_death(struct session *session, bool left_twin, const struct e
 {
     struct recovery *recovery = &session->recovery;
     recovery->due = DUE_NOTHING;
-    if (!recovery->used)
-        return;
     if (left_twin) {
         note(session, FATE_ROLLED_BACK);
         return;
     }
+    session->kernel.bytes = 0;
+    if (!recovery->used)
+        return;
 
     /* If the only cell since the save is the one that failed, to go back there is to roll back. */
     uint64_t cells = recovery->cells_since_save;
@@ -125,7 +127,6 @@ void recovery_note_death(struct session *session, bool left_twin, const struct e
     }
     recovery->used = recovery->too_large = false;
     recovery->cells_since_save = 0;
-    session->kernel.bytes = 0;
     if (!session->kernel.closed)
         fall_back(session, cells);
     else if (cells > 0)
@@ -161,6 +162,7 @@ void recovery_reset(struct session *session)
     recovery->used = recovery->too_large = false;
     recovery->cells_since_save = 0;
     session->kernel.bytes = 0;
+    session->kernel.notice = NULL;
     start_afresh(session);
 
     struct error err;
@@ -210,13 +212,9 @@ static void on_taken_over(struct execution *chore)
 static void on_moved(struct waiter *waiter, const struct error *err)
 {
     struct session *session = CONTAINER_OF(waiter, struct session, recovery.move);
-    if (session->kernel.state != KERNEL_IDLE)
-        return;
-    session->recovery.due = err == NULL ? DUE_REPLACE : DUE_NOTHING;
-    if (err != NULL)
-        session->kernel.notice =
-            "after the rollback, the variables could not be moved to a new kernel. Libraries that "
-            "had threads running may hang until the session is restarted";
+    session->recovery.move_failed = err != NULL;
+    if (err == NULL && session->kernel.state == KERNEL_IDLE)
+        session->recovery.due = DUE_REPLACE;
 }
 
 static void on_restored(struct execution *chore)
@@ -232,6 +230,7 @@ static void on_restored(struct execution *chore)
         return;
 
     if (answer != NULL) {
+        note(session, FATE_RESTORED);
         recovery->failed_restores = 0;
         recovery_add_names(recovery->lost, json_object_get(answer, "lost"));
         json_int_t count = json_integer_value(json_object_get(answer, "count"));
@@ -268,6 +267,12 @@ bool recovery_step(struct session *session)
         kernel_replace(kernel);
     } else if (saves_wanted(session)) {
         saves_begin(session);
+    } else if (recovery->due == DUE_MOVE && recovery->move_failed) {
+        recovery->due = DUE_NOTHING;
+        kernel->notice =
+            "after the rollback, the variables could not be moved to a new kernel. Libraries that "
+            "had threads running may hang until the session is restarted";
+        return false;
     } else if (recovery->due == DUE_MOVE && !kernel->held) {
         recovery->move.done = on_moved;
         saves_request(session, &recovery->move);

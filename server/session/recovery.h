@@ -26,6 +26,7 @@ struct recovery {
     enum { DUE_NOTHING, DUE_TAKE_OVER, DUE_RESTORE, DUE_MOVE, DUE_REPLACE } due;
     unsigned failed_restores;
     struct waiter move;
+    bool move_failed; /* Since the last cell. */
 };
 
 void recovery_init(struct recovery *recovery);

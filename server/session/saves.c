@@ -1,9 +1,13 @@
 #include "server/session/saves.h"
 
+#include <stdatomic.h>
+
+#include "base/log.h"
 #include "server/limits.h"
 #include "server/session/session.h"
 #include "server/session/standing.h"
 #include "server/session/twin.h"
+#include "server/session/unfinished.h"
 #include "server/store/save_files.h"
 
 void saves_init(struct saves *saves)
@@ -46,24 +50,28 @@ static void on_removed(struct job *job)
     free(removal);
 }
 
-/* If the store could not be told, it still names one of them. */
-static void on_unnamed(struct waiter *stored, const struct error *err)
-{
-    struct removal *removal = CONTAINER_OF(stored, struct removal, stored);
-    if (err == NULL)
-        work_submit(LANE_CLEANUP, &removal->job, run_removal, on_removed);
-    else
-        on_removed(&removal->job);
-}
-
-/* To be told once the store names none of those. */
-static struct waiter *removal_of(struct session *session, int64_t first, int64_t last)
+static struct removal *removal_of(struct session *session, int64_t first, int64_t last)
 {
     struct removal *removal = xcalloc(1, sizeof *removal);
-    *removal = (struct removal){
-        .stored.done = on_unnamed, .session = session_ref(session), .first = first, .last = last
-    };
-    return &removal->stored;
+    *removal = (struct removal){ .session = session_ref(session), .first = first, .last = last };
+    return removal;
+}
+
+static void start_removal(struct removal *removal)
+{
+    work_submit(LANE_CLEANUP, &removal->job, run_removal, on_removed);
+}
+
+/* Even if the store still names it: variables that were given up must not come back. */
+static void on_discarded(struct waiter *stored, const struct error *err)
+{
+    struct removal *removal = CONTAINER_OF(stored, struct removal, stored);
+    struct session *session = removal->session;
+    if (err != NULL)
+        log_line("session %s: %s", session->id, err->message);
+    session->saves.discards--;
+    kernel_advance(&session->kernel);
+    start_removal(removal);
 }
 
 void saves_discard(struct session *session)
@@ -72,8 +80,18 @@ void saves_discard(struct session *session)
     if (!saves->exists)
         return;
     saves->exists = false;
+    saves->discards++;
     json_object_clear(saves->lost);
-    standing_store(session, true, removal_of(session, 0, saves->number));
+    unfinished_revise(session);
+
+    struct removal *removal = removal_of(session, 0, saves->number);
+    removal->stored.done = on_discarded;
+    standing_store(session, true, &removal->stored);
+}
+
+bool saves_are_settled(const struct session *session)
+{
+    return session->saves.commit == NULL && session->saves.discards == 0;
 }
 
 /* Committing */
@@ -84,7 +102,8 @@ struct commit {
     struct session *session;
     int64_t number, most_bytes, bytes;
     json_t *answer;
-    bool ok, abandoned;
+    bool ok;
+    atomic_bool abandoned; /* What is in /tmp may then be a later save. */
     struct error error;
 };
 
@@ -117,15 +136,17 @@ static void end_commit(struct commit *commit, const struct error *err)
 static void on_stored(struct waiter *stored, const struct error *err)
 {
     struct commit *commit = CONTAINER_OF(stored, struct commit, stored);
-    on_unnamed(removal_of(commit->session, 0, commit->number - 1), err);
+    if (err == NULL) /* Or the store may still name one of them. */
+        start_removal(removal_of(commit->session, 0, commit->number - 1));
     end_commit(commit, err);
 }
 
 static void run_accept(struct job *job)
 {
     struct commit *commit = CONTAINER_OF(job, struct commit, job);
-    commit->ok = save_files_accept(commit->session->id, commit->number, commit->most_bytes,
-                                   &commit->bytes, &commit->error);
+    commit->ok =
+        !commit->abandoned && save_files_accept(commit->session->id, commit->number,
+                                                commit->most_bytes, &commit->bytes, &commit->error);
 }
 
 static void on_accepted(struct job *job)
@@ -134,10 +155,11 @@ static void on_accepted(struct job *job)
     struct session *session = commit->session;
     struct saves *saves = &session->saves;
     if (!commit->ok || commit->abandoned) {
-        on_unnamed(removal_of(session, commit->number, commit->number), NULL);
+        start_removal(removal_of(session, commit->number, commit->number));
         end_commit(commit, &commit->error);
         return;
     }
+    bool is_first = !saves->exists;
     saves->exists = true;
     saves->number = commit->number;
     saves->bytes = commit->bytes;
@@ -145,12 +167,15 @@ static void on_accepted(struct job *job)
     recovery_add_names(saves->lost, json_object_get(commit->answer, "lost"));
     session->recovery.cells_since_save = 0;
     standing_store(session, true, &commit->stored);
+    if (is_first)
+        unfinished_revise(session);
 }
 
 /* The kernel's part */
 
 static void explain_failure(const struct execution *chore, struct error *err)
 {
+    const char *name = buffer_slice(&chore->error[ERROR_NAME].head).data;
     const char *message = buffer_slice(&chore->error[ERROR_MESSAGE].head).data;
     if (chore->status == STATUS_TIMEOUT)
         error_set(
@@ -162,9 +187,10 @@ static void explain_failure(const struct execution *chore, struct error *err)
                   "that needs more memory; delete some, or raise `limits.memory_mb`");
     else if (chore->status == STATUS_OUT_OF_DISK)
         error_set(err, ERROR_SERVER_FULL, "there is too little disk left; try again later");
+    else if (chore->status == STATUS_OK)
+        error_set(err, ERROR_CONFLICT, "the kernel's answer was not usable");
     else
-        error_set(err, ERROR_CONFLICT, "%.300s",
-                  chore->status == STATUS_OK ? "the kernel's answer was not usable" : message);
+        error_set(err, ERROR_CONFLICT, "%.300s", message[0] != '\0' ? message : name);
 }
 
 static void on_written(struct execution *chore)
@@ -186,10 +212,7 @@ static void on_written(struct execution *chore)
                                           .answer = json_incref(answer) };
         work_submit(LANE_SAVE, &saves->commit->job, run_accept, on_accepted);
     } else if (saves_wanted(session) && !(may_retry && saves->attempts < RECOVERY_ATTEMPTS)) {
-        int64_t number = ++saves->last_number;
-        save_files_set_aside(session->id, number);
-        on_unnamed(removal_of(session, number, number), NULL);
-        finish(session, &err);
+        saves_give_up(session, &err);
     }
 }
 
@@ -219,14 +242,22 @@ void saves_request(struct session *session, struct waiter *waiter)
     }
     list_append(&session->saves.waiters, &waiter->node);
     if (!disk_check_host(&err))
-        finish(session, &err);
+        saves_give_up(session, &err);
     kernel_advance(&session->kernel);
 }
 
 void saves_give_up(struct session *session, const struct error *err)
 {
-    if (session->saves.commit != NULL)
-        session->saves.commit->abandoned = true;
-    session->saves.commit = NULL;
+    struct saves *saves = &session->saves;
+    if (saves->commit != NULL)
+        saves->commit->abandoned = true;
+    saves->commit = NULL;
+
+    /* What the kernel has written would count as one of the session's files from now on. */
+    if (saves->attempts > 0) {
+        int64_t number = ++saves->last_number;
+        save_files_set_aside(session->id, number);
+        start_removal(removal_of(session, number, number));
+    }
     finish(session, err);
 }

@@ -13,6 +13,7 @@ struct saves {
     unsigned attempts;
     unsigned changes;      /* Counts each time that a save has begun, or has left /tmp. */
     struct commit *commit; /* While what the kernel wrote is being put on disk. Or NULL. */
+    unsigned discards;     /* That the store has yet to hear of. */
 };
 
 void saves_init(struct saves *saves);
@@ -32,6 +33,9 @@ void saves_begin(struct session *session);
 void saves_give_up(struct session *session, const struct error *err);
 
 void saves_discard(struct session *session);
+
+/* Whether a server that started now would agree on which save there is. The kernel waits for it. */
+bool saves_are_settled(const struct session *session);
 
 /* The largest that it may be. So much does not count towards `limits.disk_mb`. */
 int64_t saves_most_bytes(const struct session *session);

@@ -73,7 +73,11 @@ void shutdown_finish(void)
     sessions_refuse();
     sessions_check_serving(&stopping);
     pool_stop();
-    list_for_each (session, sessions_all(), struct session, node) {
+
+    /* The newest first: closing a session that is being forked ends its children. */
+    for (struct list *node = sessions_all()->previous; node != sessions_all();) {
+        struct session *session = CONTAINER_OF(node, struct session, node);
+        node = node->previous;
         kernel_close(&session->kernel, STOP_SHUTDOWN, &stopping);
         events_close(&session->events);
     }

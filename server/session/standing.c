@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/store/save_files.h"
 #include "server/workspace/workspace.h"
 
 /* Stored, so a key is never renamed, and any may be missing. */
@@ -72,8 +73,13 @@ bool standing_load(struct session *session, const struct record *record, struct 
 
         /* A loss of power can leave a new session's record without its folders. */
         struct error unused;
-        (void)workspace_prepare(session->id, &unused);
+        (void)(workspace_prepare(session->id, &unused) && save_files_prepare(session->id, &unused));
     }
+
+    /* The server may have died before the store had a new save, or before the old one had gone. */
+    int64_t kept = session->saves.exists ? session->saves.number : 0;
+    save_files_remove(session->id, 0, kept - 1);
+    save_files_remove(session->id, kept + 1, INT64_MAX);
     return true;
 }
 

@@ -70,6 +70,13 @@ void unfinished_watch(struct execution *execution)
     timer_start(&execution->providing, execution->request.detached ? 0 : DELAY_MS, provide);
 }
 
+void unfinished_revise(struct session *session)
+{
+    list_for_each (execution, &session->recent, struct execution, in_history)
+        if (execution->provided && !execution_finished(execution))
+            timer_start(&execution->providing, 0, provide);
+}
+
 void unfinished_end(struct execution *execution, bool to_be_stored)
 {
     timer_stop(&execution->providing);

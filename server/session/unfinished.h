@@ -6,5 +6,8 @@
 /* For one that has just been added to a history. */
 void unfinished_watch(struct execution *execution);
 
+/* After a change in whether the session has a save. */
+void unfinished_revise(struct session *session);
+
 /* It has ended. Storing it replaces what stood for it. */
 void unfinished_end(struct execution *execution, bool to_be_stored);

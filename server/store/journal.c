@@ -35,7 +35,7 @@ bool journal_append(const struct journal_entry *entry, struct error *err)
 bool journal_provide(const struct journal_entry *entry, struct error *err)
 {
     OWNED_STATEMENT row =
-        store_query(STORE_HISTORY, "INSERT INTO unfinished VALUES (?, ?, ?, ?)", "titb",
+        store_query(STORE_HISTORY, "INSERT OR REPLACE INTO unfinished VALUES (?, ?, ?, ?)", "titb",
                     entry->session, entry->serial, entry->id, entry->body);
     return statement_finish(&row, err);
 }
@@ -96,5 +96,7 @@ bool journal_forget(const char *session, struct error *err)
 {
     OWNED_STATEMENT removal =
         store_query(STORE_HISTORY, "DELETE FROM totals WHERE session = ?", "t", session);
-    return statement_finish(&removal, err);
+    OWNED_STATEMENT left_over =
+        store_query(STORE_HISTORY, "DELETE FROM unfinished WHERE session = ?", "t", session);
+    return statement_finish(&removal, err) && statement_finish(&left_over, err);
 }

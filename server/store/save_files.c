@@ -48,12 +48,27 @@ bool save_files_prepare(const char *session, struct error *err)
     return mkdir(folder, 0700) == 0 || errno == EEXIST || explain(err);
 }
 
+/* Not by rename, which would also move a folder, where a process could go on filling it unseen. */
+static bool take_outgoing(const char *session, const char *path)
+{
+    OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
+    if (link(outgoing, path) < 0)
+        return false;
+    (void)unlink(outgoing);
+    return true;
+}
+
+static bool refuse(struct error *err)
+{
+    return fail(err, ERROR_CONFLICT, "the kernel left something other than its variables");
+}
+
 static bool check_and_sync(const char *path, int64_t most_bytes, int64_t *bytes, struct error *err)
 {
     struct stat status;
     if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
         status.st_size > most_bytes)
-        return fail(err, ERROR_CONFLICT, "the kernel left something other than its variables");
+        return refuse(err);
     OWNED_FD fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || fchmod(fd, 0400) < 0 || fsync(fd) < 0)
         return explain(err);
@@ -65,12 +80,12 @@ bool save_files_accept(const char *session, int64_t number, int64_t most_bytes, 
                        struct error *err)
 {
     /* It is looked at only once the sandbox can no longer swap it. */
-    OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
     OWNED_STRING path = path_of(session, number);
     (void)tree_remove(AT_FDCWD, path);
-    if (rename(outgoing, path) < 0)
-        return errno == ENOENT ? fail(err, ERROR_CONFLICT, "the kernel wrote nothing")
-                               : explain(err);
+    if (!take_outgoing(session, path))
+        return errno == ENOENT  ? fail(err, ERROR_CONFLICT, "the kernel wrote nothing")
+               : errno == EPERM ? refuse(err)
+                                : explain(err);
     if (check_and_sync(path, most_bytes, bytes, err) && (sync_folder(session) || explain(err)))
         return true;
     (void)tree_remove(AT_FDCWD, path);
@@ -79,17 +94,21 @@ bool save_files_accept(const char *session, int64_t number, int64_t most_bytes, 
 
 void save_files_set_aside(const char *session, int64_t number)
 {
-    OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
     OWNED_STRING path = path_of(session, number);
-    (void)rename(outgoing, path);
+    (void)take_outgoing(session, path);
 }
 
 bool save_files_share(const char *from, const char *to, int64_t number, struct error *err)
 {
     OWNED_STRING source = path_of(from, number);
     OWNED_STRING target = path_of(to, number);
-    return save_files_prepare(to, err) &&
-           ((link(source, target) == 0 && sync_folder(to)) || explain(err));
+    if (!save_files_prepare(to, err))
+        return false;
+    if (link(source, target) == 0 && sync_folder(to))
+        return true;
+    return errno == ENOENT
+               ? fail(err, ERROR_CONFLICT, "the session's variables were reset meanwhile")
+               : explain(err);
 }
 
 void save_files_remove(const char *session, int64_t first, int64_t last)

@@ -160,7 +160,8 @@ bool store_open(struct error *err)
 {
     return connect(STORE_WRITE, err) && migrate(STORE_WRITE, migrations, err) &&
            connect(STORE_READ, err) && create_history(err) && connect(STORE_HISTORY, err) &&
-           migrate(STORE_HISTORY, history_migrations, err) && sync_file(".", err);
+           migrate(STORE_HISTORY, history_migrations, err) && sync_file(".", err) &&
+           sync_file(STATE_DATABASE "-wal", err); /* A server that was killed may not have. */
 }
 
 void store_note_write(void)

@@ -5,6 +5,7 @@ fuzz_targets = {
   'config': [],
   'execution': [],
   'json': [],
+  'lines': [],
   'link': [],
   'origin': [],
   'path': [],

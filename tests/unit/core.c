@@ -1,14 +1,17 @@
 #include "tests/unit/core.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "server/budget.h"
 #include "server/limits.h"
+#include "server/session/pause.h"
 #include "server/session/shutdown.h"
 #include "server/store/state.h"
 #include "server/store/store.h"
@@ -31,6 +34,8 @@ static void on_answer(struct waiter *waiter, const struct error *err)
     answer->ok = err == NULL;
     if (err != NULL)
         answer->err = *err;
+    if (answer->then != NULL)
+        answer->then(answer);
 }
 
 struct waiter *answer_await(struct answer *answer)
@@ -95,6 +100,12 @@ bool cell_submit(struct cell *cell, struct session *session, struct slice code)
     return submit(cell, session, EXECUTION_CELL, code, limits.timeout_s);
 }
 
+bool cell_submit_marked(struct cell *cell, struct session *session, uint64_t mark)
+{
+    OWNED_STRING code = xasprintf("%" PRIu64, mark);
+    return cell_submit(cell, session, slice_of(code));
+}
+
 bool command_submit(struct cell *command, struct session *session)
 {
     return submit(command, session, EXECUTION_COMMAND, slice_of("program"), limits.timeout_s);
@@ -145,17 +156,29 @@ void core_pass_ms(int64_t duration_ms)
     core_deliver();
 }
 
-struct session *core_create(bool one_shot)
+static struct session *create(const char *name, bool one_shot)
 {
     struct error err;
     OWNED_SETTINGS settings = settings_default();
+    settings.recovers = !one_shot;
+    settings.name = name != NULL ? xstrdup(name) : NULL;
     struct session *session = session_create("tenant", &settings, one_shot, &err);
     return session != NULL ? session_ref(session) : NULL;
 }
 
+struct session *core_create(bool one_shot)
+{
+    return create(NULL, one_shot);
+}
+
 struct session *core_open(void)
 {
-    struct session *session = core_create(false);
+    return core_open_named(NULL);
+}
+
+struct session *core_open_named(const char *name)
+{
+    struct session *session = create(name, false);
     ck_assert(session != NULL);
     core_settle();
     ck_assert_int_eq(session->phase, SESSION_OPEN);
@@ -186,6 +209,53 @@ enum fate core_run_whole(struct session *session)
     return cell.fate;
 }
 
+struct cell core_run_marked(struct session *session, uint64_t mark, uint64_t found)
+{
+    struct cell cell;
+    ck_assert(cell_submit_marked(&cell, session, mark));
+    core_settle();
+    ck_assert(fake_findings[mark].begun);
+    ck_assert_uint_eq(fake_findings[mark].variables, found);
+    fake_end_cell(sandbox_of(session), 0);
+    core_settle();
+    ck_assert_msg(cell.execution == NULL && cell.status == STATUS_OK, "%s", cell.message);
+    return cell;
+}
+
+struct sandbox *core_reach_chore(struct session *session, enum fake_task task)
+{
+    for (int step = 0;; step++) {
+        ck_assert_msg(step < 20, "no kernel was given the chore %d", task);
+        core_deliver();
+        struct sandbox *sandbox = sandbox_of(session);
+        if (sandbox != NULL && sandbox->python.task == task)
+            return sandbox;
+        if (sandbox != NULL)
+            oblige(sandbox);
+    }
+}
+
+void core_pause(struct session *session)
+{
+    struct answer paused;
+    pause_begin(session, PAUSE_ASKED, answer_await(&paused));
+    core_settle();
+    ck_assert_msg(paused.ok, "%s", paused.err.message);
+    ck_assert(session->paused && session->guest == NULL);
+}
+
+void core_live_earlier(void (*life)(void))
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        loop_init();
+        life();
+        _exit(0);
+    }
+    int status;
+    ck_assert(pid > 0 && waitpid(pid, &status, 0) == pid && status == 0);
+}
+
 static int count_entries(const char *path)
 {
     int count = 0;
@@ -194,6 +264,12 @@ static int count_entries(const char *path)
     while (dir_next(dir) != NULL)
         count++;
     return count;
+}
+
+int core_count_files(const struct session *session, const char *folder)
+{
+    OWNED_STRING path = xasprintf(STATE_SESSIONS "/%s/%s", session->id, folder);
+    return count_entries(path);
 }
 
 bool core_is_bystander(const struct sandbox *sandbox)
@@ -215,7 +291,10 @@ void core_start(void)
     core_settle();
     ck_assert(proof.ok);
 
-    bystander.session = core_open();
+    struct session *earlier = session_find_named("tenant", "bystander");
+    if (earlier != NULL)
+        session_end(earlier, "it was deleted", 0, NULL);
+    bystander.session = core_open_named("bystander");
     ck_assert(submit(&bystander.cell, bystander.session, EXECUTION_CELL, slice_of("wait"), YEAR_S));
     core_settle();
     bystander.sandbox = sandbox_of(bystander.session);
@@ -230,8 +309,10 @@ static bool any_history_is_stored(void)
     return statement_next(&row);
 }
 
-void core_stop(void)
+void core_dismiss_bystander(void)
 {
+    if (bystander.session == NULL)
+        return;
     ck_assert(bystander.cell.execution != NULL);
     fake_end_cell(bystander.sandbox, 0);
     core_settle();
@@ -239,7 +320,12 @@ void core_stop(void)
     ck_assert(bystander.cell.fate == FATE_KEPT);
     core_close(bystander.session);
     bystander.session = NULL;
+    bystander.sandbox = NULL;
+}
 
+void core_stop(void)
+{
+    core_dismiss_bystander();
     ck_assert(list_empty(sessions_all()));
     shutdown_finish();
     core_settle();

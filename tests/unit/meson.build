@@ -1,4 +1,5 @@
 unit_sources = files(
+  'belief.c',
   'core.c',
   'excerpt_model.c',
   'fake_backend.c',
@@ -20,7 +21,10 @@ unit_sources = files(
   'test_overwrite.c',
   'test_path.c',
   'test_session_faults.c',
+  'test_session_outages.c',
+  'test_session_recovery.c',
   'test_session_requests.c',
+  'test_session_saves.c',
   'test_session_walk.c',
   'test_settings.c',
   'test_store.c',
@@ -36,7 +40,8 @@ unit_sources = files(
 
 # outside.c stands in for these.
 replaced = [
-  'clock_now_us', 'clock_thread_us', 'clock_wall_ms', 'log_line', 'statvfs64', 'work_submit',
+  'clock_now_us', 'clock_thread_us', 'clock_wall_ms', 'fsync', 'log_line', 'statvfs64',
+  'work_submit',
 ]
 wrap_arguments = []
 foreach name : replaced

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "base/clock.h"
+
 static struct ledger_entry *entry_of(struct observer *observer, const char *id)
 {
     size_t i = 0;
@@ -144,7 +146,8 @@ static void ask_history(struct observer *observer)
     size_t first = observer->count - random_below(MIN(observer->count, 8) + 1);
     struct question *question = xcalloc(1, sizeof *question);
     *question = (struct question){
-        .query = { .after_serial = first > 0 ? observer->ledger[first - 1].serial : 0,
+        .query = { .after_serial =
+                       first > 0 ? observer->ledger[first - 1].serial : observer->first_serial - 1,
                    .most = 1 + random_below(5),
                    .done = on_history },
         .observer = observer,
@@ -172,6 +175,7 @@ void observer_start(struct observer *observer, struct session *session)
 {
     memset(observer, 0, sizeof *observer);
     observer->session = session;
+    observer->first_serial = clock_wall_ms() * 1000;
     observer->reader.wake = on_wake;
     observer->reader.may_return = random_below(4) > 0;
     observer->last_id = session->events.last_id;

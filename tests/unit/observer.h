@@ -16,6 +16,7 @@ struct observer {
         enum { HEARD_NOTHING, HEARD_QUEUED, HEARD_STARTED, HEARD_DONE } heard;
     } ledger[LEDGER_ENTRIES];
     size_t count;
+    int64_t first_serial; /* What an earlier server stored comes before it. */
 
     struct event_reader reader;
     uint64_t last_id;

@@ -7,11 +7,13 @@
 int64_t __wrap_clock_now_us(void);
 int64_t __wrap_clock_thread_us(void);
 int64_t __wrap_clock_wall_ms(void);
+int __wrap_fsync(int fd);
 void __wrap_log_line(const char *format, ...);
 int __wrap_statvfs64(const char *path, struct statvfs *status);
 void __wrap_work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done);
 
 int64_t outside_free_disk_bytes = INT64_C(1) << 40;
+bool outside_stalled[LANE_COUNT];
 
 static int64_t now_ms = INT64_C(1700000000000);
 static struct list lanes[LANE_COUNT];
@@ -29,6 +31,11 @@ int64_t __wrap_clock_thread_us(void)
 int64_t __wrap_clock_wall_ms(void)
 {
     return now_ms;
+}
+
+int __wrap_fsync(int fd)
+{
+    return 0;
 }
 
 void __wrap_log_line(const char *format, ...)
@@ -66,7 +73,7 @@ void __wrap_work_submit(enum lane lane, struct job *job, job_handler *run, job_h
 bool outside_step_lane(enum lane lane)
 {
     struct job *job = list_first(jobs_of(lane), struct job, node);
-    if (job == NULL)
+    if (job == NULL || outside_stalled[lane])
         return false;
     if (job->run != NULL) {
         job->run(job);

@@ -1,7 +1,7 @@
 /*
  * Stand-ins, put in place by the linker, for what would make a test slow or unrepeatable. The
  * clocks stand still, a worker's job waits until the test runs it, and the disk is as free as the
- * test says. The log is dropped.
+ * test says. Nothing is synced, and the log is dropped.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 #include "base/work.h"
 
 extern int64_t outside_free_disk_bytes;
+extern bool outside_stalled[LANE_COUNT]; /* The jobs of such a lane stay where they are. */
 
 void outside_pass_ms(int64_t duration_ms);
 

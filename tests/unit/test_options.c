@@ -1,5 +1,6 @@
 #include "server/limits.h"
 #include "server/options.h"
+#include "server/templates.h"
 #include "tests/unit/test.h"
 
 static struct options options;
@@ -86,4 +87,72 @@ TEST(every_limit_takes_its_default_and_its_bounds_and_nothing_beyond)
                           set_to(limit, limit->most) && !set_to(limit, limit->least - 1) &&
                           !set_to(limit, limit->most + 1),
                       "%s", limit->name);
+}
+
+TEST(a_templates_section_runs_to_the_next)
+{
+    write_file("config", "pool = 5\n[template big-1.0] # A comment\r\n"
+                         "description = \"a # b\"\npython-env = /env\npreload = scipy, sympy\n"
+                         "warm_up = /warm.py\ndata.census = /a\ndata.maps = /b\npool = 0\n"
+                         "  [ template\tdefault ]\npreload = json\n[template 'bare']");
+    ck_assert_msg(parse("--config config"), "%s", err.message);
+    ck_assert(limits.pool == 5 && templates.count == 3);
+
+    const struct template *big = templates_find("big-1.0");
+    ck_assert(big == &templates.of[1] && big->data_count == 2 && templates.details[1].pool == 0);
+    ck_assert_str_eq(templates.details[1].description, "a # b");
+    ck_assert_str_eq(big->python_env, "/env");
+    ck_assert_str_eq(big->preload, "scipy, sympy");
+    ck_assert_str_eq(big->warm_up, "/warm.py");
+    ck_assert_str_eq(big->data[1].name, "maps");
+    ck_assert_str_eq(big->data[1].path, "/b");
+    ck_assert_str_eq(templates.of[0].preload, "json");
+
+    const struct template *bare = templates_find("bare");
+    ck_assert(bare->preload == NULL && bare->data_count == 0 && templates.details[2].pool == -1);
+}
+
+static const char *const bad_templates[][2] = {
+    { "[template a", "line 1: expected `[template NAME]`" },
+    { "[template]", "expected `[template NAME]`" },
+    { "[templates a]", "expected `[template NAME]`" },
+    { "[]", "expected `[template NAME]`" },
+    { "[template a] b", "expected `[template NAME]`" },
+    { "[template ../a]", "a template's name" },
+    { "[template a b]", "a template's name" },
+    { "[template '']", "a template's name" },
+    { "[template a]\n[template a]", "line 2: there is a template \"a\" already" },
+    { "[template a]\nmax_queued = 1", "before the first template" },
+    { "[template a]\npreload =", "needs a value" },
+    { "[template a]\npool = -1", "whole number" },
+    { "[template a]\ndata = /a", "`data.NAME = FOLDER`" },
+    { "[template a]\ndata... = /a", "`data.NAME = FOLDER`" },
+    { "[template a]\ndata.b/c = /a", "`data.NAME = FOLDER`" },
+    { "[template a]\ndata.b = /a\ndata.b = /c", "data.b already" },
+};
+
+TEST_EACH(a_bad_template_is_refused_with_the_reason, LENGTH(bad_templates))
+{
+    write_file("config", bad_templates[run][0]);
+    ck_assert(!parse("--config config"));
+    assert_mentions(err.message, bad_templates[run][1]);
+}
+
+/* `count` templates besides the default one, or one with so many data folders. */
+static bool parse_many(bool folders, int count)
+{
+    OWNED_BUFFER text = { 0 };
+    buffer_puts(&text, "[template default]\n");
+    for (int i = 0; i < count; i++)
+        buffer_printf(&text, folders ? "data.d%d = /a\n" : "[template t%d]\n", i);
+    return options_parse_config(&options, text.data, &err);
+}
+
+TEST_EACH(templates_and_their_folders_are_taken_up_to_their_limits, 2)
+{
+    bool folders = run == 1;
+    int most = folders ? TEMPLATE_DATA_MAX : TEMPLATES_MAX - 1;
+    ck_assert_msg(parse_many(folders, most), "%s", err.message);
+    ck_assert(!parse_many(folders, most + 1));
+    assert_mentions(err.message, "only");
 }

@@ -57,6 +57,7 @@ static const struct breach {
     { ON_KERNEL, MESSAGE_KERNEL_READY, 0, "out of turn" },
     { ON_KERNEL, MESSAGE_END, 24, "out of turn" },
     { ON_KERNEL, MESSAGE_KERNEL_GONE, 9, "an oversized message" },
+    { ON_KERNEL, MESSAGE_KERNEL_GONE, 4, "a malformed message" },
     { ON_UNKNOWN, MESSAGE_TEXT, 24, "out of turn" },
 };
 

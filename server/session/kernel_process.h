@@ -1,0 +1,23 @@
+/*
+ * Between the two halves of kernel.h. kernel.c decides what is to happen next. kernel_process.c
+ * makes it happen in the sandbox, and follows the process through its states.
+ */
+#pragma once
+
+#include "server/session/kernel.h"
+
+/* While it is absent. Wakes the twin if there is one, and starts a sandbox if there is none. */
+void kernel_start(struct kernel *kernel);
+
+/* While it is idle. */
+void kernel_dispatch(struct kernel *kernel, struct execution *execution);
+
+/* To the running execution. */
+void kernel_send_stop(struct kernel *kernel);
+
+/* `fate` is for the commands in it, and may be NULL. The caller must then advance. */
+void kernel_drop_sandbox(struct kernel *kernel, const char *fate);
+
+/* The way back, for an execution that is no longer running: it has ended, or it never arrived. */
+void kernel_answer(struct kernel *kernel, struct execution *execution, struct circumstances known);
+void kernel_requeue(struct kernel *kernel, struct execution *execution);
