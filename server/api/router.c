@@ -159,7 +159,8 @@ void router_handle(struct request *request)
     } else if (route->body == BODY_STREAM) {
         call_handler(request);
     } else {
-        request_read_json(request, route->body == BODY_JSON ? INT64_MAX : (int64_t)KIB,
+        request->takes_malformed = route->body == BODY_RPC;
+        request_read_json(request, route->body != BODY_NONE ? INT64_MAX : (int64_t)KIB,
                           call_handler);
     }
 }

@@ -25,6 +25,7 @@ struct route {
     enum {
         BODY_NONE, /* Or an empty object. */
         BODY_JSON,
+        BODY_RPC,    /* JSON, and the handler answers for a body that is not. */
         BODY_STREAM, /* The handler is called before the body, and reads it. */
     } body;
     const char

@@ -44,7 +44,7 @@ const struct route routes[] = {
     { "POST",   SESSION "/links",                    links_create,       ACCESS_SESSION, BODY_JSON,   "" },
     { "GET",    SESSION "/download/{path}",          files_download,     ACCESS_LINK,    BODY_NONE,   "expires signature" },
 
-    { "POST",   "/mcp",                              mcp_post,           ACCESS_KEY,     BODY_JSON,   "session" },
+    { "POST",   "/mcp",                              mcp_post,           ACCESS_KEY,     BODY_RPC,    "session" },
     { "DELETE", "/mcp",                              mcp_delete,         ACCESS_KEY,     BODY_NONE,   "session" },
     { 0 },
 };

@@ -78,7 +78,7 @@ static void on_parsed(struct job *job)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
     budget_set(&request->charge, 0);
-    if (request->json != NULL)
+    if (request->json != NULL || request->takes_malformed)
         request->parsed(request);
     else
         reply_error(request, &request->error);

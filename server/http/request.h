@@ -48,6 +48,10 @@ struct request {
     request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
     request_handler *finished;    /* Called once the reply has been sent or abandoned, if set. */
 
+    /* Have the handler called even for a body that does not parse, with `error` and no `json`. */
+    bool takes_malformed;
+    struct error error;
+
     /* The rest is the transport's own. */
     struct MHD_Connection *connection;
     enum { REQUEST_HEADERS, REQUEST_BODY, REQUEST_HANDLING, REQUEST_REPLYING } phase;
@@ -59,7 +63,6 @@ struct request {
     struct charge charge;
     int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
     struct job job;
-    struct error error;
     bool suspended, hung_up, wants_digest;
     struct watch hangup;
     struct MHD_Response *response;

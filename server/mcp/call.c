@@ -7,20 +7,21 @@
 #include "server/api/links.h"
 #include "server/http/origin.h"
 #include "server/limits.h"
+#include "server/mcp/image.h"
 #include "server/workspace/path.h"
 
-enum { TICK_MS = 500, PROGRESS_BYTES = 200 };
+enum { TICK_MS = 500, PROGRESS_BYTES = 200, MOST_IMAGES = 20, SHORT_TEXT_BYTES = 4 * KIB };
 
-/* What models' APIs accept. */
-enum { MOST_IMAGES = 20, MOST_IMAGE_BYTES = 5 * MIB };
+/* The official Python client drops an event of over 1 MiB, and with it the whole result. */
+enum { MOST_STREAMED_IMAGE_BYTES = 768 * KIB };
 
 static const struct tool tools[] = {
-    { "run_python", "code timeout_s session", run_python },
-    { "run_command", "command timeout_s session", run_command },
-    { "read_file", "path start_line max_lines session", file_read_tool },
-    { "write_file", "path content session", file_write_tool },
-    { "list_files", "path glob recursive session", file_list_tool },
-    { "search_files", "pattern path glob session", run_search },
+    { "run_python", "code timeout_s session", run_python, true },
+    { "run_command", "command timeout_s session", run_command, true },
+    { "read_file", "path start_line max_lines session", file_read_tool, false },
+    { "write_file", "path content session", file_write_tool, false },
+    { "list_files", "path glob recursive session", file_list_tool, false },
+    { "search_files", "pattern path glob session", run_search, false },
 };
 
 static struct list calls = { &calls, &calls }; /* Those that have a session, and no result yet. */
@@ -41,21 +42,27 @@ bool call_need_text(const struct fields *arguments, const char *name, const char
                                  "`%s` is missing; call again with it", name));
 }
 
+bool call_short_text(const struct fields *arguments, const char *name, const char **out)
+{
+    return fields_text(arguments, name, out) &&
+           (*out == NULL || strlen(*out) <= SHORT_TEXT_BYTES ||
+            fail(arguments->err, ERROR_TOO_LARGE, "`%s` is over %d bytes; give a shorter one", name,
+                 SHORT_TEXT_BYTES));
+}
+
 /* The result */
 
-bool call_attach_image(struct call *call, const char *mime_type, struct slice base64)
+bool call_attach_image(struct call *call, struct slice base64)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    if (base64.length > MOST_IMAGE_BYTES || json_array_size(call->attachments) >= MOST_IMAGES)
+    size_t most_bytes = call->streams ? MOST_STREAMED_IMAGE_BYTES : CALL_MOST_IMAGE_BYTES;
+    if (call->image_bytes + base64.length > most_bytes ||
+        json_array_size(call->attachments) >= MOST_IMAGES)
         return false;
     OWNED_BUFFER data = { 0 };
-    while (base64.length > 0)
-        buffer_add(&data, slice_split(&base64, '\n'));
-    const char *padding = buffer_slice(&data).data + strspn(buffer_slice(&data).data, digits);
-    size_t padding_length = strspn(padding, "=");
-    if (data.length == 0 || data.length % 4 != 0 || padding_length > 2 ||
-        padding + padding_length != data.data + data.length)
+    const char *mime_type = image_check(base64, &data);
+    if (mime_type == NULL)
         return false;
+    call->image_bytes += data.length;
     json_array_append_new(call->attachments, json_pack("{s:s, s:s, s:s}", "type", "image", "data",
                                                        data.data, "mimeType", mime_type));
     return true;
@@ -88,25 +95,33 @@ static void compose_reply(struct job *job)
     struct call *call = CONTAINER_OF(job, struct call, job);
     if (call->compose != NULL)
         call->compose(call);
-    if (call->session != NULL) {
+    if (call->names_session) {
         bool ends_line = call->text.length == 0 || call->text.data[call->text.length - 1] == '\n';
         buffer_printf(&call->text, "%s[%ssession %s]", ends_line ? "" : "\n",
                       call->is_new ? "new " : "", call->session->id);
         json_object_set_new(call->facts, "session", json_string(call->session->id));
     }
 
-    /* Some clients show a model only the structured content, so that has the text too. */
     OWNED_BUFFER repaired = { 0 };
     utf8_repair(&repaired, buffer_slice(&call->text), NULL);
     json_t *text = json_stringn(buffer_slice(&repaired).data, repaired.length);
-    json_object_set_new(call->facts, "text", text);
     json_array_insert_new(call->attachments, 0,
                           json_pack("{s:s, s:O}", "type", "text", "text", text));
-    json_object_update_new(json_object_get(call->terms.response, "result"),
-                           json_pack("{s:O, s:O, s:b}", "content", call->attachments,
-                                     "structuredContent", call->facts, "isError", call->failed));
+
+    /*
+     * Given structured content, some clients show a model nothing else. So it has the text too, and
+     * is left out where it would hide an image.
+     */
+    json_t *result = json_object_get(call->terms.response, "result");
+    json_object_set_new(call->facts, "text", text);
+    json_object_update_new(
+        result, json_pack("{s:O, s:O*, s:b}", "content", call->attachments, "structuredContent",
+                          call->image_bytes == 0 ? call->facts : NULL, "isError", call->failed));
     put_message(call, call->terms.response, &call->reply);
+    json_object_clear(result);
+    json_object_clear(call->facts);
     json_array_clear(call->attachments);
+    buffer_drop(&call->text);
 }
 
 static void free_if_done(struct call *call)
@@ -114,13 +129,11 @@ static void free_if_done(struct call *call)
     if (!call->over || !call->closed)
         return;
     json_decref(call->terms.response);
-    json_decref(call->terms.arguments);
     json_decref(call->terms.progress_token);
     free(call->terms.usual_session);
     free(call->terms.connection);
     json_decref(call->attachments);
     json_decref(call->facts);
-    buffer_drop(&call->text);
     free(call->base_url);
     free(call);
 }
@@ -133,6 +146,8 @@ static void on_composed(struct job *job)
     if (call->session != NULL)
         session_release(call->session);
     call->execution = NULL;
+    json_decref(call->terms.arguments);
+    budget_set(&call->charge, 0); /* The feed charges for what its client has yet to read. */
 
     /* A cancelled request gets no response, but a body that is JSON must be something. */
     if (!call->closed && !(call->cancelled && call->streams))
@@ -148,6 +163,7 @@ void call_finish(struct call *call, void (*compose)(struct call *call))
     timer_stop(&call->tick);
     list_remove(&call->node);
     call->compose = compose;
+    call->names_session = call->session != NULL && call->session->phase != SESSION_ENDED;
     work_submit(LANE_JSON, &call->job, compose_reply, on_composed);
 }
 
@@ -155,10 +171,13 @@ void call_fail(struct call *call, const struct error *err)
 {
     if (err->kind == ERROR_INTERNAL)
         log_line("internal error: %s", err->message);
+    json_array_clear(call->attachments);
+    call->image_bytes = 0;
     buffer_truncate(&call->text, 0);
-    buffer_printf(&call->text, "Error: %s.",
-                  err->kind == ERROR_INTERNAL ? "the server failed; its log says why"
-                                              : err->message);
+    buffer_printf(
+        &call->text, "Error: %s%s.",
+        err->kind == ERROR_INTERNAL ? "the server failed; its log says why" : err->message,
+        err->kind == ERROR_SESSION_ENDED ? " by giving `session` a name, or leave that out" : "");
     call->failed = true;
     call_finish(call, NULL);
 }
@@ -178,6 +197,7 @@ static char *describe_progress(const struct execution *execution)
     size_t start = text.length;
     while (start > 0 && text.length - start < PROGRESS_BYTES && text.data[start - 1] != '\n')
         start--;
+    start = utf8_boundary(text, start);
     if (start < text.length)
         return xstrndup(text.data + start, text.length - start);
     return xstrdup(execution != NULL && execution->status == STATUS_QUEUED ? "waiting for its turn"
@@ -190,7 +210,7 @@ static void on_tick(struct timer *timer)
     timer_start(timer, TICK_MS, on_tick);
     if (call->closed || call->cancelled || call->feed.out.length > 0)
         return;
-    if (call->streams && call->terms.progress_token != NULL) {
+    if (call->streams) {
         OWNED_STRING message = describe_progress(call->execution);
         OWNED_JSON progress = json_pack(
             "{s:s, s:s, s:{s:O, s:I, s:o}}", "jsonrpc", "2.0", "method", "notifications/progress",
@@ -198,7 +218,7 @@ static void on_tick(struct timer *timer)
             (json_int_t)++call->ticks, "message", fields_repaired_text(message));
         put_message(call, progress, &call->feed.out);
     } else if (clock_now_us() - call->beat_us >= seconds_to_ms(limits.heartbeat_s) * 1000) {
-        buffer_puts(&call->feed.out, call->streams ? ":\n\n" : " ");
+        buffer_puts(&call->feed.out, " "); /* JSON may begin with any amount of it. */
         call->beat_us = clock_now_us();
     }
     feed_wake(&call->feed);
@@ -216,10 +236,8 @@ void call_cancel(const char *tenant, const char *connection, const json_t *id)
     list_for_each (call, &calls, struct call, node) {
         if (call->terms.connection != NULL && strcmp(call->terms.connection, connection) == 0 &&
             strcmp(call->session->tenant, tenant) == 0 &&
-            json_equal(json_object_get(call->terms.response, "id"), id)) {
+            (id == NULL || json_equal(json_object_get(call->terms.response, "id"), id)))
             cancel(call);
-            return;
-        }
     }
 }
 
@@ -248,19 +266,37 @@ static void on_opened(struct waiter *waiter, const struct error *failure)
     OWNED_JSON arguments = call->terms.arguments;
     struct error err;
     call->terms.arguments = NULL;
+    if (failure == NULL && call->cancelled) {
+        error_set(&err, ERROR_CONFLICT, "the call was cancelled before it started");
+        failure = &err;
+    }
     if (failure != NULL)
         call_fail(call, failure);
-    else if (call->cancelled)
-        call_finish(call, NULL);
     else
         call->tool->handle(call, &(struct fields){ arguments, "", &err });
+}
+
+static bool admit(struct call *call, struct error *err)
+{
+    if (!fields_only(&(struct fields){ call->terms.arguments, "", err }, call->tool->arguments))
+        return false;
+    size_t bytes = 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach (call->terms.arguments, name, value) {
+        if (json_is_array(value) || json_is_object(value))
+            return fail(err, ERROR_INVALID_REQUEST,
+                        "`%s` cannot be a list or an object; see the tool's schema", name);
+        bytes += json_string_length(value);
+    }
+    return budget_check(call->charge.account, err) && budget_hold(&call->charge, bytes, err);
 }
 
 /* Borrowed, or NULL. An id that is not the tenant's is just a name. */
 static struct session *find_session(struct call *call, const char *tenant, struct error *err)
 {
     const char *given = NULL;
-    if (!fields_text(&(struct fields){ call->terms.arguments, "", err }, "session", &given))
+    if (!call_short_text(&(struct fields){ call->terms.arguments, "", err }, "session", &given))
         return NULL;
     OWNED_JSON name =
         fields_repaired_text(given != NULL && given[0] != '\0' ? given : call->terms.usual_session);
@@ -288,21 +324,20 @@ void call_start(struct request *request, const struct tool *tool, struct call_te
         .base_url = origin_base_url(request_header(request, "Host")),
         .attachments = json_array(),
         .facts = json_object(),
+        .charge.account = request->charge.account,
         .tool = tool,
         .feed = { .refill = on_refill, .closed = on_closed },
         .opened.done = on_opened,
         .beat_us = clock_now_us(),
-        .streams = accepted != NULL && strcasestr(accepted, "text/event-stream") != NULL,
+        .streams = tool->has_progress && terms.progress_token != NULL && accepted != NULL &&
+                   strcasestr(accepted, "text/event-stream") != NULL,
     };
     list_init(&call->node);
     feed_start(&call->feed, request, call->streams ? "text/event-stream" : "application/json");
     timer_start(&call->tick, TICK_MS, on_tick);
 
     struct error err;
-    struct session *session =
-        fields_only(&(struct fields){ terms.arguments, "", &err }, tool->arguments)
-            ? find_session(call, request->tenant, &err)
-            : NULL;
+    struct session *session = admit(call, &err) ? find_session(call, request->tenant, &err) : NULL;
     if (session == NULL) {
         call_fail(call, &err);
         return;

@@ -10,7 +10,7 @@ struct call_terms {
     json_t *arguments;
     json_t *progress_token; /* Or NULL. */
     char *usual_session;
-    char *connection; /* NULL for a stateless client, who cancels by hanging up. */
+    char *connection; /* NULL for a client that has none, and so cancels by hanging up. */
     bool takes_links;
 };
 
@@ -24,6 +24,8 @@ struct call {
     json_t *attachments; /* Content that follows the text. */
     json_t *facts;       /* Structured content. */
     bool failed;
+    struct charge charge; /* At first for the arguments, which may have to wait for a session. */
+    size_t image_bytes;   /* Attached so far. */
 
     const struct tool *tool;
     struct list node;
@@ -34,7 +36,7 @@ struct call {
     void (*compose)(struct call *call);
     struct buffer reply;
     int64_t ticks, beat_us;
-    bool streams, is_new, cancelled, over, closed;
+    bool streams, is_new, names_session, cancelled, over, closed;
 };
 
 /* Must lead to one call_finish or call_fail, at once or later. */
@@ -44,13 +46,19 @@ struct tool {
     const char *name;
     const char *arguments; /* With spaces between, as in tools.json. */
     tool_handler *handle;
+    bool has_progress;
 };
+
+/* Of all that one result shows, as base64. It is what models' APIs accept for one image. */
+enum { CALL_MOST_IMAGE_BYTES = 5 * MIB };
 
 tool_handler run_python, run_command, run_search;
 tool_handler file_read_tool, file_write_tool, file_list_tool;
 
 const struct tool *call_find_tool(const char *name);
 void call_start(struct request *request, const struct tool *tool, struct call_terms terms);
+
+/* With no `id`, every call of that connection. */
 void call_cancel(const char *tenant, const char *connection, const json_t *id);
 
 /* `compose` may be NULL. It runs on a worker, to fill in what is too large for the loop. */
@@ -60,6 +68,9 @@ void call_fail(struct call *call, const struct error *err);
 /* Like fields_text, for one that must be given. */
 bool call_need_text(const struct fields *arguments, const char *name, const char **out);
 
+/* Like fields_text, for a pattern or a path. */
+bool call_short_text(const struct fields *arguments, const char *name, const char **out);
+
 /* These two are safe on a worker. The first takes base64, and is false if it is not fit to send. */
-bool call_attach_image(struct call *call, const char *mime_type, struct slice base64);
+bool call_attach_image(struct call *call, struct slice base64);
 void call_attach_link(struct call *call, const char *path, uint64_t size);

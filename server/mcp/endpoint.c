@@ -5,6 +5,7 @@
  */
 #include "server/mcp/endpoint.h"
 
+#include <math.h>
 #include <nettle/base64.h>
 
 #include "base/hex.h"
@@ -16,14 +17,16 @@
 #define META "io.modelcontextprotocol/"
 #define STATELESS_VERSION "2026-07-28"
 #define HANDSHAKE_VERSION "2025-11-25"
-#define LINKLESS_VERSION "2025-03-26" /* Also what a request with no version is taken for. */
-#define HANDSHAKE_VERSIONS HANDSHAKE_VERSION " 2025-06-18 " LINKLESS_VERSION
+#define ASSUMED_VERSION "2025-03-26"
+#define LINKLESS_VERSIONS ASSUMED_VERSION " 2024-11-05"
+#define HANDSHAKE_VERSIONS HANDSHAKE_VERSION " 2025-06-18 " LINKLESS_VERSIONS
 
 #define INSTRUCTIONS                                                                               \
     "A private Python sandbox for data analysis and scripts. Variables and files persist from "    \
     "one call to the next, so load data once and build on it."
 
 enum {
+    RPC_PARSE_ERROR = -32700,
     RPC_INVALID_REQUEST = -32600,
     RPC_NO_METHOD = -32601,
     RPC_INVALID_PARAMS = -32602,
@@ -48,7 +51,9 @@ struct message {
 
 static const char *text_at(const json_t *object, const char *name)
 {
-    return json_string_value(json_object_get(object, name));
+    const json_t *value = json_object_get(object, name);
+    const char *text = json_string_value(value);
+    return text != NULL && strlen(text) == json_string_length(value) ? text : NULL;
 }
 
 static bool is_text(const char *text, const char *expected)
@@ -56,12 +61,12 @@ static bool is_text(const char *text, const char *expected)
     return text != NULL && expected != NULL && strcmp(text, expected) == 0;
 }
 
-/* A new reference, or NULL unless it could be an id or a token. Every number was read as a real. */
+/* A new reference, or NULL unless it could be an id or a token, and goes back just as it came. */
 static json_t *copy_id(json_t *id)
 {
-    return json_is_number(id) ? fields_plain_number(json_number_value(id))
-           : json_is_string(id) && json_string_length(id) <= KIB ? json_incref(id)
-                                                                 : NULL;
+    if (json_is_number(id) && fabs(json_number_value(id)) < 0x1p53)
+        return fields_plain_number(json_number_value(id)); /* Every number was read as a real. */
+    return json_is_string(id) && json_string_length(id) <= KIB ? json_incref(id) : NULL;
 }
 
 /* Takes `data`, which may be NULL. Returns false. */
@@ -140,7 +145,7 @@ static char *usual_session(const struct message *message)
 {
     const char *chosen = query_get(&message->request->query, "session");
     const char *client = text_at(json_object_get(message->meta, META "clientInfo"), "name");
-    if (chosen != NULL)
+    if (chosen != NULL && chosen[0] != '\0')
         return xstrdup(chosen);
     if (message->connection != NULL)
         return xasprintf("mcp-%s", message->connection);
@@ -160,6 +165,7 @@ void mcp_delete(struct request *request, struct session *session)
     const struct receipt closing = closing_of(request, connection);
     if (receipts_check_room(&unused))
         receipts_keep(&closing);
+    call_cancel(request->tenant, connection, NULL);
     OWNED_STRING name = xasprintf("mcp-%s", connection);
     if ((session = session_find_named(request->tenant, name)) != NULL)
         session_end(session, "its MCP client closed the connection", 0, NULL);
@@ -204,24 +210,22 @@ static void call_tool(const struct message *message)
     const struct tool *tool = name != NULL ? call_find_tool(name) : NULL;
     if (tool == NULL ||
         (arguments != NULL && !json_is_null(arguments) && !json_is_object(arguments))) {
-        refuse(message, message->stateless ? 400 : 200, RPC_INVALID_PARAMS,
+        refuse(message, 200, RPC_INVALID_PARAMS,
                tool == NULL ? "`name` must be one of the tools in tools/list"
                             : "`arguments` must be an object",
                NULL);
         return;
     }
-    call_start(
-        message->request, tool,
-        (struct call_terms){
-            .response = new_response(message),
-            .arguments = json_is_object(arguments) ? json_incref(arguments) : json_object(),
-            .progress_token = copy_id(json_object_get(message->meta, "progressToken")),
-            .usual_session = usual_session(message),
-            .connection = message->stateless
-                              ? NULL
-                              : xstrdup(message->connection != NULL ? message->connection : ""),
-            .takes_links = !is_text(message->version, LINKLESS_VERSION),
-        });
+    call_start(message->request, tool,
+               (struct call_terms){
+                   .response = new_response(message),
+                   .arguments = json_is_object(arguments) ? json_incref(arguments) : json_object(),
+                   .progress_token = copy_id(json_object_get(message->meta, "progressToken")),
+                   .usual_session = usual_session(message),
+                   .connection = message->connection != NULL ? xstrdup(message->connection) : NULL,
+                   .takes_links = !slice_has_word(slice_of(LINKLESS_VERSIONS), ' ',
+                                                  slice_of(message->version)),
+               });
 }
 
 static const struct method {
@@ -294,10 +298,18 @@ static bool read_message(struct request *request, struct message *message)
                                  text_at(request->json, "method"), .params = params,
                                  .meta = json_object_get(params, "_meta") };
     OWNED_JSON id = copy_id(message->id);
+    if (request->json == NULL)
+        return refuse(message, 400,
+                      request->error.kind == ERROR_INVALID_JSON ? RPC_PARSE_ERROR
+                                                                : RPC_INVALID_REQUEST,
+                      request->error.message, NULL);
     if (!is_text(text_at(request->json, "jsonrpc"), "2.0") || message->method == NULL ||
         (message->id != NULL && id == NULL))
-        return refuse(message, 400, RPC_INVALID_REQUEST,
-                      "send one JSON-RPC 2.0 request or notification, with a `method`", NULL);
+        return refuse(
+            message, 400, RPC_INVALID_REQUEST,
+            "send one JSON-RPC 2.0 request or notification, with a `method`, and for an `id` "
+            "a short string or a number below 2^53",
+            NULL);
     if (request_header(request, "Idempotency-Key") != NULL)
         return refuse(message, 400, RPC_INVALID_REQUEST,
                       "MCP has no Idempotency-Key, and a repeat would run again; leave it out",
@@ -309,10 +321,10 @@ static bool read_message(struct request *request, struct message *message)
         declared != NULL || is_text(message->method, "server/discover") ||
         (is_text(header, STATELESS_VERSION) && !is_text(message->method, "initialize"));
     if (message->stateless) {
-        message->version = json_string_value(declared);
+        message->version = text_at(message->meta, META "protocolVersion");
         return message->id == NULL || check_stateless(message);
     }
-    message->version = header != NULL ? header : LINKLESS_VERSION;
+    message->version = header != NULL ? header : ASSUMED_VERSION;
     message->connection = request_header(request, "Mcp-Session-Id");
     return check_connection(message);
 }
@@ -324,7 +336,8 @@ void mcp_post(struct request *request, struct session *session)
         return;
     if (message.id == NULL) {
         OWNED_JSON cancelled = copy_id(json_object_get(message.params, "requestId"));
-        if (is_text(message.method, "notifications/cancelled") && message.connection != NULL)
+        if (is_text(message.method, "notifications/cancelled") && message.connection != NULL &&
+            cancelled != NULL)
             call_cancel(request->tenant, message.connection, cancelled);
         reply_empty(request, 202);
         return;

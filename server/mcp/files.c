@@ -5,13 +5,14 @@
 
 #include "base/fd.h"
 #include "server/mcp/call.h"
+#include "server/mcp/image.h"
 #include "server/mcp/lines.h"
 #include "server/store/store.h"
 #include "server/workspace/listing.h"
 #include "server/workspace/path.h"
 #include "server/workspace/workspace.h"
 
-enum { DEFAULT_LINES = 500, MOST_ENTRIES = 500, MOST_IMAGE_FILE_BYTES = 3840 * KIB };
+enum { DEFAULT_LINES = 500, MOST_ENTRIES = 500, MOST_LISTING_BYTES = 48 * KIB };
 
 /* One job on a worker, which has the call's text to itself meanwhile. */
 struct task {
@@ -22,7 +23,6 @@ struct task {
     int64_t first_line, most_lines;
     struct slice content;
     struct waiter counted;
-    struct charge charge;
     struct listing listing;
     bool ok;
     struct error error;
@@ -31,11 +31,11 @@ struct task {
 static void finish(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
-    if (task->ok)
-        call_finish(task->call, NULL);
+    struct call *call = task->call;
+    if (task->ok && budget_hold(&call->charge, call->image_bytes, &task->error))
+        call_finish(call, NULL);
     else
-        call_fail(task->call, &task->error);
-    budget_set(&task->charge, 0);
+        call_fail(call, &task->error);
     json_decref(task->arguments);
     listing_drop(&task->listing);
     free(task->path);
@@ -67,29 +67,28 @@ static void submit_if_ok(struct task *task, job_handler *run, job_handler *done)
 
 /* Reading */
 
-/* By its first bytes: a model's API refuses the whole conversation for an image of the wrong type.
- */
-static const char *image_type(int fd)
+static bool is_image(int fd)
 {
-    char start[12] = "";
-    if (pread(fd, start, sizeof start, 0) != sizeof start)
-        return NULL;
-    return memcmp(start, "\x89PNG", 4) == 0                                     ? "image/png"
-           : memcmp(start, "\xff\xd8\xff", 3) == 0                              ? "image/jpeg"
-           : memcmp(start, "GIF87a", 6) == 0 || memcmp(start, "GIF89a", 6) == 0 ? "image/gif"
-           : memcmp(start, "RIFF", 4) == 0 && memcmp(start + 8, "WEBP", 4) == 0 ? "image/webp"
-                                                                                : NULL;
+    char start[IMAGE_START_BYTES];
+    return pread(fd, start, sizeof start, 0) == sizeof start &&
+           image_type((struct slice){ start, sizeof start }) != NULL;
 }
 
-static bool read_image(struct task *task, int fd, size_t size, const char *type)
+static bool attach_image(struct call *call, int fd, size_t size)
 {
     OWNED_BUFFER bytes = { 0 };
-    if (size > MOST_IMAGE_FILE_BYTES || !fd_read_all(fd, buffer_reserve(&bytes, size), size))
-        return fail(&task->error, ERROR_TOO_LARGE,
-                    "the image is too large to show; make a smaller copy with run_python");
+    if (size > CALL_MOST_IMAGE_BYTES || !fd_read_all(fd, buffer_reserve(&bytes, size), size))
+        return false;
     OWNED_STRING encoded = xcalloc(BASE64_ENCODE_RAW_LENGTH(size) + 1, 1);
     base64_encode_raw(encoded, size, (const uint8_t *)bytes.data);
-    (void)call_attach_image(task->call, type, slice_of(encoded));
+    return call_attach_image(call, slice_of(encoded));
+}
+
+static bool read_image(struct task *task, int fd, size_t size)
+{
+    if (!attach_image(task->call, fd, size))
+        return fail(&task->error, ERROR_TOO_LARGE,
+                    "the image is too large to show; make a smaller copy with run_python");
     call_attach_link(task->call, task->path, size);
     return true;
 }
@@ -99,8 +98,7 @@ static void run_read(struct job *job)
     struct task *task = CONTAINER_OF(job, struct task, job);
     struct stat status;
     OWNED_FD fd = workspace_open_file(task->call->session->id, task->path, &status, &task->error);
-    const char *type = fd >= 0 ? image_type(fd) : NULL;
-    task->ok = fd >= 0 && (type != NULL ? read_image(task, fd, (size_t)status.st_size, type)
+    task->ok = fd >= 0 && (is_image(fd) ? read_image(task, fd, (size_t)status.st_size)
                                         : lines_read(fd, task->first_line, task->most_lines,
                                                      &task->call->text, &task->error));
 }
@@ -158,12 +156,9 @@ void file_write_tool(struct call *call, const struct fields *given)
     struct task *task = new_task(call, &arguments, true);
     const json_t *content = json_object_get(arguments.object, "content");
     task->content = (struct slice){ json_string_value(content), json_string_length(content) };
-    task->charge.account = budget_account(call->session->tenant);
-    task->ok =
-        task->ok &&
-        (json_is_string(content) || fail(&task->error, ERROR_INVALID_REQUEST,
-                                         "`content` must be the file's text, as a string")) &&
-        budget_hold(&task->charge, task->content.length, &task->error);
+    task->ok = task->ok &&
+               (json_is_string(content) || fail(&task->error, ERROR_INVALID_REQUEST,
+                                                "`content` must be the file's text, as a string"));
     task->counted.done = on_counted;
     if (task->ok && disk_unsure(call->session, (int64_t)task->content.length))
         disk_count(call->session, &task->counted);
@@ -179,8 +174,9 @@ static void run_list(struct job *job)
     struct buffer *text = &task->call->text;
     const struct listing *listing = &task->listing;
     task->ok = listing_read(&task->listing, task->call->session->id, &task->error);
-    for (size_t i = 0; task->ok && i < listing->count; i++) {
-        const struct listing_entry *entry = &listing->entries[i];
+    size_t shown = 0;
+    while (shown < listing->count && text->length < MOST_LISTING_BYTES) {
+        const struct listing_entry *entry = &listing->entries[shown++];
         if (strcmp(entry->type, "file") == 0)
             buffer_printf(text, "%s (%" PRId64 " bytes)\n", entry->path, entry->size);
         else if (strcmp(entry->type, "directory") == 0)
@@ -188,7 +184,7 @@ static void run_list(struct job *job)
         else
             buffer_printf(text, "%s (%s)\n", entry->path, entry->type);
     }
-    if (listing->has_more)
+    if (listing->has_more || shown < listing->count)
         buffer_puts(text, "...and more; narrow it with `path` or `glob`.\n");
     else if (listing->count == 0)
         buffer_puts(text, listing->glob != NULL ? "No name matches.\n" : "The folder is empty.\n");
@@ -200,14 +196,11 @@ void file_list_tool(struct call *call, const struct fields *given)
     struct task *task = new_task(call, &arguments, false);
     struct listing *listing = &task->listing;
     *listing = (struct listing){ .folder = task->path, .most = MOST_ENTRIES };
-    task->ok = task->ok && fields_text(&arguments, "glob", &listing->glob) &&
+    task->ok = task->ok && call_short_text(&arguments, "glob", &listing->glob) &&
                fields_flag(&arguments, "recursive", &listing->recursive);
 
-    /* As models write them. */
-    if (listing->glob != NULL && strncmp(listing->glob, "**/", 3) == 0) {
-        listing->glob += 3;
-        listing->recursive = true;
-    }
+    if (listing->glob != NULL && strchr(listing->glob, '/') != NULL)
+        listing->recursive = true; /* Or it could match nothing. */
     if (listing->glob != NULL && listing->glob[0] == '\0')
         listing->glob = NULL;
     submit_if_ok(task, run_list, finish);

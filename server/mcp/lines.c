@@ -5,65 +5,96 @@
 
 #include "base/utf8.h"
 
-#define MOST_SCANNED_BYTES (256 * MIB)
+#define MOST_SCANNED_BYTES (64 * MIB)
 #define MOST_BYTES (48 * KIB)
 #define MOST_LINE_BYTES (4 * KIB)
+#define REPLACEMENT 0xfffd
 
 struct reader {
     int fd;
-    enum { BYTES, UTF16_LITTLE, UTF16_BIG } encoding;
+    enum { UTF8, UTF16_LITTLE, UTF16_BIG } encoding;
     unsigned char block[16 * KIB];
     size_t at, length, scanned;
-    bool after_return;
+    bool after_return, guessed;
 };
 
-/* These three return -1 at the end. */
-
-static int next_byte(struct reader *reader)
+/* The unread bytes, which are enough for a character unless the file ends. */
+static struct slice unread(struct reader *reader)
 {
-    if (reader->at == reader->length) {
-        ssize_t count = reader->scanned < MOST_SCANNED_BYTES
-                            ? read(reader->fd, reader->block, sizeof reader->block)
-                            : 0;
-        if (count <= 0)
-            return -1;
+    if (reader->length - reader->at < 4 && reader->scanned < MOST_SCANNED_BYTES) {
+        reader->length -= reader->at;
+        memmove(reader->block, reader->block + reader->at, reader->length);
         reader->at = 0;
-        reader->scanned += reader->length = (size_t)count;
+        ssize_t count =
+            read(reader->fd, reader->block + reader->length, sizeof reader->block - reader->length);
+        reader->length += count > 0 ? (size_t)count : 0;
+        reader->scanned += count > 0 ? (size_t)count : 0;
     }
-    return reader->block[reader->at++];
+    return (struct slice){ (const char *)reader->block + reader->at, reader->length - reader->at };
 }
 
-static int next_unit(struct reader *reader)
+static int take_cp1252(struct reader *reader)
 {
-    int first = next_byte(reader);
-    if (reader->encoding == BYTES || first < 0)
-        return first;
-    int second = next_byte(reader);
-    return second < 0                      ? -1
-           : reader->encoding == UTF16_BIG ? first << 8 | second
-                                           : second << 8 | first;
+    /* From 0x80. Beyond these it is the same as Unicode. */
+    static const uint16_t characters[32] =
+        u"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
+    size_t byte = reader->block[reader->at++];
+    reader->guessed = true;
+    return byte - 0x80 < LENGTH(characters) ? characters[byte - 0x80] : (int)byte;
 }
 
-/* A byte, or of UTF-16 a whole character. */
+static int take_utf8(struct reader *reader, struct slice bytes)
+{
+    size_t length = utf8_character(bytes);
+    if (length == 0)
+        return take_cp1252(reader);
+    int character = reader->block[reader->at++] & (length == 1 ? 0x7f : 0x7f >> length);
+    while (--length > 0)
+        character = character << 6 | (reader->block[reader->at++] & 0x3f);
+    return character;
+}
+
+static int unit_at(const struct reader *reader, size_t at)
+{
+    const unsigned char *pair = &reader->block[at];
+    return reader->encoding == UTF16_BIG ? pair[0] << 8 | pair[1] : pair[1] << 8 | pair[0];
+}
+
+static int take_utf16(struct reader *reader, struct slice bytes)
+{
+    enum { KIND = 0xfc00, HIGH = 0xd800, LOW = 0xdc00 };
+    int unit = bytes.length >= 2 ? unit_at(reader, reader->at) : REPLACEMENT;
+    int next = bytes.length >= 4 ? unit_at(reader, reader->at + 2) : 0;
+    bool paired = (unit & KIND) == HIGH && (next & KIND) == LOW;
+    reader->at += paired ? 4 : bytes.length >= 2 ? 2 : 1;
+    if (paired)
+        return 0x10000 + ((unit - HIGH) << 10) + (next - LOW);
+    return (unit & KIND) == HIGH || (unit & KIND) == LOW ? REPLACEMENT : unit;
+}
+
+/* These two return -1 at the end. */
+
+static int take(struct reader *reader)
+{
+    struct slice bytes = unread(reader);
+    return bytes.length == 0          ? -1
+           : reader->encoding == UTF8 ? take_utf8(reader, bytes)
+                                      : take_utf16(reader, bytes);
+}
+
 static int next_character(struct reader *reader)
 {
-    int unit = next_unit(reader);
-    if (unit == '\n' && reader->after_return)
-        unit = next_unit(reader);
-    reader->after_return = unit == '\r';
-    if (unit < 0xd800 || unit > 0xdbff)
-        return unit == '\r' ? '\n' : unit;
-    int low = next_unit(reader);
-    return low >= 0xdc00 && low <= 0xdfff ? 0x10000 + ((unit - 0xd800) << 10) + (low - 0xdc00)
-                                          : 0xfffd;
+    int character = take(reader);
+    if (character == '\n' && reader->after_return)
+        character = take(reader);
+    reader->after_return = character == '\r';
+    return character == '\r' ? '\n' : character;
 }
 
-static void put_character(const struct reader *reader, int character, struct buffer *out)
+static void put_character(int character, struct buffer *out)
 {
     static const int leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-    int more = reader->encoding == BYTES
-                   ? 0
-                   : (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
     buffer_append(out, &(char){ (char)(leads[more] | character >> 6 * more) }, 1);
     while (more-- > 0)
         buffer_append(out, &(char){ (char)(0x80 | (character >> 6 * more & 0x3f)) }, 1);
@@ -72,14 +103,16 @@ static void put_character(const struct reader *reader, int character, struct buf
 static bool begin(struct reader *reader, struct error *err)
 {
     const unsigned char *start = reader->block;
-    (void)next_byte(reader);
+    size_t length = unread(reader).length;
     reader->encoding = memcmp(start, "\xff\xfe", 2) == 0   ? UTF16_LITTLE
                        : memcmp(start, "\xfe\xff", 2) == 0 ? UTF16_BIG
-                                                           : BYTES;
-    reader->at = reader->encoding != BYTES ? 2 : memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    return reader->encoding != BYTES ||
-           (memchr(start, 0, reader->length) == NULL && memcmp(start, "%PDF-", 5) != 0) ||
-           fail(err, ERROR_MEDIA_TYPE, "the file is not text; open it with run_python");
+                                                           : UTF8;
+    reader->at = reader->encoding != UTF8 ? 2 : memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    bool is_utf32 = length >= 4 && memcmp(start, "\xff\xfe\0\0", 4) == 0;
+    return (reader->encoding != UTF8 && !is_utf32) ||
+           (memchr(start, 0, length) == NULL && memcmp(start, "%PDF-", 5) != 0) ||
+           fail(err, ERROR_MEDIA_TYPE,
+                "the file is not text, or its encoding is a rare one; open it with run_python");
 }
 
 /* False at the end of the file. `out` may be NULL. */
@@ -90,13 +123,9 @@ static bool read_line(struct reader *reader, struct buffer *out)
     bool cut = false;
     int character;
     for (; (character = next_character(reader)) >= 0 && character != '\n'; any = true) {
-        if (out == NULL || cut)
-            continue;
-        cut = out->length - start >= MOST_LINE_BYTES &&
-              (reader->encoding != BYTES || (character & 0xc0) != 0x80 ||
-               out->length - start > MOST_LINE_BYTES + 3);
-        if (!cut)
-            put_character(reader, character, out);
+        cut = out != NULL && out->length - start >= MOST_LINE_BYTES;
+        if (out != NULL && !cut)
+            put_character(character, out);
     }
     if (out != NULL && (any || character >= 0))
         buffer_puts(out, cut ? " [the rest of this line is cut]\n" : "\n");
@@ -120,12 +149,12 @@ bool lines_read(int fd, int64_t first, int64_t most, struct buffer *out, struct 
     if (count < first && first > 1)
         return fail(err, ERROR_INVALID_REQUEST,
                     "`start_line` is past the end: the file has %" PRId64 " lines", count);
-    if (!utf8_valid(buffer_slice(out)))
-        buffer_puts(out, "[The file is not UTF-8, so some characters are wrong here. In Python, "
-                         "give its encoding, such as cp1252.]\n");
+    if (reader.guessed)
+        buffer_puts(out, "[The file is not UTF-8, and is shown as cp1252, which is a guess. In "
+                         "Python, give its `encoding`.]\n");
     if (count == 0)
         buffer_puts(out, "The file is empty.\n");
-    else if (next_character(&reader) >= 0)
+    else if (next_character(&reader) >= 0 || reader.scanned >= MOST_SCANNED_BYTES)
         buffer_printf(
             out, "[Lines %" PRId64 " to %" PRId64 ". For more, give start_line %" PRId64 ".]\n",
             first, count, count + 1);

@@ -7,7 +7,8 @@
 #include "base/error.h"
 
 /*
- * Appends them, from `first`, which counts from 1, and then a note on how to go on. Reads UTF-8,
- * and UTF-16 that has a byte order mark; other bytes are passed on. Any line ending becomes LF.
+ * Appends them as UTF-8, from `first`, which counts from 1, and then a note on how to go on. Reads
+ * UTF-16 that has a byte order mark, and UTF-8, where a stray byte is taken for cp1252. Any line
+ * ending becomes LF.
  */
 bool lines_read(int fd, int64_t first, int64_t most, struct buffer *out, struct error *err);

@@ -2,10 +2,17 @@
 #include <sys/param.h>
 
 #include "base/shell.h"
+#include "sandbox/layers/rootfs.h"
 #include "server/limits.h"
 #include "server/mcp/call.h"
+#include "server/mcp/image.h"
 
-enum { MOST_LINKS = 50, SEARCH_TIMEOUT_S = 30 };
+enum { MOST_LINKS = 20, SEARCH_TIMEOUT_S = 30 };
+
+/* TypeScript clients give up at 60 s, and a model then learns nothing of what happened. */
+enum { USUAL_TIMEOUT_S = 50 };
+
+extern const struct slice mcp_search_program; /* search.py, by way of embed.py. */
 
 static void end_line(struct buffer *text)
 {
@@ -35,21 +42,23 @@ static void add_display(struct call *call, const struct display *display, struct
         struct slice image = find_part(display, image_types[i]);
         if (image.length == 0)
             continue;
-        if (call_attach_image(call, image_types[i], image))
+        if (call_attach_image(call, image))
             buffer_printf(out, "[image %zu]\n", json_array_size(call->attachments));
         else
-            buffer_puts(
+            buffer_printf(
                 out,
-                "[an image was left out: show fewer or smaller ones, or save them as files]\n");
+                "[An image was left out: it is damaged, over %d pixels on a side, or too "
+                "much for one result. Show fewer or smaller ones, or save it and use read_file.]\n",
+                IMAGE_MOST_PIXELS);
         return;
     }
 
     /* The plain text of a Markdown object is only the name of its class. */
-    struct slice markdown = find_part(display, "text/markdown");
-    if (markdown.length > 0)
-        utf8_repair(out, (struct slice){ markdown.data, MIN(markdown.length, most_chars) }, NULL);
-    else
-        text_excerpt(&display->plain, most_chars, out);
+    struct text markdown = { 0 };
+    text_set(&markdown, (struct clipped){ find_part(display, "text/markdown"), 0, slice_of("") },
+             call->execution->transcript.keep_bytes);
+    text_excerpt(markdown.head.length > 0 ? &markdown : &display->plain, most_chars, out);
+    text_drop(&markdown);
     end_line(out);
 }
 
@@ -88,8 +97,8 @@ static void add_error(struct call *call)
     buffer_add(&call->text, buffer_slice(&traceback));
     end_line(&call->text);
 
-    /* Python's traceback ends in its own message, but not in one of ours. */
-    if (execution->status != STATUS_ERROR &&
+    /* Python's traceback ends in its own message, but lacks whatever the server has put there. */
+    if (message.length < KIB &&
         strstr(buffer_slice(&traceback).data, buffer_slice(&message).data) == NULL)
         buffer_printf(&call->text, "%s\n", buffer_slice(&message).data);
 }
@@ -100,6 +109,9 @@ static void add_news(struct call *call)
     if (execution->fate == FATE_RESET && !execution_died(execution))
         buffer_puts(&call->text, "[The kernel had been reset: earlier variables and imports are "
                                  "gone, and files remain.]\n");
+    if (execution->fate == FATE_ROLLED_BACK && !execution_died(execution))
+        buffer_puts(&call->text, "[The kernel had been lost, and the variables were rolled back to "
+                                 "before the last cell that it ran.]\n");
     if (execution->lost.length > 0)
         buffer_printf(&call->text, "[lost_variables, to be made again: %s]\n",
                       execution->lost.data);
@@ -143,17 +155,12 @@ static void compose_run(struct call *call)
 
 static void compose_search(struct call *call)
 {
-    enum { GREP_FOUND_NOTHING = 1 };
-    const struct execution *execution = call->execution;
+    enum execution_status status = call->execution->status;
     add_output(call);
-    call->failed = execution->status != STATUS_OK && execution->exit_code != GREP_FOUND_NOTHING;
-    if (call->failed)
-        buffer_puts(&call->text,
-                    execution->status == STATUS_ERROR
-                        ? "The search failed; check `pattern` and `path`.\n"
-                        : "The search did not finish; narrow it with `path` or `glob`.\n");
-    else if (call->text.length == 0)
-        buffer_puts(&call->text, "No line matches.\n");
+    call->failed = status != STATUS_OK;
+    if (call->failed && status != STATUS_ERROR)
+        buffer_puts(&call->text, "The search did not finish; narrow it with `path` or `glob`, or "
+                                 "simplify `pattern`.\n");
 }
 
 static void on_run(struct execution *execution)
@@ -170,8 +177,10 @@ static void on_searched(struct execution *execution)
 static void start(struct call *call, const struct fields *arguments, struct execution_request order)
 {
     order.max_output_chars = (size_t)limits.output_chars;
-    order.account = budget_account(call->session->tenant);
+    order.account = call->charge.account;
     order.context = call;
+    order.timeout_s = MIN(order.timeout_s, limits.timeout_s);
+    budget_set(&call->charge, 0); /* An execution has its own. */
     if (fields_number(arguments, "timeout_s", 0, limits.max_timeout_s, &order.timeout_s)) {
         order.timeout_s = order.timeout_s > 0 ? order.timeout_s : limits.max_timeout_s;
         call->execution = session_execute(call->session, &order, arguments->err);
@@ -186,37 +195,29 @@ void run_python(struct call *call, const struct fields *arguments)
     if (call_need_text(arguments, "code", &code))
         start(call, arguments,
               (struct execution_request){
-                  .code = slice_of(code), .timeout_s = limits.timeout_s, .done = on_run });
+                  .code = slice_of(code), .timeout_s = USUAL_TIMEOUT_S, .done = on_run });
     else
         call_fail(call, arguments->err);
-}
-
-static void start_shell(struct call *call, const struct fields *arguments, const char *command,
-                        double timeout_s, void (*done)(struct execution *execution))
-{
-    OWNED_JSON argv = json_pack("[s, s, s]", "bash", "-c", command);
-    if (strlen(command) > ARGUMENT_MAX_BYTES) {
-        error_set(arguments->err, ERROR_TOO_LARGE,
-                  "the command is too long; put it in a file with write_file, and run that");
-        call_fail(call, arguments->err);
-        return;
-    }
-    start(call, arguments,
-          (struct execution_request){ .kind = EXECUTION_COMMAND,
-                                      .code = slice_of(command),
-                                      .argv = argv,
-                                      .input = slice_of(""),
-                                      .timeout_s = timeout_s,
-                                      .done = done });
 }
 
 void run_command(struct call *call, const struct fields *arguments)
 {
     const char *command;
-    if (call_need_text(arguments, "command", &command))
-        start_shell(call, arguments, command, limits.timeout_s, on_run);
-    else
+    if (!call_need_text(arguments, "command", &command) ||
+        (strlen(command) > ARGUMENT_MAX_BYTES &&
+         !fail(arguments->err, ERROR_TOO_LARGE,
+               "the command is too long; put it in a file with write_file, and run that"))) {
         call_fail(call, arguments->err);
+        return;
+    }
+    OWNED_JSON argv = json_pack("[s, s, s]", "bash", "-c", command);
+    start(call, arguments,
+          (struct execution_request){ .kind = EXECUTION_COMMAND,
+                                      .code = slice_of(command),
+                                      .argv = argv,
+                                      .input = slice_of(""),
+                                      .timeout_s = USUAL_TIMEOUT_S,
+                                      .done = on_run });
 }
 
 /* In the sandbox, where a pattern that takes for ever costs only its own session. */
@@ -225,24 +226,22 @@ void run_search(struct call *call, const struct fields *arguments)
     const char *pattern;
     const char *path = "";
     const char *glob = "";
-    if (!call_need_text(arguments, "pattern", &pattern) || !fields_text(arguments, "path", &path) ||
-        !fields_text(arguments, "glob", &glob)) {
+    if (!call_need_text(arguments, "pattern", &pattern) ||
+        !call_short_text(arguments, "pattern", &pattern) ||
+        !call_short_text(arguments, "path", &path) || !call_short_text(arguments, "glob", &glob)) {
         call_fail(call, arguments->err);
         return;
     }
-
-    /* grep matches a glob against names alone. With (*ANYCRLF), $ also comes before a CR. */
-    OWNED_STRING include = xasprintf("--include=%s", glob[0] == '\0'                ? "*"
-                                                     : strncmp(glob, "**/", 3) == 0 ? glob + 3
-                                                                                    : glob);
-    OWNED_STRING regexp = xasprintf("--regexp=(*ANYCRLF)%s", pattern);
-    OWNED_BUFFER line = { 0 };
-    buffer_puts(&line, "grep -rnHIP --exclude-dir=.git");
-    shell_add_word(&line, include);
-    shell_add_word(&line, regexp);
-    shell_add_word(&line, "--");
-    if (path[0] != '\0')
-        shell_add_word(&line, path);
-    start_shell(call, arguments, line.data, MIN(SEARCH_TIMEOUT_S, limits.max_timeout_s),
-                on_searched);
+    path = path[0] != '\0' ? path : ".";
+    OWNED_STRING summary = xasprintf("# search_files for %s in %s %s", pattern, path, glob);
+    OWNED_JSON argv =
+        json_pack("[s, s, s, s%, s, s, s]", ROOTFS_PYTHON_ENV "/bin/python", "-ISXutf8", "-c",
+                  mcp_search_program.data, mcp_search_program.length, pattern, path, glob);
+    start(call, arguments,
+          (struct execution_request){ .kind = EXECUTION_COMMAND,
+                                      .code = slice_of(summary),
+                                      .argv = argv,
+                                      .input = slice_of(""),
+                                      .timeout_s = SEARCH_TIMEOUT_S,
+                                      .done = on_searched });
 }
