@@ -7,6 +7,8 @@ from warmcell import Client
 
 from tests.api.harness import Server, finish
 
+from .proxy import Proxy
+
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
@@ -45,4 +47,17 @@ def session(client):
 def shared(client):
     """A session for the tests of a module that can live with one another's leavings."""
     with client.session() as made:
+        yield made
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server.port) as made:
+        yield made
+
+
+@pytest.fixture
+def proxied(server, proxy):
+    """A client whose connections go through `proxy`."""
+    with Client(proxy.url, server.key) as made:
         yield made

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,7 +24,7 @@ class Endpoint:
         """Follows a local server through a restart. Once it stops, its port may be anyone's."""
         if self.state is None:
             return
-        url = read_line(self.state / "url")
+        url = running_url(self.state)
         if not url or (self.pinned and url != self.url):
             raise httpx.ConnectError("it has stopped")
         self.url = url
@@ -42,6 +43,21 @@ def read_line(path: Path) -> str:
         return path.read_text(errors="replace").strip()
     except OSError:
         return ""
+
+
+def running_url(state: Path) -> str:
+    """A server that was killed leaves its URL behind, but not its lock on the folder."""
+    if sys.platform != "win32" and read_line(state / "url"):
+        import fcntl
+
+        folder = os.open(state, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return read_line(state / "url")
+        finally:
+            os.close(folder)
+    return ""
 
 
 def state_folders() -> list[Path]:
@@ -76,7 +92,7 @@ def find_endpoint(url: str | None, token: str | None) -> Endpoint:
 
     folders = state_folders()
     for state in folders:
-        running = read_line(state / "url")
+        running = running_url(state)
         if not running or url not in ("", running):
             continue
         token = token or checked_token(read_line(state / "admin-key"))

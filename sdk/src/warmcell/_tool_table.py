@@ -23,6 +23,7 @@ class Argument:
     type: str
     description: str
     required: bool = False
+    minimum: int | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Tool:
         return BadCallError(f"{problem}. Call {self.name} again with a JSON object of: {takes}.")
 
 
-TIMEOUT = Argument("timeout_s", "number", "Seconds before it is stopped; usually 60 unless given.")
+TIMEOUT = Argument("timeout_s", "number", "Seconds before it is stopped; usually 60.", minimum=0)
 FILE = Argument("path", "string", "Relative to the working directory.", required=True)
 GLOB = Argument("glob", "string", "Only names that match, such as *.csv.")
 TOOLS = (
@@ -74,8 +75,10 @@ TOOLS = (
         "spreadsheets, other binary files and large data, use run_python.",
         (
             FILE,
-            Argument("start_line", "integer", "The first line to read, counted from 1."),
-            Argument("max_lines", "integer", "The most lines to read; 200 unless given."),
+            Argument("start_line", "integer", "The first line to read, counted from 1.", minimum=1),
+            Argument(
+                "max_lines", "integer", "The most lines to read; 500 unless given.", minimum=1
+            ),
         ),
     ),
     Tool(
@@ -110,15 +113,14 @@ def checked_value(tool: Tool, argument: Argument, value: object) -> object:
         value = int(value)
     if type(value) not in TYPES[argument.type]:
         raise tool.refusal(f"`{argument.name}` must be of type {argument.type}, not {value!r:.60}")
-    if type(value) in (int, float) and isinstance(value, int | float) and not 0 < value < math.inf:
-        raise tool.refusal(f"`{argument.name}` must be more than 0")
+    least = argument.minimum
+    if least is not None and isinstance(value, int | float) and not least <= value < math.inf:
+        raise tool.refusal(f"`{argument.name}` must be {least} or more")
     if isinstance(value, str):
         if any("\ud800" <= each <= "\udfff" for each in value):
             raise tool.refusal(f"`{argument.name}` has half of a surrogate pair")
-        if argument.name == "path" and (len(value) > 4096 or (argument.required and not value)):
-            raise tool.refusal("`path` must have 1 to 4096 characters")
-        if argument.name == "glob" and len(value) > 4096:
-            raise tool.refusal("`glob` is too long")
+        if argument.name in ("path", "glob") and not 0 < len(value) <= 4096:
+            raise tool.refusal(f"`{argument.name}` must have 1 to 4096 characters")
     return value
 
 

@@ -36,7 +36,7 @@ class AsyncJob:
         self._session = f"/v1/sessions/{segment(execution.session_id)}"
         self._path = f"{self._session}/executions/{segment(execution.id)}"
         self._cursor = cursor  # The last of the session's events that stream() has dealt with.
-        self._streamed = False
+        self._streamed = self._drained = False
 
     def __repr__(self) -> str:
         return f"<AsyncJob {self.id} {self.execution.status}>"
@@ -69,12 +69,12 @@ class AsyncJob:
 
     async def stream(self) -> AsyncGenerator[Output, None]:
         """Its outputs as they come, until it ends. A `gap` stands for any that were missed."""
-        if self._cursor is not None:
+        if self._cursor is not None and not self._drained:
             async with aclosing(self._replay()) as outputs:
                 async for output in outputs:
                     self._streamed = True
                     yield output
-        if self._cursor is None:
+        if not self._drained:
             async with aclosing(self._join()) as outputs:
                 async for output in outputs:
                     self._streamed = True
@@ -95,8 +95,6 @@ class AsyncJob:
 
     async def _replay(self) -> AsyncGenerator[Output, None]:
         """From the session's events, which resume exactly. Drops the cursor if they are gone."""
-        if self._cursor == "end":
-            return
         path = f"{self._session}/events"
         async with aclosing(self._transport.events(path, self._cursor)) as events:
             async for event in events:
@@ -107,7 +105,7 @@ class AsyncJob:
                 if self.id not in (event.data.get("execution_id"), event.data.get("id")):
                     continue
                 if event.type == "done":
-                    self.execution, self._cursor = parse_execution(event.data), "end"
+                    self.execution, self._drained = parse_execution(event.data), True
                     return
                 if output := output_in(event):
                     yield output
@@ -124,7 +122,7 @@ class AsyncJob:
                         yield missed
                     joining = False
                     if event.type == "done":
-                        self._cursor = "end"
+                        self._drained = True
                         return
                 elif not joining and (output := output_in(event)):
                     yield output

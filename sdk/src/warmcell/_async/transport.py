@@ -35,6 +35,7 @@ class Call:
     content: Callable[[], AsyncIterator[bytes]] | None = None
     patient: bool = False  # The server may rightly be silent for any length of time.
     in_doubt: bool = False  # An attempt may have taken effect, and its reply has not been seen.
+    attempts: int = 0
 
     def __post_init__(self) -> None:
         if self.method == "POST":
@@ -84,8 +85,9 @@ class AsyncTransport:
                 f"cannot reach {self.endpoint.url} ({error}); check that the server is running"
             ) from error
         elif (delay_s := backoff.next_delay_s()) is None:
+            cause = str(error) or type(error).__name__
             raise ConnectionFailedError(
-                f"lost the connection to {self.endpoint.url} ({error or type(error).__name__}), "
+                f"lost the connection to {self.endpoint.url} ({cause}), "
                 f"and gave up after {self.retry_for_s:g} s"
             ) from error
         await runtime.sleep(delay_s)
@@ -104,6 +106,7 @@ class AsyncTransport:
                 self.timeout_s, connect=CONNECT_S, read=None if call.patient else read_s
             ),
         )
+        call.attempts += 1
         was_in_doubt, call.in_doubt = call.in_doubt, True
         try:
             response = await self._http.send(request, stream=stream)

@@ -37,7 +37,7 @@ class Job:
         self._session = f"/v1/sessions/{segment(execution.session_id)}"
         self._path = f"{self._session}/executions/{segment(execution.id)}"
         self._cursor = cursor  # The last of the session's events that stream() has dealt with.
-        self._streamed = False
+        self._streamed = self._drained = False
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.execution.status}>"
@@ -70,12 +70,12 @@ class Job:
 
     def stream(self) -> Generator[Output, None, None]:
         """Its outputs as they come, until it ends. A `gap` stands for any that were missed."""
-        if self._cursor is not None:
+        if self._cursor is not None and not self._drained:
             with closing(self._replay()) as outputs:
                 for output in outputs:
                     self._streamed = True
                     yield output
-        if self._cursor is None:
+        if not self._drained:
             with closing(self._join()) as outputs:
                 for output in outputs:
                     self._streamed = True
@@ -96,8 +96,6 @@ class Job:
 
     def _replay(self) -> Generator[Output, None, None]:
         """From the session's events, which resume exactly. Drops the cursor if they are gone."""
-        if self._cursor == "end":
-            return
         path = f"{self._session}/events"
         with closing(self._transport.events(path, self._cursor)) as events:
             for event in events:
@@ -108,7 +106,7 @@ class Job:
                 if self.id not in (event.data.get("execution_id"), event.data.get("id")):
                     continue
                 if event.type == "done":
-                    self.execution, self._cursor = parse_execution(event.data), "end"
+                    self.execution, self._drained = parse_execution(event.data), True
                     return
                 if output := output_in(event):
                     yield output
@@ -125,7 +123,7 @@ class Job:
                         yield missed
                     joining = False
                     if event.type == "done":
-                        self._cursor = "end"
+                        self._drained = True
                         return
                 elif not joining and (output := output_in(event)):
                     yield output

@@ -124,7 +124,11 @@ class Session(Files):
 
     def pause(self) -> SessionInfo:
         """Saves it to disk and frees its memory. The next cell or command resumes it."""
-        return self._describe(Call("POST", f"{self._path}/pause", patient=True))
+        while True:
+            call = Call("POST", f"{self._path}/pause", patient=True)
+            # A repeat is answered at once, even if the saving is still under way.
+            if (self._describe(call)).state == "paused" or call.attempts == 1:
+                return self.info
 
     def fork(
         self, count: int = 1, *, name: str | None = None, **settings: Unpack[Settings]

@@ -19,6 +19,7 @@ from .._tool_table import TOOLS, BadCallError, checked_arguments
 from .session import Session
 
 MOST_ENTRIES = 200
+LOST = "The server restarted during this call. Check how much of it was done before repeating it."
 
 
 class Tools:
@@ -56,10 +57,8 @@ class Tools:
         except SessionNotFoundError:
             raise
         except NotFoundError as error:
-            advice = "Use list_files to see what there is."
-            if error.code == "execution_not_found":
-                advice = "The server restarted meanwhile. Check what was done before repeating it."
-            return ToolResult(f"{error}. {advice}", is_error=True)
+            lost = error.code == "execution_not_found"
+            return ToolResult(LOST if lost else str(error), is_error=True)
         if result.images and not self._images:
             return ToolResult(
                 f"{result.text}\n[Images cannot be shown to you.]", [], result.is_error
@@ -72,7 +71,7 @@ class Tools:
     def _run_command(self, command: str, timeout_s: float | None = None) -> ToolResult:
         return result_of(self._session.command(command, timeout_s=timeout_s))
 
-    def _read_file(self, path: str, start_line: int = 1, max_lines: int = 200) -> ToolResult:
+    def _read_file(self, path: str, start_line: int = 1, max_lines: int = 500) -> ToolResult:
         excerpt = Excerpt(path, start_line, max_lines)
         with closing(self._session.read_chunks(path)) as chunks:
             for chunk in chunks:
