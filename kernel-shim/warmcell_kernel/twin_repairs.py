@@ -5,6 +5,7 @@ import os
 import selectors
 import signal
 import sys
+import time
 from typing import Any
 
 from . import twin_census, twin_threads
@@ -21,12 +22,13 @@ _REGISTRIES = (
     ("joblib.externals.loky.process_executor", "_threads_wakeups"),
 )
 
-# Where libraries keep a helper process: its pipe, and what else they know of it.
+# Where libraries keep a helper process, its pipe and its id.
 _HELPERS = (
-    ("multiprocessing.resource_tracker", "_resource_tracker", "_fd", ["_pid"]),
-    ("joblib.externals.loky.backend.resource_tracker", "_resource_tracker", "_fd", ["_pid"]),
-    ("multiprocessing.forkserver", "_forkserver", "_forkserver_alive_fd", ["_forkserver_pid"]),
+    ("multiprocessing.resource_tracker", "_resource_tracker", "_fd", "_pid"),
+    ("joblib.externals.loky.backend.resource_tracker", "_resource_tracker", "_fd", "_pid"),
+    ("multiprocessing.forkserver", "_forkserver", "_forkserver_alive_fd", "_forkserver_pid"),
 )
+_HELPER_PATIENCE_S = 0.5
 
 
 def repair(census: dict[str, list[Any]]) -> None:
@@ -58,12 +60,21 @@ def _forget_helpers() -> None:
     _globals("joblib.externals.loky.reusable_executor").update(
         _executor=None, _executor_kwargs=None
     )
-    for module, name, pipe, rest in _HELPERS:
+    for module, name, pipe, pid in _HELPERS:
         helper = fields(_globals(module).get(name))
         if helper.get(pipe) is not None:
             with contextlib.suppress(OSError):
                 os.close(helper[pipe])
-        helper.update(dict.fromkeys([pipe, *rest]))
+        if helper.get(pid) is not None:
+            _let_finish(helper[pid])
+        helper.update({pipe: None, pid: None})
+
+
+def _let_finish(pid: int) -> None:
+    """As it ends it complains, and deletes shared memory by name. The next cell needs neither."""
+    deadline = time.monotonic() + _HELPER_PATIENCE_S
+    while os.path.exists(f"/proc/{pid}") and time.monotonic() < deadline:
+        time.sleep(0.002)
 
 
 def _renew_tqdm() -> None:
