@@ -52,6 +52,10 @@ lint_shell() {
         tests/guest/init tests/guest/inside/launch
 }
 
+lint_javascript() (
+    cd tests/mcp && "$BUILD/node/node_modules/.bin/biome" ci --error-on-warnings
+)
+
 check_lint() {
     local tools=$BUILD/tools/bin
     check "clang-format" lint_c_format
@@ -60,6 +64,7 @@ check_lint() {
     check "ruff format" "$tools/ruff" format --no-cache --check
     check "mypy" "$tools/python" -m mypy
     check "shellcheck" lint_shell
+    check "biome" lint_javascript
 }
 
 # background_start NAME PROGRAM...: it has the terminal's process group, and so gets its Ctrl-C.

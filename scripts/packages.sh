@@ -12,6 +12,8 @@ readonly FUZZ_PACKAGES=(check clang libclang-rt-dev)
 TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl jq procps shellcheck)
 # For the tests that boot another kernel, which run only on x86-64.
 [[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static e2fsprogs cpio qemu-system-x86)
+# A Node from elsewhere brings its own npm, with which the distribution's conflicts.
+command -v npm >/dev/null || TEST_PACKAGES+=(nodejs npm)
 readonly TEST_PACKAGES
 
 # Prints those of the arguments that are not installed, one on each line.
