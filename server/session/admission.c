@@ -27,7 +27,7 @@ static struct totals add_up(const char *tenant)
     struct totals totals = { 0 };
     list_for_each (session, sessions_all(), struct session, node) {
         totals.live += takes_room(session);
-        totals.paused += session->paused;
+        totals.paused += session->paused || session->pausing;
         if (strcmp(session->tenant, tenant) == 0) {
             totals.sessions++;
             totals.memory_mb += takes_room(session) ? memory_claimed_mb(&session->settings) : 0;

@@ -156,13 +156,18 @@ bool disk_check_session(const struct session *session, struct error *err)
                 used.bytes / (int64_t)MIB, session->settings.disk_mb);
 }
 
+bool disk_is_over_limit(const struct session *session)
+{
+    return exceeds(session->disk.used, limit_of(session));
+}
+
 /* Judging */
 
 static const char *describe_problem(const struct session *session)
 {
     if (session->disk.used.entries > most_entries())
         return "the session has too many files, or folders nested too deeply";
-    if (exceeds(session->disk.used, limit_of(session)))
+    if (disk_is_over_limit(session))
         return "the session went over its limit, and its background processes were stopped too";
     return "the server's own disk is nearly full";
 }

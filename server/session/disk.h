@@ -42,6 +42,9 @@ bool disk_check_host(struct error *err);
 /* Refuses a session that has gone on writing far past its limit, until it has fewer files. */
 bool disk_check_session(const struct session *session, struct error *err);
 
+/* By the last count. */
+bool disk_is_over_limit(const struct session *session);
+
 /* Counts afresh. `waiter` may be NULL. */
 void disk_count(struct session *session, struct waiter *waiter);
 

@@ -15,6 +15,7 @@ struct fork {
     struct waiter step;
     struct job job;
     int64_t save_number; /* Or 0. */
+    int64_t copy_bytes;  /* The most to copy of that save, or 0 if it can be shared as it is. */
     struct tree_size most;
     bool copied;
     struct error error;
@@ -50,6 +51,15 @@ static void finish(struct waiter *step, const struct error *err)
     free(fork);
 }
 
+static bool pass_on_save(struct fork *fork, size_t i)
+{
+    const char *from = i == 0 ? fork->parent->id : fork->children[0]->id;
+    const char *to = fork->children[i]->id;
+    if (i == 0 && fork->copy_bytes > 0)
+        return save_files_copy(from, to, fork->save_number, fork->copy_bytes, &fork->error);
+    return save_files_share(from, to, fork->save_number, &fork->error);
+}
+
 static void run_copy(struct job *job)
 {
     struct fork *fork = CONTAINER_OF(job, struct fork, job);
@@ -58,9 +68,8 @@ static void run_copy(struct job *job)
     fork->copied = true;
     for (size_t i = 0; fork->copied && i < fork->count; i++) {
         const char *to = fork->children[i]->id;
-        fork->copied =
-            workspace_copy(from, to, fork->most, err) &&
-            (fork->save_number == 0 || save_files_share(from, to, fork->save_number, err));
+        fork->copied = workspace_copy(from, to, fork->most, err) &&
+                       (fork->save_number == 0 || pass_on_save(fork, i));
     }
     for (size_t i = 0; fork->copied && i < fork->count; i++)
         fork->copied = workspace_sync(fork->children[i]->id, err);
@@ -100,6 +109,9 @@ static void on_saved(struct waiter *step, const struct error *err)
     for (size_t i = 0; i < fork->count; i++)
         inherit(fork->children[i], fork->parent);
     fork->save_number = fork->parent->saves.exists ? fork->parent->saves.number : 0;
+
+    /* The sandbox that wrote it may still hold it open, to change it or to add to it. */
+    fork->copy_bytes = fork->parent->guest != NULL ? saves_most_bytes(fork->parent) : 0;
     work_submit(LANE_SAVE, &fork->job, run_copy, on_copied);
 }
 

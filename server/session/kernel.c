@@ -215,8 +215,8 @@ void kernel_interrupt(struct kernel *kernel)
 void kernel_restart(struct kernel *kernel, struct waiter *waiter)
 {
     kernel->restart_pending = true;
-    cancel_queue(kernel, STOP_RESTART, NULL);
     recovery_reset(kernel->session);
+    cancel_queue(kernel, STOP_RESTART, NULL);
     release_victim(kernel);
     commands_stop(kernel->session, NULL, STOP_RESTART);
     events_publish_text(&kernel->session->events, EVENT_SESSION, "restarted");

@@ -27,8 +27,10 @@ static void finish(struct pause *pause, const struct error *err)
         pause->waiter->done(pause->waiter, err);
     else if (err != NULL && session->phase != SESSION_ENDED)
         log_line("session %s: cannot be paused: %s", session->id, err->message);
-    if (pause->has_turn)
+    if (pause->has_turn) {
+        session->pausing = false;
         kernel_end_turn(&session->kernel);
+    }
     if (pause->reason == PAUSE_ASKED) {
         session_release(session);
     } else {
@@ -61,7 +63,7 @@ static void on_stored(struct waiter *step, const struct error *err)
 
     /* Only now, when nothing can fail any more. Whoever has resumed it meanwhile keeps the kernel.
      */
-    if (session->paused && !session->kernel.closed) {
+    if (pause->was_live && session->paused && !session->kernel.closed) {
         commands_stop(session, NULL, STOP_PAUSE);
         kernel_guest_lost(&session->kernel, "it was paused");
         recovery_note_pause(session);
@@ -103,6 +105,7 @@ static void on_turn(struct waiter *waiter, const struct error *err)
     if (err == NULL && !session->paused && pause->reason != PAUSE_SHUTDOWN &&
         !admission_check_pause(&pause->error))
         err = &pause->error;
+    session->pausing |= err == NULL;
     pause->step.done = on_saved;
     if (goes_on(pause, err))
         saves_request(session, &pause->step);

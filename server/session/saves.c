@@ -185,6 +185,10 @@ static void explain_failure(const struct execution *chore, struct error *err)
     else if (chore->status == STATUS_OUT_OF_MEMORY)
         error_set(err, ERROR_CONFLICT,
                   "that needs more memory; delete some, or raise `limits.memory_mb`");
+    else if (chore->stop == STOP_DISK && disk_is_over_limit(chore->session))
+        error_set(err, ERROR_DISK_LIMIT,
+                  "the session's files grew past its `limits.disk_mb` or max_files meanwhile; "
+                  "delete some");
     else if (chore->status == STATUS_OUT_OF_DISK)
         error_set(err, ERROR_SERVER_FULL, "there is too little disk left; try again later");
     else if (chore->status == STATUS_OK)

@@ -388,6 +388,18 @@ void session_wait_open(struct session *session, struct waiter *waiter)
 
 /* The server's start and stop */
 
+/* The store orders them only by the millisecond. */
+static void sort_in(struct session *session)
+{
+    list_remove(&session->node);
+    struct list *before = sessions.all.previous;
+    while (before != &sessions.all &&
+           CONTAINER_OF(before, struct session, node)->serial > session->serial)
+        before = before->previous;
+    list_append(before->next, &session->node);
+    sessions.last_serial = MAX(sessions.last_serial, session->serial);
+}
+
 static bool restore(const struct record *record, struct error *err)
 {
     struct session *session = session_new(record->id);
@@ -401,6 +413,7 @@ static bool restore(const struct record *record, struct error *err)
     session->disk.counted = false;
     if (!standing_load(session, record, err))
         return false;
+    sort_in(session);
     session_start_lifetime(session);
     session_start_idle(session);
     return true;

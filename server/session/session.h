@@ -41,6 +41,7 @@ struct session {
 
     bool paused;         /* It counts as holding no process. */
     bool paused_by_user; /* And so is kept, whatever it does when idle. */
+    bool pausing;        /* It has been given a place among the paused. */
     bool wound_down;     /* The shutdown has tried to pause it. */
     unsigned pauses;     /* Under way. */
 

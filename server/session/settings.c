@@ -165,7 +165,7 @@ bool settings_apply(struct settings *settings, json_t *object, enum settings_sou
 #define CHANGEABLE "metadata idle_timeout_s on_idle max_lifetime_s network limits"
     const struct fields fields = { object, "", err };
     bool bounded = source != SETTINGS_STORED;
-    if (json_is_null(json_object_get(object, "max_lifetime_s")))
+    if (source != SETTINGS_CREATE && json_is_null(json_object_get(object, "max_lifetime_s")))
         settings->max_lifetime_s = 0;
 
     return fields_only(&fields, source == SETTINGS_PATCH

@@ -17,7 +17,8 @@ static json_t *describe(const struct session *session)
         "bytes", (json_int_t)saves->bytes,
         "outdated", session->recovery.cells_since_save > 0,
         "lost", recovery_list_names(saves->lost));
-    return json_pack("{s:I, s:s, s:s, s:b, s:b, s:i, s:o, s:o}",
+    return json_pack("{s:I, s:I, s:s, s:s, s:b, s:b, s:i, s:o, s:o}",
+        "serial", (json_int_t)session->serial,
         "last_used_ms", (json_int_t)session->last_used_ms,
         "parent_id", session->parent_id,
         "fork_id", session->fork_id,
@@ -55,6 +56,8 @@ bool standing_load(struct session *session, const struct record *record, struct 
     if (!settings_apply(&session->settings, settings, SETTINGS_STORED, err))
         return false;
 
+    if (json_is_integer(json_object_get(standing, "serial")))
+        session->serial = json_integer_value(json_object_get(standing, "serial"));
     copy_id(session->parent_id, json_object_get(standing, "parent_id"));
     copy_id(session->fork_id, json_object_get(standing, "fork_id"));
     read_save(session, json_object_get(standing, "save"));
@@ -73,13 +76,9 @@ bool standing_load(struct session *session, const struct record *record, struct 
 
         /* A loss of power can leave a new session's record without its folders. */
         struct error unused;
-        (void)(workspace_prepare(session->id, &unused) && save_files_prepare(session->id, &unused));
+        (void)workspace_prepare(session->id, &unused);
     }
-
-    /* The server may have died before the store had a new save, or before the old one had gone. */
-    int64_t kept = session->saves.exists ? session->saves.number : 0;
-    save_files_remove(session->id, 0, kept - 1);
-    save_files_remove(session->id, kept + 1, INT64_MAX);
+    save_files_tidy(session->id, session->saves.exists ? session->saves.number : 0);
     return true;
 }
 

@@ -4,13 +4,15 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "sandbox/protocol.h"
 #include "server/store/state.h"
-#include "server/workspace/tree.h"
+#include "server/workspace/workspace.h"
 
 /* A sandbox can replace only the last part of either. */
 
@@ -98,17 +100,49 @@ void save_files_set_aside(const char *session, int64_t number)
     (void)take_outgoing(session, path);
 }
 
+static bool explain_passing(struct error *err)
+{
+    return errno == ENOENT
+               ? fail(err, ERROR_CONFLICT, "the session's variables were reset meanwhile")
+               : explain(err);
+}
+
 bool save_files_share(const char *from, const char *to, int64_t number, struct error *err)
 {
     OWNED_STRING source = path_of(from, number);
     OWNED_STRING target = path_of(to, number);
-    if (!save_files_prepare(to, err))
+    return save_files_prepare(to, err) &&
+           ((link(source, target) == 0 && sync_folder(to)) || explain_passing(err));
+}
+
+/* Where the file system can, this shares the blocks. */
+static bool copy_bytes(int from, int to, int64_t left)
+{
+    ssize_t count = 1;
+    for (; left > 0 && count > 0; left -= count) {
+        count = copy_file_range(from, NULL, to, NULL, (size_t)left, 0);
+        if (count < 0)
+            count = sendfile(to, from, NULL, (size_t)left);
+    }
+    return count >= 0;
+}
+
+bool save_files_copy(const char *from, const char *to, int64_t number, int64_t most_bytes,
+                     struct error *err)
+{
+    OWNED_STRING source_path = path_of(from, number);
+    OWNED_STRING target_path = path_of(to, number);
+    struct stat status;
+    OWNED_FD source = open(source_path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (source < 0 || fstat(source, &status) < 0)
+        return explain_passing(err);
+    int64_t bytes = MIN(status.st_size, most_bytes);
+    if (!workspace_check_floor(source, bytes, err) || !save_files_prepare(to, err))
         return false;
-    if (link(source, target) == 0 && sync_folder(to))
-        return true;
-    return errno == ENOENT
-               ? fail(err, ERROR_CONFLICT, "the session's variables were reset meanwhile")
-               : explain(err);
+    OWNED_FD target = open(target_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+    return (target >= 0 && copy_bytes(source, target, bytes) && fsync(target) == 0 &&
+            sync_folder(to)) ||
+           explain(err);
 }
 
 void save_files_remove(const char *session, int64_t first, int64_t last)
@@ -120,6 +154,19 @@ void save_files_remove(const char *session, int64_t first, int64_t last)
         if (number >= first && number <= last)
             (void)tree_remove(dirfd(dir), entry->d_name);
     }
+}
+
+void save_files_tidy(const char *session, int64_t number)
+{
+    /* The last two are a kernel's notes from one attempt to the next. */
+    static const char *const names[] = { SAVE_OUTGOING_NAME, SAVE_OUTGOING_NAME ".culprits",
+                                         ".warmcell-restore.culprits" };
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        OWNED_STRING path = xasprintf(STATE_SESSIONS "/%s/tmp/%s", session, names[i]);
+        (void)unlink(path);
+    }
+    save_files_remove(session, 0, number - 1);
+    save_files_remove(session, number + 1, INT64_MAX);
 }
 
 int64_t save_files_measure(const char *session, int64_t number)

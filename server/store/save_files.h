@@ -23,6 +23,13 @@ void save_files_set_aside(const char *session, int64_t number);
 /* Gives a new session the same one. */
 bool save_files_share(const char *from, const char *to, int64_t number, struct error *err);
 
+/* The same as a file of its own, which is cut short at `most_bytes`. */
+bool save_files_copy(const char *from, const char *to, int64_t number, int64_t most_bytes,
+                     struct error *err);
+
+/* Removes all that a server which died may have left, but for that number, which may be 0. */
+void save_files_tidy(const char *session, int64_t number);
+
 /* Those from `first` to `last`. */
 void save_files_remove(const char *session, int64_t first, int64_t last);
 

@@ -1,6 +1,9 @@
 fuzz_targets = {
   'archive': [],
-  'channel': ['artifacts_begin', 'artifacts_end', 'kill', 'processes_kill', 'processes_signal'],
+  'channel': [
+    'artifacts_begin', 'artifacts_end', 'kill', 'process_set_expendable', 'processes_kill',
+    'processes_signal',
+  ],
   'codec': [],
   'config': [],
   'execution': [],

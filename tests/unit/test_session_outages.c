@@ -127,6 +127,29 @@ TEST_EACH(a_session_has_one_whole_save_or_none_and_says_which, LENGTH(lives))
     finish(session);
 }
 
+enum { CROWD = 8 };
+
+/* Within one millisecond. */
+static void open_a_crowd(void)
+{
+    start_first();
+    for (int i = 0; i < CROWD; i++) {
+        OWNED_STRING name = xasprintf("%d", i);
+        core_open_named(name);
+    }
+}
+
+TEST(sessions_keep_their_order)
+{
+    struct session *session = start_after(open_a_crowd);
+    for (int i = 0; i < CROWD; i++) {
+        struct session *next = list_after(sessions_all(), session, struct session, node);
+        ck_assert(next->settings.name[0] == '0' + i && next->serial == session->serial + 1 + i);
+        session_end(next, "it was deleted", 0, NULL);
+    }
+    finish(session);
+}
+
 static void run_a_cell_that_waited_for_a_save(void)
 {
     static struct cell cell;

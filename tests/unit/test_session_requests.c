@@ -98,6 +98,7 @@ TEST_EACH(restart_cancels_every_cell_and_replaces_the_sandbox, STAGE_COUNT)
     carry_on(session, run);
     assert_stopped(&cell, run, "restarted");
     assert_stopped(&queued, PREPARING, "restarted");
+    ck_assert(queued.fate == FATE_RESET);
     ck_assert(restarted.ok && session->phase == SESSION_OPEN);
     ck_assert_uint_eq(fake.created, created + 1);
     core_run_whole(session);

@@ -1,8 +1,10 @@
 /* Pauses and forks, and what can come between their steps. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "server/limits.h"
 #include "server/session/fork.h"
 #include "server/session/pause.h"
@@ -224,6 +226,36 @@ TEST_EACH(a_pause_makes_room_only_if_no_cell_is_waiting_behind_it, 2)
     finish(session);
 }
 
+TEST(a_place_among_the_paused_is_taken_from_when_a_pause_begins)
+{
+    struct session *session = start();
+    struct session *other = core_open();
+    struct answer refused;
+    limits.max_paused = 1;
+    struct sandbox *sandbox = begin_saving(session);
+    pause_begin(other, PAUSE_ASKED, answer_await(&refused));
+    ck_assert(refused.done && !refused.ok);
+    fake_fail_chore(sandbox, NULL);
+    core_deliver();
+    core_pause(other);
+    core_close(other);
+    finish(session);
+}
+
+TEST(a_session_that_outgrows_its_own_limit_during_a_save_is_told_so)
+{
+    struct session *session = start();
+    begin_saving(session);
+    fake.disk_hog = session->id;
+    fake.deleted_bytes = mb_to_bytes(limits.disk_mb + 1);
+    outside_free_disk_bytes -= fake.deleted_bytes;
+    core_pass_ms(100);
+    core_settle();
+    assert_refused(ERROR_DISK_LIMIT, "`limits.disk_mb`");
+    fake.disk_hog = NULL;
+    finish(session);
+}
+
 TEST_EACH(a_pause_that_cannot_be_stored_changes_nothing, 2)
 {
     bool was_paused = run == 1;
@@ -309,6 +341,24 @@ TEST_EACH(children_start_from_their_parents_variables_and_outlive_it, 2)
         core_close(children[i]);
     }
     core_stop();
+}
+
+TEST(a_parent_that_holds_its_save_open_cannot_reach_its_childrens)
+{
+    struct session *parent = start();
+    struct session *children[CHILDREN];
+    begin_fork(parent, children);
+    fake_end_cell(core_reach_chore(parent, TASK_SAVE), 0);
+    OWNED_STRING path = xasprintf(STATE_SESSIONS "/%s/tmp/" SAVE_OUTGOING_NAME, parent->id);
+    int held = open(path, O_WRONLY);
+    while (!answer.done)
+        take_step();
+    ck_assert(answer.ok && write(held, "9", 1) == 1 && close(held) == 0);
+    for (uint64_t i = 0; i < CHILDREN; i++) {
+        core_run_marked(children[i], 2 + i, 1);
+        core_close(children[i]);
+    }
+    finish(parent);
 }
 
 TEST(a_restart_that_takes_the_save_away_fails_the_whole_fork)

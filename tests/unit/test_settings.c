@@ -69,3 +69,12 @@ TEST_EACH(the_values_of_env_are_described_only_on_request, 2)
     assert_mentions(text, "TOKEN");
     ck_assert((strstr(text, "canary") != NULL) == (run == 1));
 }
+
+/* As for a fork, which starts from its parent's. */
+TEST(outside_a_patch_null_removes_no_lifetime)
+{
+    OWNED_SETTINGS settings = settings_default();
+    ck_assert(apply(&settings, SETTINGS_CREATE, "{'max_lifetime_s':5}"));
+    ck_assert(apply(&settings, SETTINGS_CREATE, "{'max_lifetime_s':null}"));
+    ck_assert(settings.max_lifetime_s == 5);
+}
