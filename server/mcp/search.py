@@ -8,6 +8,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 MOST_MATCHES = 200
 MOST_LINE_CHARS = 300
@@ -55,7 +56,7 @@ def search(pattern: re.Pattern[str], top: str, glob: str) -> None:
     for path in files_in(top, glob):
         try:
             for number, line in enumerate(lines_of(path), 1):
-                if not (match := pattern.search(line.removesuffix("\n"))):
+                if not (match := pattern.search(normalize("NFC", line.removesuffix("\n")))):
                     continue
                 if count == MOST_MATCHES:
                     print("...and more; narrow it with `pattern`, `path` or `glob`.")
@@ -73,7 +74,7 @@ def main(pattern: str, top: str, glob: str) -> None:
     if not os.path.exists(top):
         sys.exit(f'Error: there is no "{top}"; list_files shows what there is.')
     try:
-        search(re.compile(pattern), top, glob)
+        search(re.compile(normalize("NFC", pattern)), top, glob)
     except re.error as error:
         sys.exit(f"Error: `pattern` is not a regular expression for Python: {error}.")
 

@@ -99,7 +99,7 @@ def test_progress_has_the_last_line_printed(official):
 
     def on_progress(progress, message):
         heard.append((progress, message))
-        if message == "step 2":
+        if message == "step 2" and len(heard) > 1:
             session.upload("heard", b"")
 
     code = "print('step 1'); print('step 2')\n" + until_file("heard")

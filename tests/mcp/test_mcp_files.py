@@ -34,6 +34,13 @@ def test_text_is_read_and_searched_however_it_was_saved(raw, session, name):
     assert found == f"{name}:1:{lines[0]}\n{name}:2:{lines[1]}"
 
 
+def test_a_search_finds_an_accent_however_it_is_composed(raw, session):
+    session.upload("accents", "caf\u00e9\ncafe\u0301\ncafe\n".encode())
+    for pattern in ("caf\u00e9", "cafe\u0301"):
+        found = raw.ok("search_files", pattern=pattern, path="accents").text
+        assert found == "accents:1:café\naccents:2:café"
+
+
 def test_every_byte_of_cp1252_reads_as_python_has_it(raw, session):
     saved = b" ".join(bytes([byte]) for byte in range(0x80, 0x100))
     session.upload("all", saved)
