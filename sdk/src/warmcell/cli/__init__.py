@@ -1,0 +1,1 @@
+"""wcell, the command line. It is a program, and none of its names is public."""
