@@ -133,8 +133,8 @@ static void describe_variables(const struct execution *execution, struct buffer 
         [FATE_RESTORED] = " The variables were restored from disk.",
         [FATE_ROLLED_BACK] =
             " The variables were rolled back to what they were before this cell; files were not.",
-        [FATE_RESTORED_EARLIER] = " The variables were restored as they were at the last pause or "
-                                  "fork: what cells did to them since is lost, and files remain.",
+        [FATE_RESTORED_EARLIER] = (" The variables were restored as they were at the last pause or "
+                                   "fork: what cells did to them since is lost, and files remain."),
         [FATE_RESET] =
             " The kernel was reset: all variables and imports are gone, and files remain.",
     };

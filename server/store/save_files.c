@@ -42,11 +42,23 @@ static bool sync_folder(const char *session)
     return fd >= 0 && fsync(fd) == 0;
 }
 
+/* What a kernel that dies in a save or a restore leaves for the next attempt. */
+static void remove_notes(const char *session)
+{
+    static const char *const names[] = { SAVE_OUTGOING_NAME ".culprits",
+                                         ".warmcell-restore.culprits" };
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        OWNED_STRING path = xasprintf(STATE_SESSIONS "/%s/tmp/%s", session, names[i]);
+        (void)unlink(path);
+    }
+}
+
 bool save_files_prepare(const char *session, struct error *err)
 {
     OWNED_STRING folder = folder_of(session);
     OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
     (void)tree_remove(AT_FDCWD, outgoing);
+    remove_notes(session);
     return mkdir(folder, 0700) == 0 || errno == EEXIST || explain(err);
 }
 
@@ -84,10 +96,14 @@ bool save_files_accept(const char *session, int64_t number, int64_t most_bytes, 
     /* It is looked at only once the sandbox can no longer swap it. */
     OWNED_STRING path = path_of(session, number);
     (void)tree_remove(AT_FDCWD, path);
-    if (!take_outgoing(session, path))
-        return errno == ENOENT  ? fail(err, ERROR_CONFLICT, "the kernel wrote nothing")
-               : errno == EPERM ? refuse(err)
-                                : explain(err);
+    if (!take_outgoing(session, path)) {
+        if (errno != EPERM)
+            return errno == ENOENT ? fail(err, ERROR_CONFLICT, "the kernel wrote nothing")
+                                   : explain(err);
+        OWNED_STRING folder = path_of(session, SAVE_OUTGOING);
+        (void)tree_remove(AT_FDCWD, folder);
+        return refuse(err);
+    }
     if (check_and_sync(path, most_bytes, bytes, err) && (sync_folder(session) || explain(err)))
         return true;
     (void)tree_remove(AT_FDCWD, path);
@@ -98,6 +114,7 @@ void save_files_set_aside(const char *session, int64_t number)
 {
     OWNED_STRING path = path_of(session, number);
     (void)take_outgoing(session, path);
+    remove_notes(session);
 }
 
 static bool explain_passing(struct error *err)
@@ -158,13 +175,9 @@ void save_files_remove(const char *session, int64_t first, int64_t last)
 
 void save_files_tidy(const char *session, int64_t number)
 {
-    /* The last two are a kernel's notes from one attempt to the next. */
-    static const char *const names[] = { SAVE_OUTGOING_NAME, SAVE_OUTGOING_NAME ".culprits",
-                                         ".warmcell-restore.culprits" };
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        OWNED_STRING path = xasprintf(STATE_SESSIONS "/%s/tmp/%s", session, names[i]);
-        (void)unlink(path);
-    }
+    OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
+    (void)unlink(outgoing);
+    remove_notes(session);
     save_files_remove(session, 0, number - 1);
     save_files_remove(session, number + 1, INT64_MAX);
 }

@@ -72,8 +72,12 @@ char *fake_kernel_do_chore(struct fake_kernel *kernel, const char *folder, bool 
 
 void fake_kernel_do_half(struct fake_kernel *kernel, const char *folder)
 {
-    if (kernel->task == TASK_SAVE)
+    if (kernel->task == TASK_SAVE) {
+        OWNED_STRING notes =
+            xasprintf(STATE_SESSIONS "/%s/tmp/" SAVE_OUTGOING_NAME ".culprits", folder);
+        write_file(notes, "[]");
         write_save(folder, FAKE_SPOILT, 0);
-    else if (kernel->task == TASK_RESTORE)
+    } else if (kernel->task == TASK_RESTORE) {
         kernel->variables = FAKE_SPOILT;
+    }
 }

@@ -160,7 +160,7 @@ TEST(a_save_that_was_given_up_does_not_take_the_next_ones_file)
 }
 
 /* A process could go on filling a folder that it holds open, wherever that is moved. */
-TEST_EACH(a_folder_in_place_of_a_save_stays_where_it_is_counted, 2)
+TEST_EACH(a_folder_in_place_of_a_save_is_never_moved_to_where_it_is_not_counted, 2)
 {
     struct session *session = start();
     struct sandbox *sandbox = begin_saving(session);
@@ -169,7 +169,7 @@ TEST_EACH(a_folder_in_place_of_a_save_stays_where_it_is_counted, 2)
     ck_assert(unlink(path) == 0 && mkdir(path, 0700) == 0);
     core_settle();
     assert_refused(ERROR_CONFLICT, run == 0 ? "OSError" : "something other");
-    ck_assert(access(path, F_OK) == 0);
+    ck_assert((access(path, F_OK) == 0) == (run == 0) && core_count_files(session, "saves") == 0);
     finish(session);
 }
 
