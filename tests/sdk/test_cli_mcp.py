@@ -182,6 +182,8 @@ def own_state(tmp_path):
 
 def test_two_bridges_at_once_start_one_server_which_outlives_them(own_state, monkeypatch):
     wcell = Wcell(own_state, WARMCELL_COMMAND=shlex.join([*LAUNCH_PREFIX, str(BINARY), "--pool=0"]))
+    own_state.mkdir(0o700)
+    (own_state / "url").write_text("left by a server that was killed")
     with ExitStack() as stack:
         bridges = [stack.enter_context(bridge_of(wcell)) for _ in range(2)]
         for bridge in bridges:
@@ -202,7 +204,7 @@ def test_where_it_looks_for_a_server_to_start_and_what_it_says_if_that_fails(tmp
     def plant(path):
         """A program that fails as a server would, saying which it is."""
         path.parent.mkdir(exist_ok=True)
-        path.write_text(f'#!/bin/sh\n/bin/sleep 0.1; echo "{path.name} cannot $*" >&2; exit 1\n')
+        path.write_text(f'#!/bin/sh\necho "{path.name} cannot $*" >&2; exit 1\n')
         path.chmod(0o755)
 
     def complaint(packages):

@@ -21,6 +21,8 @@ def environment(state, **more):
         "WARMCELL_STATE_DIR": str(state),
         "WARMCELL_COMMAND": "false",
         "XDG_STATE_HOME": os.path.abspath("user-state"),
+        "PYTHONUNBUFFERED": "",
+        "PYTHONDONTWRITEBYTECODE": "",
         "INPUTRC": os.devnull,
         "TERM": "xterm",
     }

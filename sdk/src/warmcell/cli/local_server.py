@@ -16,6 +16,7 @@ from . import terminal
 from .status import Problem
 
 PATIENCE_S = 600  # A checkout that has never been built takes minutes.
+STARTED = "wcell started process"
 ADVICE = "Start one with ./run in warmcell's checkout, or set WARMCELL_URL and WARMCELL_TOKEN"
 
 
@@ -50,10 +51,11 @@ def find_program() -> list[str]:
 def last_line(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(log.stat().st_size - 2000, 0))
-        return file.read().decode(errors="replace").strip().rpartition("\n")[2]
+        lines = file.read().decode(errors="replace").splitlines()
+    return next((each for each in reversed(lines) if each and STARTED not in each), "no message")
 
 
-def spawn(command: list[str], log: Path) -> subprocess.Popen[bytes] | None:
+def spawn(command: list[str], state: Path, log: Path) -> subprocess.Popen[bytes] | None:
     """None if another bridge has done it. The server inherits the log, and with that its lock."""
     import fcntl
 
@@ -63,13 +65,15 @@ def spawn(command: list[str], log: Path) -> subprocess.Popen[bytes] | None:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return None
+        if not running_url(state):  # A killed server's would pass for the new one's.
+            (state / "url").unlink(missing_ok=True)
         try:
             server = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
             )
         except OSError as error:
             raise Problem(f"cannot start a server: {terminal.explain(error)}. {ADVICE}") from None
-        file.write(f"wcell started process {server.pid}\n".encode())
+        file.write(f"{STARTED} {server.pid}\n".encode())
     terminal.say(f"starting a server, as process {server.pid}; its log is {log}")
     return server
 
@@ -84,7 +88,7 @@ def start(listen: str | None) -> None:
 
     server, deadline = None, time.monotonic() + PATIENCE_S
     while not is_running():
-        server = server or spawn(command, log)
+        server = server or spawn(command, state, log)
         if server is not None and server.poll() is not None and not is_running():
             raise Problem(f"the server did not start: {last_line(log)} (from {log}). {ADVICE}")
         if time.monotonic() > deadline:
