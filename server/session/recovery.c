@@ -187,8 +187,14 @@ void recovery_report(struct session *session, struct execution *execution)
         transcript_notice(&execution->transcript,
                           "the kernel was lost, and the variables were restored as they were at "
                           "the last pause or fork; run again what came after that");
+
+    /* Stored with a save, it would be told again by the next server, of variables that are there.
+     */
+    bool may_be_stored = recovery->fate > FATE_ROLLED_BACK && session->saves.exists;
     recovery->fate = FATE_KEPT;
     json_object_clear(recovery->lost);
+    if (may_be_stored && !session->kernel.closed)
+        standing_store(session, false, NULL);
 }
 
 /* Chores */

@@ -36,9 +36,10 @@ void belief_hear_reply(struct belief *belief, uint64_t mark, const struct cell *
         return;
 
     bool reset = cell->fate == FATE_RESET;
+    bool reset_after = reset && finding->variables != 0 && !belief->perhaps_saved;
     *belief = (struct belief){
         .variables = cell->died ? finding->variables : mark,
-        .gone = (cell->died && cell->fate > FATE_ROLLED_BACK) || (reset && finding->variables != 0),
+        .gone = (cell->died && cell->fate > FATE_ROLLED_BACK) || reset_after,
         .perhaps_saved = cell->fate == FATE_RESTORED_EARLIER,
         .perhaps_empty = reset,
         .least_save = reset ? 0 : belief->least_save,

@@ -77,6 +77,26 @@ static void be_shut_down_while_a_cell_hangs(void)
     shutdown_finish();
 }
 
+/* The save is made while the reply that tells of the reset is waiting. */
+static void be_moved_after_a_reset(void)
+{
+    static struct cell cell;
+    struct session *session = start_first();
+    fake_hang_up(sandbox_of(session));
+    core_deliver();
+    ck_assert(cell_submit_marked(&cell, session, 2));
+    core_settle();
+    outside_free_disk_bytes /= 2;
+    fake.fragile = outside_stalled[LANE_MEASURE] = true;
+    fake_end_cell(sandbox_of(session), 0);
+    core_deliver();
+    fake_kernel_died(sandbox_of(session), SIGKILL);
+    core_deliver();
+    outside_stalled[LANE_MEASURE] = false;
+    core_settle();
+    ck_assert(cell.execution == NULL && cell.fate == FATE_RESET);
+}
+
 /* `stalled` is the lane at which its second pause gets stuck. */
 static void be_pausing(enum lane stalled)
 {
@@ -113,6 +133,7 @@ static const struct {
     { be_resumed, FATE_RESTORED_EARLIER, 1 },
     { be_restarted, FATE_RESET, 0 },
     { be_shut_down_while_a_cell_hangs, FATE_RESTORED, 1 },
+    { be_moved_after_a_reset, FATE_RESTORED, 2 },
     { have_written, FATE_RESTORED_EARLIER, 1 },
     { have_accepted, FATE_RESTORED_EARLIER, 1 },
     { have_stored, FATE_RESTORED, 2 },

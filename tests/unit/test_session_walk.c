@@ -381,6 +381,10 @@ static void remember(void)
         if (session != NULL && session->phase == SESSION_OPEN && !session->one_shot)
             memcpy(remembered->clients[i].id, session->id, sizeof session->id);
         remembered->clients[i].belief = clients[i].belief;
+
+        /* A cell that never gets its reply may have been saved all the same. */
+        remembered->clients[i].belief.perhaps_saved |=
+            session != NULL && session->kernel.victim != NULL;
     }
     remembered->last_mark = last_mark;
     remembered->time_ms = clock_wall_ms();
