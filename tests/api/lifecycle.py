@@ -117,8 +117,14 @@ def state_of(session):
     return session.get()["state"]
 
 
-def wait_for_state(session, state):
-    wait_until(lambda: state_of(session) == state, f"the session is {state}")
+def wait_for_pause(session):
+    """It reads `paused` a moment before its kernel goes, and a cell would then still find that."""
+
+    def is_paused():
+        description = session.get()
+        return (description["state"], description["usage"]["processes"]) == ("paused", 0)
+
+    wait_until(is_paused, "the session is paused")
 
 
 def wait_for_end(session):

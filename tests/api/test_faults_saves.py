@@ -22,6 +22,7 @@ from .lifecycle import (
     saves_of,
     session_with,
     state_of,
+    wait_for_pause,
 )
 from .rollback import twins_of
 from .running_cells import in_background
@@ -194,7 +195,7 @@ def test_an_idle_session_that_cannot_be_saved_stays_live_and_is_tried_again(serv
     wait_until(lambda: server.log().count(complaint) >= 2, "it has been tried twice")
     assert_still_live(session)
     session.client.delete(session.file_url("no"))
-    wait_until(lambda: state_of(session) == "paused", "it is paused")
+    wait_for_pause(session)
     assert look(session, "x") == (1, "restored")
 
 

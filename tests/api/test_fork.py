@@ -37,7 +37,7 @@ from .lifecycle import (
     session_with,
     state_of,
     wait_for_end,
-    wait_for_state,
+    wait_for_pause,
 )
 from .running_cells import in_background
 
@@ -136,7 +136,7 @@ def test_settings_are_inherited_unless_the_fork_gives_others(tenant):
 def test_a_child_keeps_its_own_time(tenant):
     parent = session_with(tenant, "x = 1")
     [sleepy], [brief] = fork(parent, idle_timeout_s=0.1), fork(parent, max_lifetime_s=0.1)
-    wait_for_state(sleepy, "paused")
+    wait_for_pause(sleepy)
     assert "max_lifetime_s" in wait_for_end(brief)
     assert (look(sleepy, "x"), look(parent, "x")) == ((1, "restored"), (1, "kept"))
 

@@ -39,7 +39,7 @@ from .lifecycle import (
     session_with,
     state_of,
     wait_for_end,
-    wait_for_state,
+    wait_for_pause,
 )
 from .running_cells import in_background
 
@@ -58,17 +58,16 @@ def test_an_idle_session_is_paused_and_then_holds_nothing_but_its_folder(server,
     assert session.description["on_idle"] == "pause"
     assert bystander.census()["cgroups"] > bystander.usual["cgroups"]
     change(session, idle_timeout_s=SHORT_S)
-    wait_for_state(session, "paused")
+    wait_for_pause(session)
 
     usual = bystander.usual | {"folders": None}
     wait_until(lambda: bystander.census() | {"folders": None} == usual, "it holds nothing")
-    usage = session.get()["usage"]
-    assert (usage["memory_mb"], usage["processes"]) == (0, 0)
+    assert session.get()["usage"]["memory_mb"] == 0
 
     reply = session.ok("x.append(2); x")
     assert (reply["result"], reply["kernel_state"]) == ("[1, 2]", "restored")
     assert (reply["execution_count"], reply["stderr"], reply["artifacts"]) == (2, "", [])
-    wait_for_state(session, "paused")
+    wait_for_pause(session)
     assert look(session, "x") == ([1, 2], "restored")
 
 
@@ -386,7 +385,7 @@ def test_paused_sessions_have_their_own_limit_and_count_against_no_live_one(new_
     wait_until(lambda: "max_paused" in server.log(), "the idle session has been refused")
     assert look(live[0], "x") == (3, "kept")
     large.delete()
-    wait_for_state(live[0], "paused")
+    wait_for_pause(live[0])
     assert look(first, "x") == (1, "restored")
 
     # There is room for one, and it is taken from when a pause begins.
