@@ -35,15 +35,17 @@ void belief_hear_reply(struct belief *belief, uint64_t mark, const struct cell *
     else if (cell->fate == FATE_ROLLED_BACK)
         return;
 
+    /* After a reset, a cell may also find the work of one that was saved but never answered. */
     bool reset = cell->fate == FATE_RESET;
-    bool reset_after = reset && finding->variables != 0 && !belief->perhaps_saved;
+    bool found_any = finding->variables != 0;
+    bool all_gone = reset && !(found_any && belief->perhaps_saved);
     *belief = (struct belief){
         .variables = cell->died ? finding->variables : mark,
-        .gone = (cell->died && cell->fate > FATE_ROLLED_BACK) || reset_after,
+        .gone = (cell->died && cell->fate > FATE_ROLLED_BACK) || (all_gone && found_any),
         .perhaps_saved = cell->fate == FATE_RESTORED_EARLIER,
         .perhaps_empty = reset,
         .least_save = reset ? 0 : belief->least_save,
-        .given_up = MAX(belief->given_up, reset ? mark - 1 : 0),
+        .given_up = MAX(belief->given_up, all_gone ? mark - 1 : 0),
     };
 }
 
