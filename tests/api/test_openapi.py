@@ -171,6 +171,10 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
     call("listKeys")
     call("revokeKey")
 
+    opened = call("sendMcp", json={"jsonrpc": "2.0", "id": 1, "method": "initialize"})
+    call("sendMcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+    call("closeMcp", headers={"Mcp-Session-Id": opened.headers["Mcp-Session-Id"]})
+
     settings = {"name": "documented", "env": {"A": "b"}, "metadata": {"c": "d"}}
     settings |= {"template": "default", "recover_variables": False, "on_idle": "delete"}
     named = call("createSession", json=settings).json()
