@@ -14,6 +14,7 @@ from .harness import (
     LAUNCH_PREFIX,
     PATIENCE,
     Server,
+    children_of,
     error_of,
     finish,
     read_proc,
@@ -144,8 +145,10 @@ class Bystander:
         self.usual = self.census()
 
     def is_at_rest(self):
-        names = [read_proc(pid, "comm") for pid in processes_of(self.server, self.session)]
-        return sorted(names) == ["python\n", "warmcell-init\n", "warmcell-twin\n"]
+        """A twin's maker has the same name, but is the kernel's child rather than init's."""
+        [init] = processes_of(self.server, self.session, "warmcell-init")
+        twins = processes_of(self.server, self.session, "warmcell-twin")
+        return len(twins) == 1 and twins == children_of(init)
 
     def census(self):
         server = self.server

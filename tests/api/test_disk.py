@@ -112,7 +112,7 @@ def test_deleted_files_that_are_held_open_count(session, first):
     overfill(session, first + HOLD_DELETED)
     assert session.get()["usage"]["disk_mb"] > 8
     session.ok("for file in held: file.close()")
-    assert session.get()["usage"]["disk_mb"] < 1
+    wait_until(lambda: session.get()["usage"]["disk_mb"] < 1, "the twin has let go of them too")
 
 
 def test_a_tree_too_deep_to_count_stops_cells_until_it_is_deleted(session):

@@ -102,14 +102,14 @@ def test_a_disconnect_while_running_interrupts_the_cell(server, session, rudely)
     assert value_of(session, "x") == 1
 
 
-def test_a_reset_whose_reply_went_to_nobody_is_reported_by_the_next_cell(server, session):
+def test_a_rollback_whose_reply_went_to_nobody_is_reported_by_the_next_cell(server, session):
     # The file is made within the call, so no interrupt can come between the two.
     begin = "map(os.open, ['begun'], [os.O_CREAT])"
     code = f"import itertools, os; x = 1; sum(itertools.chain({begin}, range(10**11)))"
     with send_cell(server, session, code):
         wait_until(lambda: has_file(session, "begun"), "the cell has begun")
     reply = session.ok("'x' in dir()")
-    assert (reply["result"], reply["kernel_state"]) == ("False", "reset")
+    assert (reply["result"], reply["kernel_state"]) == ("False", "rolled_back")
 
 
 def test_a_disconnect_just_after_a_large_cell_was_sent_interrupts_it(server, session):
@@ -214,7 +214,7 @@ def test_everything_at_once_against_a_delete(server):
 
 def test_idle_expiry_against_a_new_cell_runs_it_whole_or_not_at_all(server):
     for step in range(10):
-        session = server.session(idle_timeout_s=0.05)
+        session = server.session(idle_timeout_s=0.05, on_idle="delete")
         time.sleep(0.04 + step * 0.002)
         response = session.post_cell("import time; time.sleep(0.08); 1")
         if response.is_success:

@@ -18,6 +18,7 @@ from .containment import (
     value_of,
 )
 from .harness import Session, is_running, wait_until
+from .rollback import the_twin
 
 SERVER_FLAGS = ()
 pytestmark = pytest.mark.usefixtures("no_trace")
@@ -56,32 +57,43 @@ def test_creates_that_a_helper_took_to_its_grave_still_succeed(server, helper):
     assert [value_of(create.result(), "1 + 1") for create in creates] == [2] * 3
 
 
-@pytest.mark.parametrize("victim", ["warmcell-init", "python"])
-def test_a_kill_during_a_cell_is_a_crash_that_keeps_the_files(server, victim):
+# The twin dies with init.
+each_victim = pytest.mark.parametrize(
+    ("victim", "state"), [("warmcell-init", "reset"), ("python", "rolled_back")]
+)
+
+
+@each_victim
+def test_a_kill_during_a_cell_is_a_crash_that_keeps_the_files(server, victim, state):
     session = server.session()
     session.upload("data", b"kept")
+    session.ok("earlier = 1")
     running = start_cell(session)
-    queued = in_background(session.ok, "open('data').read()")
+    queued = in_background(session.ok, "'earlier' in dir(), open('data').read()")
     kill(processes_of(server, session, victim))
     reply = running.result().json()
-    assert "variables and imports are gone" in message_of(reply, "crashed")
-    assert reply["kernel_state"] == "reset"
-    assert queued.result()["result"] == "'kept'"
+    assert state.replace("_", " ") in message_of(reply, "crashed")
+    assert reply["kernel_state"] == state
+    assert queued.result()["result"] == repr((state != "reset", "kept"))
 
 
-@pytest.mark.parametrize("victim", ["warmcell-init", "python"])
-def test_a_kill_between_cells_is_reported_by_the_next(server, victim):
+@each_victim
+def test_a_kill_between_cells_is_reported_by_the_next(server, victim, state):
     session = server.session(env={"MINE": "yes"})
     session.ok("earlier = 1")
+    the_twin(server, session)
+    [kernel] = processes_of(server, session, "python")
     kill(processes_of(server, session, victim))
-    wait_until(lambda: not processes_of(server, session, "python"), "the kernel has been reaped")
+    wait_until(lambda: kernel not in server.processes(), "the kernel has been reaped")
     reply = session.ok("import os; 'earlier' in dir(), os.environ['MINE']")
-    assert (reply["result"], reply["kernel_state"]) == ("(False, 'yes')", "reset")
+    assert (reply["result"], reply["kernel_state"]) == (repr((state != "reset", "yes")), state)
     assert session.ok("1")["kernel_state"] == "kept"
 
 
 def test_the_server_ends_a_cell_itself_if_init_does_not(server):
     session = server.session()
+    session.ok("earlier = 1")
+    the_twin(server, session)
     [init] = processes_of(server, session, "warmcell-init")
     os.kill(init, signal.SIGSTOP)
     reply = session.run("1", timeout_s=0.1)

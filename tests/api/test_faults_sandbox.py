@@ -77,9 +77,14 @@ def test_a_well_formed_forgery_is_accepted(session):
 
 @pytest.mark.parametrize("forgery", MALFORMED)
 def test_a_malformed_message_costs_the_kernel_and_no_more(session, forgery):
+    session.ok("earlier = 1")
     reply = session.run(sending(MALFORMED[forgery]) + LINGER)
-    assert "kernel was reset" in message_of(reply, "crashed")
-    assert reply["kernel_state"] == "reset"
+    message = message_of(reply, "crashed")
+
+    # What init can tell is wrong costs only the kernel. What the server finds costs the twin too.
+    state = "reset" if "broke the protocol" in message else "rolled_back"
+    assert reply["kernel_state"] == state and state.replace("_", " ") in message
+    assert value_of(session, "'earlier' in dir()") == (state == "rolled_back")
     assert_recovers(session)
 
 
@@ -103,7 +108,7 @@ def test_a_forged_display_cannot_change_the_shape_of_the_reply(session, forgery)
 
 def test_half_a_message_ends_at_the_timeout(session):
     reply = session.run(sending(struct.pack("<II", TYPES.index("DISPLAY"), MIB)), timeout_s=0.3)
-    assert (reply["status"], reply["kernel_state"]) == ("timeout", "reset")
+    assert (reply["status"], reply["kernel_state"]) == ("timeout", "rolled_back")
     assert_recovers(session)
 
 

@@ -214,7 +214,7 @@ def stored_executions(server):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 def test_the_history_survives_the_server_and_goes_with_its_session(new_server, stop):
-    server = new_server("--pool", 0).start()
+    server = new_server("--pool", 0, "--drain-s", 0).start()
     session = server.session()
     run_varied(session)
     before = history(session)

@@ -162,7 +162,7 @@ def test_a_key_belongs_to_a_tenant_whichever_api_key_it_uses(server, key):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 def test_keys_are_remembered_by_the_next_server(new_server, stop):
-    server = new_server("--pool", 0).start()
+    server = new_server("--pool", 0, "--drain-s", 0).start()
     session = Session(server.client, json_of(post(server.client, "/v1/sessions", "create"), 201))
     path = f"{session.path}/execute"
     once = json_of(post(server.client, "/v1/execute", "once", RANDOM))

@@ -9,6 +9,7 @@ import pytest
 
 from .containment import processes_of, serving, value_of
 from .harness import LAUNCH_PREFIX, read_proc
+from .rollback import the_twin
 
 
 def new_canary():
@@ -123,8 +124,10 @@ def status_of(pid):
 
 def test_no_process_in_a_sandbox_has_or_can_gain_a_capability(server, session):
     session.ok("import subprocess; job = subprocess.Popen(['sleep', '600'])")
+    the_twin(server, session)
     statuses = list(map(status_of, processes_of(server, session)))
-    assert sorted(status["Name"][0] for status in statuses) == ["python", "sleep", "warmcell-init"]
+    names = sorted(status["Name"][0] for status in statuses)
+    assert names == ["python", "sleep", "warmcell-init", "warmcell-twin"]
     for status in statuses:
         for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
             assert int(status[name][0], 16) == 0, name
@@ -179,7 +182,8 @@ def test_a_kernels_mounts_are_these_and_no_more(session):
         *("services", "ssl/certs"),
     ):
         system += Path("/etc").glob(name)
-    own = {f"/opt/warmcell/{name}" for name in ("env", "warmcell-kernel", "warmcell-kernel.zip")}
+    ours = ("env", "saves", "warmcell-kernel", "warmcell-kernel.zip")
+    own = {f"/opt/warmcell/{name}" for name in ours}
 
     # The host may have mounts of its own within /usr.
     found = {path for path in mounts if not path.startswith("/usr/")}

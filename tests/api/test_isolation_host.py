@@ -26,6 +26,7 @@ def after_mounting(arguments):
 
 def test_a_state_folder_within_the_python_environment_is_refused(new_server):
     server = new_server()
+    (server.state.parent / "pyvenv.cfg").touch()
     server.command += ["--python-env", server.state.parent]
     assert "state folder" in start_failure(server)
 

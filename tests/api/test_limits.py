@@ -113,7 +113,8 @@ def test_json_values(session):
 
 
 @covers("memory_mb", "cpus", "processes", "disk_mb")
-def test_the_operators_defaults_are_a_sessions_limits(session):
+def test_the_operators_defaults_are_a_sessions_limits(new_session):
+    session = new_session(recover_variables=False)  # The room for a twin would blur them.
     assert session.get()["limits"] == {
         "memory_mb": 100,
         "cpus": 1.25,
@@ -189,9 +190,10 @@ def test_files_made_by_a_cell(session):
 
 
 def test_folders_made_by_an_upload_count_as_files(session):
-    statuses = [
-        session.client.put(session.file_url(f"{n}/b/c"), content=b"x").status_code for n in range(6)
-    ]
+    statuses = []
+    for n in range(6):
+        statuses.append(session.client.put(session.file_url(f"{n}/b/c"), content=b"x").status_code)
+        session.get()  # Has them counted, which someone else's deleting could otherwise delay.
     assert statuses[:3] == [201] * 3
     assert statuses[-1] == 413
 

@@ -168,7 +168,9 @@ def test_sessions_together_leave_the_memory_reserve_alone(small_machine, new_ser
     assert "memory_reserve_mb" in refusal(response, 503, "server_full")
 
     reply = greedy.run("data.append(b'x' * (64 << 20))")
-    assert reply["status"] == "out_of_memory"
+    assert (reply["status"], reply["kernel_state"]) == ("out_of_memory", "rolled_back")
     assert value_of(modest, "answer") == 42
-    server.session().ok("pass")
+    assert value_of(greedy, "len(data)") == 2
+    greedy.ok("del data")
+    wait_until(lambda: server.client.post("/v1/sessions").is_success, "there is room again")
     assert "memory_reserve_mb" in reply["error"]["message"], "its own limit was not the cause"

@@ -73,9 +73,8 @@ def test_an_upload_that_keeps_moving_may_take_longer_than_any_timeout(server, ne
 def test_the_default_idle_timeout(server):
     began = time.monotonic()
     session = server.session()
-    wait_until(lambda: session.id not in server.client.get("/v1/sessions").text, "it has expired")
+    wait_until(lambda: session.get()["state"] == "paused", "it is paused")
     assert time.monotonic() - began >= 1.5
-    assert "idle_timeout_s" in refusal(session.post_cell("1"), 410, "session_ended")
 
 
 @covers("timeout_s")
@@ -92,7 +91,7 @@ def test_the_grace_before_a_kill(session):
     reply = session.run(deaf.format(1.9))
     assert (reply["status"], reply["kernel_state"]) == ("timeout", "kept")
     reply = session.run(deaf.format(60))
-    assert (reply["status"], reply["kernel_state"]) == ("timeout", "reset")
+    assert (reply["status"], reply["kernel_state"]) == ("timeout", "rolled_back")
     assert reply["duration_ms"] >= 3190
 
 

@@ -15,6 +15,7 @@ from .containment import (
     value_of,
 )
 from .harness import PATIENCE, is_running, wait_until
+from .rollback import the_twin
 
 SERVER_FLAGS = ()
 pytestmark = pytest.mark.usefixtures("no_trace")
@@ -58,8 +59,8 @@ def test_running_out_of_memory_costs_one_cell_and_names_the_limit(server, hog):
     assert reply["stdout"] == "so far\n"
 
     after = session.ok("data = b'x' * (30 << 20); 'earlier' in dir(), open('input.txt').read()")
-    kept = reply["kernel_state"] == after["kernel_state"] == "kept"
-    assert after["result"] == repr((kept, "kept"))
+    assert reply["kernel_state"] in ("kept", "rolled_back")
+    assert after["result"] == "(True, 'kept')"
 
 
 def test_an_ordinary_error_after_running_out_of_memory_is_ordinary(server):
@@ -197,15 +198,25 @@ def test_thread_pools_are_sized_to_the_sessions_cpus(server):
         assert value_of(session, POOL_SIZES) == {min(threads, host_cpus)}
 
 
-# Processes. Init and the kernel are two of a session's.
+# Processes. Init and the kernel are two of a session's. A twin comes with slots of its own.
+
+TWIN_SLOTS = 3
 
 
 def sleepers(count):
     return f"import subprocess\nfor _ in range({count}): subprocess.Popen(['sleep', '600'])"
 
 
-def test_the_process_limit_is_exact_and_named(server):
+def test_a_twin_takes_none_of_the_processes_and_adds_few(server):
     session = server.session(limits={"processes": 8})
+    session.ok(sleepers(6))
+    the_twin(server, session)
+    assert "limit of 8 processes" in message_of(session.run(sleepers(TWIN_SLOTS)), "error")
+    assert len(processes_of(server, session, "sleep")) < 6 + TWIN_SLOTS
+
+
+def test_without_a_twin_the_process_limit_is_exact_and_named(server):
+    session = server.session(limits={"processes": 8}, recover_variables=False)
     session.ok(sleepers(6))
     assert session.get()["usage"]["processes"] == 8
     reply = session.run(sleepers(1))
@@ -221,7 +232,8 @@ def test_threads_count_as_processes(server):
     session = server.session(limits={"processes": 8})
     start = "threading.Thread(target=done.wait).start()"
     session.ok(f"import threading; done = threading.Event()\nfor _ in range(6): {start}")
-    assert "`limits.processes`" in message_of(session.run(start), "error")
+    reply = session.run(f"for _ in range({TWIN_SLOTS} + 1): {start}")
+    assert "`limits.processes`" in message_of(reply, "error")
 
 
 def test_lowering_the_process_limit_ends_nothing_and_a_restart_makes_room(server):
@@ -229,7 +241,7 @@ def test_lowering_the_process_limit_ends_nothing_and_a_restart_makes_room(server
     session.ok(sleepers(6))
     set_limits(session, processes=4)
     assert "limit of 4 processes" in message_of(session.run(sleepers(1)), "error")
-    assert session.get()["usage"]["processes"] == 8
+    assert len(processes_of(server, session, "sleep")) == 6
     assert session.client.post(f"{session.path}/restart").status_code == 200
     session.ok(sleepers(1))
 
@@ -256,5 +268,7 @@ time.sleep(600)"""
     bystander.assert_unharmed()
     session.client.post(f"{session.path}/interrupt")
     message_of(running.result().json(), "interrupted")
-    wait_until(lambda: sum(map(is_running, processes_of(server, session))) <= 2, "they have gone")
+    wait_until(
+        lambda: sum(map(is_running, processes_of(server, session, "python"))) == 1, "they have gone"
+    )
     session.ok(sleepers(4))

@@ -13,6 +13,11 @@ SHORT_S = 0.1
 WELL_PAST_S = 5 * SHORT_S
 
 
+@pytest.fixture
+def session(new_session):
+    return new_session(on_idle="delete")
+
+
 def change(session, **settings):
     assert session.client.patch(session.path, json=settings).status_code == 200
 
@@ -24,7 +29,7 @@ def wait_for_end(session):
 
 
 def test_an_unused_session_is_deleted_although_it_is_being_looked_at(new_session):
-    patient, brief = new_session(), new_session(idle_timeout_s=SHORT_S)
+    patient, brief = new_session(), new_session(idle_timeout_s=SHORT_S, on_idle="delete")
     assert "idle_timeout_s" in wait_for_end(brief)
     assert patient.get()["state"] == "idle"
 
@@ -33,7 +38,7 @@ def test_each_cell_starts_the_idle_time_again(new_session):
     session = new_session(idle_timeout_s=2 * PATIENCE)
     deadline = time.monotonic() + 2.5 * PATIENCE
     while time.monotonic() < deadline:
-        session.ok("1")
+        assert session.ok("1")["kernel_state"] == "kept"
         time.sleep(0.05)
     assert session.get()["state"] == "idle"
 
@@ -84,8 +89,10 @@ def test_the_lifetime_ends_even_a_busy_session(session):
     assert "max_lifetime_s" in wait_for_end(session)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
-def test_sessions_files_and_links_survive_a_server_restart(new_server, ending):
+@pytest.mark.parametrize(
+    ("ending", "state"), [(signal.SIGTERM, "restored"), (signal.SIGKILL, "reset")]
+)
+def test_sessions_files_and_links_survive_a_server_restart(new_server, ending, state):
     server = new_server("--pool", 0).start()
     kept = server.session(name="kept", env={"A": "b"}, metadata={"k": "old"})
     change(kept, metadata={"k": "new"}, limits={"cpus": 0.75})
@@ -103,13 +110,14 @@ def test_sessions_files_and_links_survive_a_server_restart(new_server, ending):
     server.start()
 
     (after,) = server.client.get("/v1/sessions").json()["sessions"]
-    for field in before.keys() - {"usage", "last_used_at"}:
+    assert after["state"] == "paused"
+    for field in before.keys() - {"state", "usage", "last_used_at"}:
         assert after[field] == before[field]
     kept = Session(server.client, after)
     assert kept.download("uploaded") == b"up"
     assert [server.client_for(None).get(link).text for link in links] == ["down", "down"]
     reply = kept.ok("import os\n'x' in dir(), os.environ['A'], open('written').read()")
-    assert reply["result"] == "(False, 'b', 'down')"
-    assert (reply["kernel_state"], reply["artifacts"]) == ("reset", [])
+    assert reply["result"] == repr((state == "restored", "b", "down"))
+    assert (reply["kernel_state"], reply["artifacts"]) == (state, [])
     assert kept.ok("1")["kernel_state"] == "kept"
     assert "deleted" in error_of(server.client.get(deleted.path), 410)["message"]

@@ -15,6 +15,8 @@ SESSION_ROUTES = [
     ("POST", "/execute", {"code": "1"}),
     ("POST", "/interrupt", None),
     ("POST", "/restart", None),
+    ("POST", "/pause", None),
+    ("POST", "/fork", {}),
     ("POST", "/links", {"path": "a"}),
     ("GET", "/files", None),
     ("GET", "/files/a", None),
@@ -51,13 +53,15 @@ def test_a_create_needs_no_body_and_echoes_the_defaults(server):
         assert abs(age) < timedelta(minutes=10)
     assert described == {
         "state": "idle",
+        "parent_id": None,
+        "lost_variables": [],
         "name": None,
         "template": "default",
         "env": [],
         "metadata": {},
-        "recover_variables": False,
+        "recover_variables": True,
         "idle_timeout_s": 900,
-        "on_idle": "delete",
+        "on_idle": "pause",
         "max_lifetime_s": None,
         "network": {"allow": []},
         "limits": {"memory_mb": 2048, "cpus": 2, "processes": 256, "disk_mb": 10240},
@@ -67,6 +71,7 @@ def test_a_create_needs_no_body_and_echoes_the_defaults(server):
 def test_settings_are_echoed_but_the_values_in_env_are_not(server, new_session):
     limits = {"memory_mb": 512, "cpus": 0.5, "processes": 50, "disk_mb": 100}
     settings = {"metadata": {"người": "dùng"}, "idle_timeout_s": 500.5, "limits": limits}
+    settings |= {"recover_variables": False, "on_idle": "delete"}
     session = new_session(env={"TOKEN": "hidden-value"}, max_lifetime_s=1000, **settings)
     expected = {**settings, "env": ["TOKEN"], "max_lifetime_s": 1000}
     for described in session.description, session.get():
@@ -98,8 +103,8 @@ def test_null_means_not_given_and_a_whole_float_is_whole(new_session):
         ({"limits": {"memory_mb": 512.5}}, "limits.memory_mb"),
         ({"limits": {"cpus": True}}, "limits.cpus"),
         ({"template": "other"}, "template"),
-        ({"on_idle": "pause"}, "on_idle"),
-        ({"recover_variables": True}, "recover_variables"),
+        ({"on_idle": "sleep"}, "on_idle"),
+        ({"recover_variables": "yes"}, "recover_variables"),
         ({"network": {"allow": ["example.invalid"]}}, "network.allow"),
     ],
     ids=str,

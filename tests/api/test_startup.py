@@ -5,6 +5,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import venv
 from contextlib import closing
 from pathlib import Path
 
@@ -118,7 +119,7 @@ def test_a_bad_flag_is_named(new_server, flags, status, named):
 
 def test_a_python_environment_without_the_libraries_is_explained(new_server, tmp_path):
     empty = tmp_path / "env"
-    empty.mkdir()
+    venv.create(empty, symlinks=True)
     message = refusal(new_server("--python-env", empty))
     assert "Python environment" in message
     assert "./run build" in message
@@ -148,7 +149,7 @@ def test_without_a_token_the_first_start_makes_a_private_key_and_keeps_it(new_se
     "ending", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=lambda ending: ending.name
 )
 def test_however_the_server_ends_it_leaves_no_process_or_cgroup(new_server, ending):
-    server = new_server("--pool", 1).start()
+    server = new_server("--pool", 1, "--drain-s", 0).start()
     session = server.session()
     session.ok("import os\nos.system('setsid sleep 600 &')")
     running = start_cell(session, "print('so far')\nready()\nsum(iter(int, 1))")
@@ -163,7 +164,7 @@ def test_however_the_server_ends_it_leaves_no_process_or_cgroup(new_server, endi
     assert [cgroup for cgroup in cgroups if cgroup.exists()] == []
     if ending != signal.SIGKILL:
         reply = running.result()
-        assert (status, reply["status"], reply["kernel_state"]) == (0, "interrupted", "reset")
+        assert (status, reply["status"], reply["kernel_state"]) == (0, "interrupted", "rolled_back")
         assert "server is stopping" in reply["error"]["message"]
 
 
@@ -179,4 +180,6 @@ def test_a_killed_template_is_replaced_while_live_sessions_go_on(new_server):
     assert server.session().ok("import pandas\npandas.Series([1, 2]).size")["result"] == "2"
     assert len(server.processes("warmcell-templ")) == 1
     assert "status 3" in live.run("import os\nos._exit(3)")["error"]["message"]
+    assert live.ok("x")["result"] == "1"
+    assert live.client.post(f"{live.path}/restart").status_code == 200
     assert live.ok("'x' in dir()")["result"] == "False"

@@ -2,8 +2,10 @@
 
 import pytest
 
+from .containment import processes_of
 from .harness import PATIENCE, wait_until
 from .raw_http import Connection, cell_request
+from .rollback import the_twin
 from .running_cells import in_background, start_cell, until_file
 
 TIMEOUT_S = 0.5 * PATIENCE
@@ -43,9 +45,12 @@ HANGS = {
     "os-system": ("os.system('sleep 600')\nprint('went on')", "kept"),
     "os-system-loop": ("while True: os.system('sleep 600')", "kept"),
     "repr": ("Hangs()", "kept"),
-    "c-loop": (C_LOOP, "reset"),
-    "swallowed-interrupt": (SWALLOW, "reset"),
-    "ignored-sigint": ("signal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass", "reset"),
+    "c-loop": (C_LOOP, "rolled_back"),
+    "swallowed-interrupt": (SWALLOW, "rolled_back"),
+    "ignored-sigint": (
+        "signal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass",
+        "rolled_back",
+    ),
     "sigstop": ("os.kill(os.getpid(), signal.SIGSTOP)\nwhile True: pass", None),
 }
 
@@ -77,8 +82,9 @@ def interrupt(session):
 
 
 def assert_kernel_state_is_true(session, reply):
-    kept = reply["kernel_state"] == "kept"
-    assert ("variables are kept" if kept else "are gone") in reply["error"]["message"]
+    said = {"kept": "variables are kept", "rolled_back": "were rolled back", "reset": "are gone"}
+    assert said[reply["kernel_state"]] in reply["error"]["message"]
+    kept = reply["kernel_state"] != "reset"
     after = session.ok("'earlier' in dir()")
     assert (after["result"], after["kernel_state"]) == (str(kept), "kept")
 
@@ -165,10 +171,19 @@ def test_a_cell_that_merely_fails_leaves_its_children_running(session):
 )
 def test_a_crash_is_reported_with_its_cause_output_and_files(session, code, cause):
     reply = session.run(f"print('so far')\nopen('made', 'w').close()\n{code}")
-    assert (reply["status"], reply["kernel_state"]) == ("crashed", "reset")
+    assert (reply["status"], reply["kernel_state"]) == ("crashed", "rolled_back")
     assert cause in reply["error"]["message"]
     assert reply["stdout"] == "so far\n"
     assert [artifact["path"] for artifact in reply["artifacts"]] == ["made"]
+    assert_kernel_state_is_true(session, reply)
+
+
+@pytest.mark.parametrize(("code", "status"), [("os._exit(3)", "crashed"), (C_LOOP, "timeout")])
+def test_without_recovery_a_lost_kernel_is_reset(new_session, code, status):
+    session = new_session(recover_variables=False)
+    session.ok("import itertools, os; earlier = 1")
+    reply = session.run(code, timeout_s=TIMEOUT_S)
+    assert (reply["status"], reply["kernel_state"]) == (status, "reset")
     assert_kernel_state_is_true(session, reply)
 
 
@@ -178,14 +193,15 @@ def test_a_crash_is_noticed_although_a_forked_child_holds_the_kernels_descriptor
     assert "status 3" in reply["error"]["message"]
 
 
-def test_a_kernel_that_died_between_cells_is_reported_by_the_next(session):
-    session.ok(
-        "subprocess.Popen('until [ -e go ]; do sleep 0.01; done; kill -9 $PPID', shell=True)"
-    )
+def test_a_kernel_that_died_between_cells_is_reported_by_the_next(server, session):
+    killer = "until [ -e go ]; do sleep 0.01; done; kill -9 $PPID"
+    session.ok(f"subprocess.Popen({killer!r}, shell=True)\nNone")
+    the_twin(server, session)
+    [kernel] = processes_of(server, session, "python")
     session.upload("go", b"")
-    wait_until(lambda: session.get()["usage"]["processes"] <= 1, "the kernel has died")
+    wait_until(lambda: kernel not in server.processes(), "the kernel has died")
     reply = session.ok("'earlier' in dir()")
-    assert (reply["result"], reply["kernel_state"]) == ("False", "reset")
+    assert (reply["result"], reply["kernel_state"]) == ("True", "rolled_back")
 
 
 def test_an_interrupt_stops_the_running_cell_and_not_the_queued_one(session):

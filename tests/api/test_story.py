@@ -62,13 +62,14 @@ def test_each_excess_is_one_failed_cell_that_says_what_to_do(new_server):
         message = message_of(reply, "out_of_memory")
         assert "96 MiB" in message
         assert "chunks" in message
+        assert reply["kernel_state"] != "reset"
 
         spawning = in_background(agent.run, SPAWN)
         wait_until(lambda: has_file(agent, "refused"), "a fork has been refused")
-        assert agent.get()["usage"]["processes"] <= 12
+        assert agent.get()["usage"]["processes"] <= 12 + 3  # Those are for its twin.
         agent.client.post(f"{agent.path}/interrupt")
         message_of(spawning.result(), "interrupted")
-        wait_until(lambda: len(running_in(agent)) == 2, "only init and the kernel are left")
+        wait_until(lambda: len(running_in(agent)) == 3, "init, the kernel and its twin are left")
 
         message = message_of(agent.run(FILL_TMP + LINGER), "out_of_disk")
         assert "48 MiB" in message

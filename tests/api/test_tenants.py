@@ -37,11 +37,12 @@ BODIES = {
     "commands": {"command": "echo changed >data"},
     "links": {"path": "data"},
     "keys": {"tenant": "made"},
+    "mcp": {"jsonrpc": "2.0", "id": 1, "method": "ping"},
 }
 
 SERVER_FLAGS = (
     *("--tenant-max-sessions", 3, "--tenant-max-memory-mb", 1000),
-    *("--memory-mb", 200, "--disk-mb", 4),
+    *("--memory-mb", 100, "--disk-mb", 4),
 )
 
 
@@ -78,6 +79,8 @@ def call(client, route, identifier, name="", **options):
     last = pattern.rpartition("/")[2]
     if (method, last) == ("PUT", "archive"):
         options["content"] = zip_of({"data": b"changed"})
+    elif (method, last) == ("DELETE", "mcp"):
+        options["headers"] = options.get("headers", {}) | {"Mcp-Session-Id": uuid4().hex}
     elif method[0] == "P":
         options["json"] = BODIES.get(last, {})
     url = pattern.format(id=identifier, path="data", name=name)
@@ -276,16 +279,18 @@ def test_a_tenants_quota_of_sessions(new_tenant):
 @covers("tenant_max_memory_mb")
 def test_a_tenants_quota_of_memory(new_tenant):
     client = new_tenant()
-    first = client.session(limits={"memory_mb": 600})
+    first = client.session(limits={"memory_mb": 300})  # Its twin may take as much again.
+    plain = {"recover_variables": False}
     for response in (
-        client.post("/v1/sessions", json={"limits": {"memory_mb": 401}}),
+        client.post("/v1/sessions", json={"limits": {"memory_mb": 201}}),
+        client.post("/v1/sessions", json={"limits": {"memory_mb": 401}, **plain}),
         client.post("/v1/execute", json={"code": "1", "limits": {"memory_mb": 401}}),
-        client.patch(first.path, json={"limits": {"memory_mb": 1001}}),
+        client.patch(first.path, json={"limits": {"memory_mb": 501}}),
     ):
         assert "tenant_max_memory_mb" in refusal(response, 429, "quota_exceeded")
-    second = client.session(limits={"memory_mb": 400})
-    new_tenant().session(limits={"memory_mb": 1000})
-    set_limits(first, memory_mb=500)
+    second = client.session(limits={"memory_mb": 400}, **plain)
+    new_tenant().session(limits={"memory_mb": 500})
+    set_limits(first, memory_mb=250)
     set_limits(second, memory_mb=500)
 
 

@@ -270,7 +270,7 @@ def test_threads_that_spin_or_wait_for_children_notice_nothing(session):
 
 
 def test_at_the_process_limit_the_list_is_plainer_and_rows_are_refused(new_session):
-    session = new_session(limits={"processes": 16})
+    session = new_session(limits={"processes": 16}, recover_variables=False)  # No spare slots.
     session.ok(
         "import contextlib, subprocess, numpy as np\n"
         "n = 1; table = np.eye(2); sleepers = []\n"
@@ -288,7 +288,7 @@ def test_at_the_process_limit_the_list_is_plainer_and_rows_are_refused(new_sessi
 
 
 def test_close_to_the_memory_limit_looking_is_refused_and_costs_nothing(new_session):
-    session = new_session(limits={"memory_mb": 128})
+    session = new_session(limits={"memory_mb": 128}, recover_variables=False)  # No spare room.
     session.ok("items = [1]; fill = b'x' * (114 << 20)")
     assert "memory_mb" in error_of(session.client.get(f"{session.path}/variables"), 409)["message"]
     assert session.ok("del fill")["kernel_state"] == "kept"
