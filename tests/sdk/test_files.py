@@ -42,8 +42,9 @@ def test_any_name_goes_there_and_back(client, shared, name):
 
 @pytest.mark.parametrize("path", ["..", ".", "a/../..", ""])
 def test_a_path_cannot_turn_into_another_route(shared, path):
-    with pytest.raises((warmcell.InvalidRequestError, ValueError)):
-        shared.remove(path, recursive=True)
+    for action in (shared.read, shared.remove):
+        with pytest.raises((warmcell.InvalidRequestError, ValueError)):
+            action(path)
     assert shared.refresh().state == "idle"
 
 

@@ -164,6 +164,11 @@ def test_text_is_read_as_it_was_saved(shared, call, encoding, newline):
     assert found.text == "saved.csv:2:Zürich,5 €"
 
 
+def test_a_search_finds_decomposed_accents(call):
+    call("write_file", path="mac.txt", content="Zu\u0308rich")
+    assert call("search_files", pattern="Zürich", path="mac.txt").text == "mac.txt:1:Zürich"
+
+
 def test_images_binaries_and_long_lines(shared, call):
     for name, content in {"dot.png": PNG, "book.xlsx": b"PK\3\4\0\0", "long": "x" * 10**6}.items():
         shared.write(name, content)

@@ -9,6 +9,7 @@ import io
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 
 LONGEST_LINE = 2000
@@ -54,6 +55,11 @@ def legible(line: str) -> str:
     return STRAY_BYTE.sub(lambda m: bytes([ord(m[0]) & 255]).decode("cp1252", "replace"), line)
 
 
+def composed(text: str) -> str:
+    """So that é is found whether it was saved as one character or as two."""
+    return unicodedata.normalize("NFC", legible(text))
+
+
 def lines_of(path: str) -> Iterator[str]:
     with open(path, "rb") as file:
         chunk = file.read(1 << 16)
@@ -81,7 +87,7 @@ def files_under(top: str, glob: str) -> Iterator[str]:
 
 def search(pattern: str, top: str, glob: str) -> None:
     try:
-        wanted = re.compile(pattern)
+        wanted = re.compile(composed(pattern))
     except re.error as error:
         sys.exit(f"`pattern` is not a regular expression ({error}). Escape any of ()[]*+?\\ in it.")
     if not os.path.exists(top):
@@ -89,7 +95,7 @@ def search(pattern: str, top: str, glob: str) -> None:
     count = 0
     for path in files_under(top, glob):
         try:
-            for number, line in enumerate(map(legible, lines_of(path)), 1):
+            for number, line in enumerate(map(composed, lines_of(path)), 1):
                 if match := wanted.search(line):
                     if (count := count + 1) > MOST_MATCHES:
                         print("[There are more matches. Narrow the pattern, path or glob.]")
