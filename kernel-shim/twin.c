@@ -15,6 +15,8 @@
 #include "kernel-shim/channel.h"
 #include "kernel-shim/descriptors.h"
 #include "kernel-shim/interpreter.h"
+#include "sandbox/confine.h"
+#include "sandbox/init/processes.h"
 
 struct order {
     pid_t kernel;
@@ -73,6 +75,9 @@ void twin_fork(int channel_fd)
     int adopts_orphans = 0;
     prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
     prctl(PR_SET_CHILD_SUBREAPER, 0UL);
+    struct rlimit tag = { 0 };
+    getrlimit(RLIMIT_RSS, &tag);
+    confine_soft_limit(RLIMIT_RSS, TAG_TWIN);
 
     bool is_twin = split(&order);
     if (is_twin) {
@@ -82,6 +87,7 @@ void twin_fork(int channel_fd)
         close(channel_fd);
     }
 
+    confine_soft_limit(RLIMIT_RSS, tag.rlim_cur);
     prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)adopts_orphans);
     sigprocmask(SIG_SETMASK, &usual, NULL);
     if (!is_twin)

@@ -63,6 +63,7 @@ check_lint() {
     check "ruff check" "$tools/ruff" check --no-cache
     check "ruff format" "$tools/ruff" format --no-cache --check
     check "mypy" "$tools/python" -m mypy
+    check "mypy, the SDK" "$tools/python" -m mypy --config-file sdk/pyproject.toml
     check "shellcheck" lint_shell
     check "biome" lint_javascript
 }

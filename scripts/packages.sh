@@ -9,9 +9,10 @@ readonly SERVE_PACKAGES=(
     bash fonts-dejavu-core fonts-lohit-deva fonts-tlwg-loma-otf fonts-wqy-microhei git
 )
 readonly FUZZ_PACKAGES=(check clang libclang-rt-dev)
-TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl jq procps shellcheck)
+TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl e2fsprogs jq procps shellcheck)
+TEST_PACKAGES+=(xfsprogs) # For a file system that has reflinks.
 # For the tests that boot another kernel, which run only on x86-64.
-[[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static e2fsprogs cpio qemu-system-x86)
+[[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static cpio qemu-system-x86)
 # A Node from elsewhere brings its own npm, with which the distribution's conflicts.
 command -v npm >/dev/null || TEST_PACKAGES+=(nodejs npm)
 readonly TEST_PACKAGES

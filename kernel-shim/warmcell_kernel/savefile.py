@@ -60,7 +60,7 @@ class TooLargeError(Exception):
     """The file would be longer than it may be."""
 
 
-class WriteError(Exception):
+class WriteError(OSError):
     """The disk is at fault, and not the variable that was being written."""
 
 
@@ -124,7 +124,7 @@ class Writer:
             try:
                 self._end += self._file.write(step)
             except OSError as error:
-                raise WriteError(f"the variables cannot be written: {error.strerror}") from error
+                raise WriteError(error.errno, error.strerror) from error
             self._checksum.add(step)
 
     def end_extent(self) -> Extent:

@@ -6,6 +6,7 @@ fails half way, and then has to start again. To make that rare, each is first tr
 
 import contextlib
 import dataclasses
+import errno
 import functools
 import operator
 import pickle
@@ -141,7 +142,7 @@ class _Save:
         self._journal.take_up(entry.label)
         failure = watchdog.failure_of(work, *args)
         if failure is WriteError:
-            raise WriteError("the variables cannot be written; the disk may be full")
+            raise WriteError(errno.ENOSPC, "the variables cannot be written; the disk may be full")
         return failure
 
     def _spare_if_unchanged(self, entry: _Entry) -> None:

@@ -16,6 +16,7 @@ static bool selected(const struct selection *selection, pid_t pid)
 {
     struct rlimit tag;
     return pid > 1 && !selection->spared(pid) && prlimit(pid, RLIMIT_RSS, NULL, &tag) == 0 &&
+           tag.rlim_cur != TAG_TWIN &&
            (selection->tag == TAG_ANY || selection->tag == tag.rlim_cur);
 }
 

@@ -19,6 +19,9 @@ static inline uint64_t process_tag(uint32_t kernel, uint32_t cell)
 
 enum { TAG_ANY = 0 };
 
+/* Never selected. A twin's maker that is killed leaves the kernel's memory locked. */
+#define TAG_TWIN process_tag(0, 0)
+
 /* The processes with this tag, but never init or one that is `spared`. */
 struct selection {
     uint64_t tag;

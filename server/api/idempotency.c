@@ -67,6 +67,19 @@ static void answer_repeat(struct request *request, const struct receipt *receipt
         sessions_repeat(request, session, receipt->kind == REPEAT_CREATED ? 201 : 200);
 }
 
+static bool needs_handler(const struct request *request, const struct session *session,
+                          const struct receipt *receipt)
+{
+    struct error err;
+    if (receipt->kind ==
+        REPEAT_CREATED) /* The server may have died before it stored the session. */
+        return session_find(request->tenant, receipt->session, &err) == NULL &&
+               err.kind == ERROR_SESSION_NOT_FOUND;
+    if (receipt->kind == REPEAT_PAUSE) /* A second one waits for the first. */
+        return session->pauses > 0;
+    return receipt->kind == REPEAT_HANDLER;
+}
+
 void idempotency_guard(struct request *request, struct session *session, route_handler *handle)
 {
     const char *key = key_of(request);
@@ -94,7 +107,7 @@ void idempotency_guard(struct request *request, struct session *session, route_h
         reply_failure(request, ERROR_IDEMPOTENCY,
                       "that Idempotency-Key has been used for a different request; give each "
                       "request its own");
-    } else if (found.kind == REPEAT_HANDLER) {
+    } else if (needs_handler(request, session, &found)) {
         handle(request, session);
     } else if (found.kind == REPEAT_FORK) {
         if (!forks_repeat(request, found.session))

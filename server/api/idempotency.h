@@ -12,6 +12,7 @@ enum repeat {
     REPEAT_EXECUTION,
     REPEAT_SECRET, /* The answer held a secret, which is not kept. */
     REPEAT_FORK,
+    REPEAT_PAUSE,
 };
 
 bool idempotency_given(const struct request *request);

@@ -219,6 +219,6 @@ void sessions_restart(struct request *request, struct session *session)
 
 void sessions_pause(struct request *request, struct session *session)
 {
-    idempotency_record(request, REPEAT_SESSION, session->id, NULL);
+    idempotency_record(request, REPEAT_PAUSE, session->id, NULL);
     pause_begin(session, PAUSE_ASKED, &reply_later(request, session, 200)->waiter);
 }

@@ -78,6 +78,9 @@ static void write_out(struct job *job)
 
 static void refuse(struct upload *upload)
 {
+    /* Now, because the client's next upload may come before the file has been discarded. */
+    disk_unreserve(upload->session, upload->reserved, false);
+    upload->reserved = 0;
     reply_error(upload->request, &upload->error);
     upload->request = NULL;
 }

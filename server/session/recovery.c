@@ -239,7 +239,7 @@ static void on_restored(struct execution *chore)
         note(session, FATE_RESTORED);
         recovery->failed_restores = 0;
         recovery_add_names(recovery->lost, json_object_get(answer, "lost"));
-        json_int_t count = json_integer_value(json_object_get(answer, "count"));
+        double count = json_number_value(json_object_get(answer, "count"));
         kernel->count = MAX(kernel->count, (uint64_t)MIN(MAX(count, 0), INT32_MAX));
         return;
     }

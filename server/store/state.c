@@ -130,5 +130,8 @@ bool state_lock(const struct state *state, struct error *err)
                         state->path);
         clock_sleep_ms(STEP_MS);
     }
+
+    /* Clients trust it while the lock is held, and would send the key to a killed server's port. */
+    unlink(STATE_URL);
     return true;
 }

@@ -25,7 +25,7 @@ def wait_until(condition, what, seconds=30):
     deadline = time.monotonic() + seconds * PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.01)
+        time.sleep(0.01 * PATIENCE)
     return value
 
 

@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 from contextlib import ExitStack
 
+import httpx
 import pytest
 
 from .archives import (
@@ -237,3 +238,14 @@ def test_stalled_readers_hold_no_worker_and_leave_nothing_open(server, session):
     # The folder goes only once every download has let go of the session.
     session.delete()
     wait_until(lambda: not home_of(server, session).exists(), "the session's files have gone")
+
+
+def test_a_file_that_shrinks_while_it_is_packed_breaks_the_download(session):
+    session.ok("import os\nopen('large', 'wb').write(os.urandom(48 << 20))")
+    with session.client.stream("GET", f"{session.path}/archive") as response:
+        pieces = response.iter_raw()
+        next(pieces)
+        session.ok("os.truncate('large', 10)")
+        with pytest.raises(httpx.RemoteProtocolError):
+            list(pieces)
+    assert names_in(get(session), "zip") == ["large"]

@@ -63,7 +63,7 @@ def test_large_requests_share_a_budget_and_small_ones_always_pass(server, new_se
     other.upload("data", bytes(3 * MIB))
     busy.client.post(f"{busy.path}/interrupt")
     assert holder.result().json()["status"] == "interrupted"
-    other.ok(padded(MIB // 2))
+    wait_until(lambda: other.post_cell(padded(MIB // 2)).is_success, "its history is written")
 
 
 @contextmanager

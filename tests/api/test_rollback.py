@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from .containment import processes_of, value_of
+from .containment import covers
 from .harness import PATIENCE, is_running, read_proc, wait_until
 from .rollback import SEGFAULT, crash, the_twin, twins_of
 
@@ -154,6 +155,7 @@ for process in psutil.process_iter():
     assert value_of(session, "'x' in dir()") is False
 
 
+@covers("max_rollback_mb")
 def test_a_session_too_large_for_a_twin_is_told_so(new_server):
     server = new_server("--pool", 0, "--max-rollback-mb", 128).start()
     session = server.session()
