@@ -10,7 +10,7 @@ from pathlib import Path
 def pack(archive_path: str, sources: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(archive_path, "w") as archive:
         for source in map(Path, sources):
-            name = f"{source.parent.name}/{source.name}"
+            name = source.resolve().relative_to(Path(__file__).resolve().parent).as_posix()
             compiled = Path(scratch, "module.pyc")
             py_compile.compile(
                 str(source),

@@ -18,9 +18,9 @@ from .cell import execute
 from .custom import customize
 from .environment import configure
 from .fork import after_fork
+from .rollback.twin import after_fork as after_twin
+from .rollback.twin import before_fork as before_twin
 from .template import warm_up
-from .twin import after_fork as after_twin
-from .twin import before_fork as before_twin
 
 __all__ = [
     "after_fork",

@@ -4,17 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
-from . import (
-    children,
-    chores,
-    display,
-    environment,
-    errors,
-    figures,
-    imports,
-    interrupts,
-    streams,
-)
+from . import children, chores, display, environment, errors, figures, imports, interrupts, streams
 from .errors import Failure
 from .shell import Shell
 

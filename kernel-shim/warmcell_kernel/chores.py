@@ -6,9 +6,12 @@ from typing import Any
 
 import _warmcell
 
-from . import display, errors, interrupts, restoring, saving, twin, variables
+from . import display, errors, interrupts
 from .encoding import to_json, to_utf8
 from .errors import Cause, Failure
+from .inspection import variables
+from .rollback import twin
+from .saves import restoring, saving
 
 _MOST_NAMES = 1000
 _MOST_NAME_CHARS = 64  # Of up to four bytes each.

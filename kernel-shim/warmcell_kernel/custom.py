@@ -4,7 +4,8 @@ import importlib
 import importlib.metadata
 from pathlib import Path
 
-from . import environment, heap, inherited, settings, threadpools
+from . import environment, heap, threadpools
+from .saves import inherited, settings
 from .shell import Shell
 
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from .savefile import Reader
+from .saves.savefile import Reader
 from .tombstone import Tombstone
 
 _Array = np.ndarray[Any, Any]

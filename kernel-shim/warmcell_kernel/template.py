@@ -20,13 +20,11 @@ from . import (
     environment,
     figures,
     fonts,
-    frames,
     heap,
     imports,
     interrupts,
     plotly_output,
     progress,
-    settings,
     shell,
     sources,
     streams,
@@ -35,6 +33,7 @@ from . import (
 )
 from .cell import execute
 from .fork import after_fork
+from .saves import frames, settings
 
 _USUAL_CPUS = 2  # A session with this many has nothing to resize.
 _REHEARSALS = 64

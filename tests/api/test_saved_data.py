@@ -170,7 +170,7 @@ def test_polars_is_saved_even_in_a_fork_that_has_none_of_its_threads(session):
     session.ok(POLARS)
     in_fork = """
 import os
-from warmcell_kernel import saving
+from warmcell_kernel.saves import saving
 if os.fork() == 0:
     print(saving.save('/tmp/from-fork', 1 << 30, 0))
     os._exit(0)

@@ -11,13 +11,13 @@ KERNEL = "__import__('warmcell_kernel')"
 
 
 def save(session, most_bytes=1 << 30, path="saved"):
-    reply = session.ok(f"{KERNEL}.saving.save({path!r}, {most_bytes}, 0)['lost']")
+    reply = session.ok(f"{KERNEL}.saves.saving.save({path!r}, {most_bytes}, 0)['lost']")
     return ast.literal_eval(reply["result"])
 
 
 def restore(session, content):
     session.upload("saved", bytes(content))
-    return session.run(f"{KERNEL}.restoring.restore('saved', 0)['lost']")
+    return session.run(f"{KERNEL}.saves.restoring.restore('saved', 0)['lost']")
 
 
 def lost_by(session, content):
@@ -114,5 +114,5 @@ def test_a_write_that_fails_fails_the_whole_save(session):
     session.ok("import os, resource; data = bytes(1_000_000)")
     assert save(session) == []
     session.ok("resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))")
-    assert session.run(f"{KERNEL}.saving.save('saved', 1 << 30, 0)")["status"] != "ok"
+    assert session.run(f"{KERNEL}.saves.saving.save('saved', 1 << 30, 0)")["status"] != "ok"
     session.ok("assert not os.path.exists('saved')")

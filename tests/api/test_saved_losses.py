@@ -4,7 +4,7 @@ from .saved import pause, resume, round_trip
 
 # Has the hang that follows noticed at once, rather than after seconds.
 IMPATIENT = (
-    "vars(sys.modules['warmcell_kernel.watchdog'])"
+    "vars(sys.modules['warmcell_kernel.saves.watchdog'])"
     ".update(_idle_ticks=10**6, _module_count=len(sys.modules))"
 )
 

@@ -37,7 +37,7 @@ assert type(row) is type(rows[0]) is Row
     assert session.ok(check + "id(table)")["result"] == address
     session.ok("""
 import os, warmcell_kernel
-warmcell_kernel.saving.save('/tmp/size', 1 << 30, 0)
+warmcell_kernel.saves.saving.save('/tmp/size', 1 << 30, 0)
 assert 800_000 < os.path.getsize('/tmp/size') < 900_000
 """)
 

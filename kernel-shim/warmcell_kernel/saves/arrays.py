@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import rebuild
+from .. import rebuild
 
 _Array = np.ndarray[Any, Any]
 

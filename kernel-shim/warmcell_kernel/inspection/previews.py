@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import kinds, probe
+from .. import kinds
+from . import probe
 
 _BRACKETS: dict[type, Sequence[str]] = {
     list: "[]",

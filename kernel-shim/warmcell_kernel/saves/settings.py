@@ -21,8 +21,9 @@ import pandas as pd
 from matplotlib import font_manager
 from pandas._config import config as pandas_config
 
-from . import environment, imports, inherited, sources
-from .shell import Shell
+from .. import environment, imports, sources
+from ..shell import Shell
+from . import inherited
 
 
 class _Setting(NamedTuple):

@@ -6,9 +6,10 @@ import io
 import pickle
 from typing import Any, BinaryIO
 
-from . import culprits, imports, rebuild, savefile, settings, watchdog
+from .. import imports, rebuild
+from ..shell import Shell
+from . import culprits, savefile, settings, watchdog
 from .salvage import Salvage
-from .shell import Shell
 
 _JOURNAL_PATH = "/tmp/.warmcell-restore.culprits"
 

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 
-from . import threadpools
+from .. import threadpools
 
 
 class Outlook(IntEnum):

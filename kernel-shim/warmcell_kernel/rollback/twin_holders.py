@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from . import kinds, tombstone
+from .. import kinds, tombstone
 from .twin_census import family_ids, fields
 from .twin_losses import Losses
 

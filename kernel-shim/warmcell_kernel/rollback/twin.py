@@ -8,8 +8,8 @@ import _imp
 import gc
 import random
 
+from ..shell import Shell
 from . import twin_holders, twin_losses, twin_repairs, twin_threads
-from .shell import Shell
 
 _random_state: tuple[object, ...] = ()
 _was_collecting = True

@@ -21,11 +21,12 @@ from typing import Any, NoReturn
 import cloudpickle
 import numpy as np
 
-from . import definitions, imports, rebuild
+from .. import imports, rebuild
+from ..shell import Shell
+from ..tombstone import Tombstone
+from . import definitions
 from .arrays import Arrays
 from .frames import Frames
-from .shell import Shell
-from .tombstone import Tombstone
 
 _Reducer = Callable[[Any], Any]
 

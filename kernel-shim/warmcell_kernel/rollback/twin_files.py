@@ -6,7 +6,7 @@ import io
 import os
 from typing import Any
 
-from . import kinds
+from .. import kinds
 
 _BUFFERS = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 # Their C structure ends: owner of the lock, buffer size, buffer mask, dictionary, weak references.

@@ -18,7 +18,7 @@ from typing import Any
 
 import cloudpickle
 
-from . import rebuild
+from .. import rebuild
 
 _FUNCTION_SLOTS = (
     "__name__",
@@ -111,7 +111,7 @@ def _is_importable(definition: Any) -> bool:
 
 
 def _is_ours(definition: Any) -> bool:
-    return str(definition.__module__).partition(".")[0] == __package__
+    return str(definition.__module__).partition(".")[0] == __name__.partition(".")[0]
 
 
 def _reduce_ours(definition: Any) -> object:

@@ -18,11 +18,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
+from ..shell import Shell
 from . import culprits, inherited, savefile, settings, watchdog
 from .definitions import Call
 from .pickling import Pickler
 from .savefile import Extent, Record, TooLargeError, WriteError
-from .shell import Shell
 
 _SMALL_BYTES = 256 << 10  # A trial stops here, and a pickle up to this size is written twice.
 _RECURSION_LIMIT = 8000  # Well within the C stack, whatever a cell has chosen.

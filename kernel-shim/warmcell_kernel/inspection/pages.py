@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..encoding import to_json
 from . import previews, tables
-from .encoding import to_json
 from .values import Encoder
 
 MOST_BYTES = 880 << 10  # Leaves room for a variable's other fields, within the server's bound.

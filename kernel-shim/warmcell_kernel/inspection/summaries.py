@@ -7,7 +7,8 @@ import operator
 from collections.abc import Generator, Sequence
 from typing import Any
 
-from . import kinds, previews, probe, tables
+from .. import kinds
+from . import previews, probe, tables
 
 _PREVIEW_CHARS = 200
 _MOST_NAME_CHARS = 1000

@@ -17,7 +17,8 @@ from typing import Any
 import pandas as pd
 from pandas.core.internals import managers
 
-from . import patches, rebuild, watchdog
+from .. import patches, rebuild
+from . import watchdog
 from .arrays import Arrays
 from .definitions import Call
 

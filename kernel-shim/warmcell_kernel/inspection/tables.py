@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from . import kinds
+from .. import kinds
 
 Reader = Callable[[int, int], Iterable[object]]  # The values from one row up to another.
 

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
-from . import display, stand_in
+from .. import display
+from . import stand_in
 
 Job = Callable[[], object]  # Returns what JSON can express.
 

@@ -6,9 +6,9 @@ import time
 from types import ModuleType
 from typing import Any
 
+from ..encoding import to_json
+from ..shell import Shell
 from . import pages, probe, summaries, tables
-from .encoding import to_json
-from .shell import Shell
 
 _MOST_LISTING_S = 5.0  # Each variable that hangs takes a second, and cells may be waiting.
 _ROWS_PATIENCE_S = 2.0

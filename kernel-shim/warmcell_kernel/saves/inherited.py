@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 from pandas.core.internals import managers
 
+from ..shell import Shell
 from . import savefile
 from .pickling import Pickler
-from .shell import Shell
 
 _variables: dict[str, tuple[object, int | None]] = {}  # Each with its fingerprint.
 

@@ -22,16 +22,8 @@ import numpy as np
 
 import _warmcell
 
-from . import (
-    kinds,
-    tombstone,
-    twin_census,
-    twin_duckdb,
-    twin_files,
-    twin_repairs,
-    twin_sqlite,
-    twin_threads,
-)
+from .. import kinds, tombstone
+from . import twin_census, twin_duckdb, twin_files, twin_repairs, twin_sqlite, twin_threads
 from .twin_census import fields
 
 _LOKY = "joblib.externals.loky"

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
 
-from . import interrupts
+from .. import interrupts
 
 _TICK_S = 0.1
 _MOST_IDLE_TICKS = 50

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from . import kinds, previews
+from .. import kinds
+from . import previews
 
 _MOST_EXACT_INT = 2**53 - 1  # JavaScript, among others, rounds larger ones.
 _MOST_TUPLE_ITEMS = 16

@@ -1,0 +1,1 @@
+"""Showing variables to a client without changing them. It starts in variables.py."""

@@ -1,0 +1,1 @@
+"""What a twin does before it sleeps and when it wakes. It starts in twin.py."""

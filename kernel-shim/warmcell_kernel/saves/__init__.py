@@ -1,0 +1,1 @@
+"""Saving variables to a file and restoring them. It starts in saving.py and restoring.py."""
