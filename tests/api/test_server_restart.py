@@ -37,6 +37,7 @@ from .lifecycle import (
     session_with,
     start_again,
 )
+from .raw_http import Connection, cell_request, head
 from .running_cells import in_background
 
 SLEEP = "open('cell-reached', 'w').close(); time.sleep(600)"
@@ -51,9 +52,19 @@ def start_sleeping(server, session, code, **fields):
     return Gate(server, session, "cell").hold(session.run, f"{code}\n{SLEEP}", **fields)
 
 
-def begin_to_stop(server):
-    server.process.send_signal(signal.SIGTERM)
-    wait_until(lambda: server.client.get("/healthz").status_code == 503, "the server is stopping")
+def begin_to_stop(server, session):
+    """It takes no new connections then, and no new work on those that it has."""
+
+    def answer(request):
+        connection.send(request)
+        return connection.reply()
+
+    with Connection(server) as connection:
+        assert answer(head("GET", "/healthz")).status == 200
+        server.process.terminate()
+        wait_until(lambda: answer(head("GET", "/healthz")).status == 503, "the server is stopping")
+        refused = answer(cell_request(session, "x = 'late'"))
+    assert (refused.status, refused.json()["error"]["code"]) == (503, "unavailable")
 
 
 def assert_exits_cleanly(server):
@@ -92,10 +103,8 @@ def test_an_upgrade_costs_nothing_whatever_each_session_was_doing(new_server):
     queued = let_it_arrive(busy, busy.run, "x = 'queued'")
     paused, forked = gates[1].hold(pause, pausing), gates[2].hold(fork, forking)
 
-    begin_to_stop(server)
+    begin_to_stop(server, busy)
     assert "before it started" in message_of(queued.result(), "interrupted")
-    for response in (server.client.post("/v1/sessions"), idle.post_cell("x = 'late'")):
-        assert "stopping" in refusal(response, 503, "unavailable")
     for gate in gates:
         gate.open()
     assert cell.result()["stdout"] == "finished\n"
@@ -160,7 +169,7 @@ def test_a_second_signal_ends_the_drain_and_a_third_the_saving(new_server):
     cell = start_sleeping(server, busy, "x = 2")
     saving = Gate(server, stuck, "save")
 
-    begin_to_stop(server)
+    begin_to_stop(server, stuck)
     saving.wait()
     assert not cell.done()
     server.process.send_signal(signal.SIGINT)
