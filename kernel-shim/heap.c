@@ -77,4 +77,6 @@ void heap_finish(void)
         collapse(heap.start, heap.next);
     }
     collapse(heap.malloc_start, sbrk(0));
+    while (heap.spare != NULL)
+        munmap(take_arena(NULL, ARENA_BYTES), ARENA_BYTES);
 }

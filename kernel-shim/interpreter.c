@@ -11,7 +11,8 @@
 #include "sandbox/wire.h"
 
 static const char *template_name;
-static PyObject *shell; /* The package warmcell_kernel. */
+static PyObject *shell;       /* The package warmcell_kernel. */
+static PyObject *import_core; /* The module _imp. */
 static PyThreadState *released;
 
 static void check_status(PyStatus status)
@@ -65,6 +66,7 @@ void interpreter_start(const char *name, const char *preload)
     OWNED_OBJECT archive = check(PyUnicode_FromString(ROOTFS_SHELL), doing);
     if (PyList_Append(PySys_GetObject("path"), archive) < 0)
         check(NULL, doing);
+    import_core = check(PyImport_ImportModule("_imp"), doing);
     shell = check(PyImport_ImportModule("warmcell_kernel"), doing);
     Py_DECREF(check(PyObject_CallMethod(shell, "warm_up", NULL), doing));
     const char *code_path = access(ROOTFS_WARM_UP, F_OK) == 0 ? ROOTFS_WARM_UP : NULL;
@@ -90,22 +92,36 @@ void interpreter_after_fork(void)
     Py_DECREF(check(PyObject_CallMethod(shell, "after_fork", NULL), "preparing a new kernel"));
 }
 
-/* Cells' signal handlers can raise anywhere, and that must not end the kernel. */
-static bool call_lightly(const char *function)
+static bool was_collecting;
+
+/* A built-in function, so that no signal handler of a cell's can run and raise. */
+static void use_import_lock(const char *function)
 {
-    OWNED_OBJECT answer = PyObject_CallMethod(shell, function, NULL);
-    PyErr_Clear();
-    return answer == Py_True;
+    Py_DECREF(check(PyObject_CallMethod(import_core, function, NULL), "making a twin"));
 }
 
 bool interpreter_before_twin(void)
 {
-    return call_lightly("before_twin");
+    enum { TRIES = 4 };
+    was_collecting = PyGC_Disable(); /* The twin must disarm finalizers before any can run. */
+    use_import_lock("acquire_lock"); /* As os.fork does. The twin expects to find it held. */
+
+    /* Here a handler can raise. */
+    OWNED_OBJECT answer = NULL;
+    for (int tries = 0; answer == NULL && tries < TRIES; tries++) {
+        answer = PyObject_CallMethod(shell, "before_twin", "i", was_collecting);
+        PyErr_Clear();
+    }
+    return answer == Py_True;
 }
 
 void interpreter_after_twin(void)
 {
-    (void)call_lightly("after_twin");
+    use_import_lock("release_lock");
+    if (was_collecting)
+        PyGC_Enable();
+    Py_XDECREF(PyObject_CallMethod(shell, "after_twin", NULL));
+    PyErr_Clear();
 }
 
 void interpreter_wake(void)

@@ -52,12 +52,27 @@ static void check_descriptors(const char *name)
     }
 }
 
+/* Every session would share it, and see what the others write there. */
+static void check_mappings(const char *name)
+{
+    FILE *mappings = fopen("/proc/self/smaps", "re");
+    if (mappings == NULL)
+        die("template %s: cannot read its mappings: %m", name);
+    for (char line[512]; fgets(line, sizeof line, mappings) != NULL;)
+        if (strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0 && strstr(line, " sh ") != NULL)
+            die("template %s: a preloaded library or the warm-up code left shared memory, such as "
+                "an mmap or a multiprocessing lock, which sessions must not share",
+                name);
+    fclose(mappings);
+}
+
 static void warm_up(const char *name, const char *preload)
 {
     interpreter_start(name, preload);
     fflush(NULL);
     check_threads(name);
     check_descriptors(name);
+    check_mappings(name);
 }
 
 /* Requests die with this socket, so the next template never meets one that was meant for us. */

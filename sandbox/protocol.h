@@ -26,7 +26,7 @@ enum message_type {
 
     /* Init to server, on a kernel's stream. */
     MESSAGE_KERNEL_READY, /* (): it has come to the door. Nothing is sent to it before this */
-    MESSAGE_KERNEL_GONE,  /* (left a twin): closes the stream, after its execution's END */
+    MESSAGE_KERNEL_GONE,  /* (enum left_behind): closes the stream, after its execution's END */
 
     /* Server to init, on an execution's stream. */
     MESSAGE_EXECUTE, /* (kernel, timeout_ms, grace_ms, memory_bytes, keep_bytes, count, env, code).
@@ -65,6 +65,7 @@ enum text_stream { TEXT_STDOUT, TEXT_STDERR, TEXT_STREAM_COUNT };
 enum display_kind { DISPLAY_DATA, DISPLAY_UPDATE, DISPLAY_RESULT, DISPLAY_KIND_COUNT };
 enum failure_cause { CAUSE_ORDINARY, CAUSE_MEMORY, CAUSE_DISK, CAUSE_COUNT };
 enum change { CHANGE_CREATED, CHANGE_MODIFIED, CHANGE_DELETED, CHANGE_COUNT };
+enum left_behind { LEFT_NOTHING, LEFT_TWIN, LEFT_FORMER_TWIN /* From before the last cell. */ };
 enum end_flags {
     END_TIMED_OUT = 1,
     END_STOPPED = 2, /* A STOP came while the cell still ran. */

@@ -4,12 +4,14 @@
 # mypy: allow-untyped-calls
 
 import contextlib
+import io
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.formatters import DisplayFormatter
+from IPython.lib import pretty
 
 import _warmcell
 
@@ -49,6 +51,12 @@ def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundl
     exclude = ["image/png"] if figures.is_on_show(value) else None
     data, metadata = formatter.format(value, exclude=exclude)
     return data, metadata
+
+
+def touch_formatters(formatter: DisplayFormatter) -> None:
+    """Goes part of the way to showing a result, and runs none of a cell's code."""
+    _has_only_text(formatter, int)
+    pretty.RepresentationPrinter(io.StringIO()).pretty(0)
 
 
 def _has_only_text(formatter: DisplayFormatter, kind: type) -> bool:

@@ -4,8 +4,8 @@ The handler is never Python's default one. Where it finds that, asyncio.run swap
 its own, which cannot stop a coroutine that does not yield.
 """
 
+import _signal  # type: ignore[import-not-found]  # Making enums is most of what `signal` costs.
 import _thread
-import signal
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -33,7 +33,7 @@ def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(unraisable)
         return
     # After a plain call, the handler would run here and be lost too. Unpacking does not check.
-    (_,) = map(_thread.interrupt_main, (signal.SIGINT,))
+    (_,) = map(_thread.interrupt_main, (_signal.SIGINT,))
 
 
 def install() -> None:
@@ -43,8 +43,8 @@ def install() -> None:
 
 def _reclaim() -> None:
     """Undoes whatever was done to SIGINT. One that was pending is delivered here, to no effect."""
-    signal.signal(signal.SIGINT, _on_sigint)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGINT,))
+    _signal.signal(_signal.SIGINT, _on_sigint)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, (_signal.SIGINT,))
 
 
 def allowing(work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:

@@ -45,7 +45,9 @@ class Shell(InteractiveShell):
 
     def start_cell(self, count: int) -> None:
         self.caught = None
-        self.execution_count = count + 1  # IPython counts the cell to come.
+        # IPython counts the cell to come. A trait's checks would touch fifty pages, each of which
+        # has to be copied while there is a twin.
+        self._trait_values["execution_count"] = count + 1
         sys.displayhook = self.displayhook
 
     def run_cell(

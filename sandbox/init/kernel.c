@@ -30,7 +30,6 @@ struct kernel {
     int64_t inherited_bytes, most_bytes;
 
     struct twin twin;
-    bool twin_outdated; /* A cell has ended since it was made. */
     bool twin_replaced; /* Once is enough: what kills twins may kill every one. */
     bool spared;        /* As it was while it was a twin. */
 };
@@ -76,12 +75,13 @@ static bool on_done(struct kernel *kernel)
     struct run *run = kernel->run;
     if (run == NULL)
         return true;
-    run->kernel_bytes = MAX(process_anonymous_bytes(kernel->pid) - kernel->inherited_bytes, 0);
+    run->kernel_bytes = MAX(process_held_bytes(kernel->pid) - kernel->inherited_bytes, 0);
     if (kernel->runs_cell && run->kernel_bytes > kernel->most_bytes) {
         run->flags |= END_OVER_MEMORY;
         return false;
     }
-    kernel->twin_outdated |= kernel->runs_cell;
+    if (kernel->runs_cell)
+        twin_outdate(&kernel->twin);
     finish_run(kernel, 0);
     return true;
 }
@@ -100,6 +100,7 @@ static bool handle(struct kernel *kernel, uint32_t type, struct slice fields)
 {
     switch (type) {
     case MESSAGE_BEGUN:
+        twin_drop_former(&kernel->twin); /* Whether or not a newer one was made. */
         if (kernel->run != NULL)
             run_begun(kernel->run);
         return true;
@@ -191,7 +192,7 @@ void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int
     struct kernel *kernel = xcalloc(1, sizeof *kernel);
     *kernel = (struct kernel){ .link = link, .stream = hello->stream, .pid = hello->pid };
     memcpy(kernel->fds, fds, sizeof kernel->fds);
-    kernel->inherited_bytes = process_anonymous_bytes(kernel->pid);
+    kernel->inherited_bytes = process_held_bytes(kernel->pid);
     list_append(&kernels, &kernel->node);
 
     pipes_open(&kernel->pipes, fds[HELLO_STDOUT], fds[HELLO_STDERR], NULL);
@@ -253,9 +254,9 @@ static void on_twin_died(struct twin *twin)
 
 void kernel_set_twin(struct kernel *kernel, bool wanted)
 {
-    if (kernel->twin_outdated || !wanted)
+    if (!wanted)
         twin_drop(&kernel->twin);
-    kernel->twin_outdated = kernel->twin_replaced = false;
+    kernel->twin_replaced = false;
     if (wanted && !kernel->twin.exists && kernel->out.length == 0)
         twin_order(&kernel->twin, kernel->fds[HELLO_CHANNEL], on_twin_died);
 }
@@ -267,9 +268,9 @@ void kernel_end(struct kernel *kernel)
     watch_channel(kernel);
 }
 
-static void report_gone(struct link *link, uint32_t stream, bool left_twin)
+static void report_gone(struct link *link, uint32_t stream, enum left_behind left)
 {
-    link_send_number(link, stream, MESSAGE_KERNEL_GONE, left_twin);
+    link_send_number(link, stream, MESSAGE_KERNEL_GONE, left);
     link_retire(link, stream);
 }
 
@@ -287,11 +288,13 @@ void kernel_ended(struct kernel *kernel, int wait_status)
     size_t last_words = fd_unread_bytes(kernel->fds[HELLO_CHANNEL]);
     if (!kernel->cut_off && last_words > 0)
         (void)read_channel(kernel, last_words);
-    bool left_twin = twin_is_ready(&kernel->twin) && !kernel->twin_outdated;
+    enum left_behind left = twin_is_ready(&kernel->twin)    ? LEFT_TWIN
+                            : twin_fall_back(&kernel->twin) ? LEFT_FORMER_TWIN
+                                                            : LEFT_NOTHING;
     if (kernel->run != NULL)
         kernel->run->flags |= END_KERNEL_DIED;
     finish_run(kernel, wait_status);
-    report_gone(kernel->link, kernel->stream, left_twin);
+    report_gone(kernel->link, kernel->stream, left);
 
     kernel->pid = 0;
     kernel->cut_off = true;
@@ -299,7 +302,7 @@ void kernel_ended(struct kernel *kernel, int wait_status)
     fd_drop(&kernel->fds[HELLO_CHANNEL]);
     buffer_drop(&kernel->in);
     buffer_drop(&kernel->out);
-    if (!left_twin)
+    if (left == LEFT_NOTHING)
         free_kernel(kernel);
 }
 
@@ -322,7 +325,7 @@ void kernel_wake_twin(struct link *link, uint32_t stream, uint32_t former_stream
         link_send(link, stream, MESSAGE_KERNEL_READY, slice_of(""));
         return;
     }
-    report_gone(link, stream, false);
+    report_gone(link, stream, LEFT_NOTHING);
 }
 
 void kernel_child_ended(pid_t pid, int wait_status)

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -67,15 +66,17 @@ void process_set_expendable(pid_t pid, bool expendable)
     (void)file_write(AT_FDCWD, path, "%d", expendable ? 1000 : 0);
 }
 
-int64_t process_anonymous_bytes(pid_t pid)
+int64_t process_held_bytes(pid_t pid)
 {
-    OWNED_STRING path = xasprintf("/proc/%d/statm", pid);
-    char pages[128];
-    if (!file_read(AT_FDCWD, path, pages, sizeof pages))
-        return 0;
+    static const char *const kinds[] = { "\nRssAnon:", "\nRssShmem:" };
+    OWNED_STRING path = xasprintf("/proc/%d/status", pid);
+    char status[4096] = "";
+    (void)file_read(AT_FDCWD, path, status, sizeof status);
 
-    /* "size resident of-files ..." */
-    char *next = pages + strcspn(pages, " ");
-    int64_t resident = strtoll(next, &next, 10);
-    return (resident - strtoll(next, NULL, 10)) * getpagesize();
+    int64_t kib = 0;
+    for (size_t i = 0; i < LENGTH(kinds); i++) {
+        const char *line = strstr(status, kinds[i]);
+        kib += line != NULL ? strtoll(line + strlen(kinds[i]), NULL, 10) : 0;
+    }
+    return kib * (int64_t)KIB;
 }

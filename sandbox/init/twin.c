@@ -9,21 +9,50 @@
 #include "sandbox/init/processes.h"
 #include "sandbox/protocol.h"
 
-static int forget(struct twin *twin)
+static void on_channel(struct watch *watch, uint32_t events);
+
+static void follow(struct twin *twin, int fd, pid_t pid)
 {
-    int fd = twin->fd;
-    watch_stop(&twin->watch);
-    *twin = (struct twin){ 0 };
-    return fd;
+    twin->exists = true;
+    twin->fd = fd;
+    twin->pid = pid;
+    watch_start(&twin->watch, fd, EPOLLIN, on_channel);
 }
 
-void twin_drop(struct twin *twin)
+static int forget(struct twin *twin)
+{
+    watch_stop(&twin->watch);
+    twin->exists = false;
+    twin->pid = 0;
+    return twin->fd;
+}
+
+static void drop_latest(struct twin *twin)
 {
     /* One that is still being made exits when it finds its channel closed. */
     if (twin->pid > 0)
         kill(twin->pid, SIGKILL);
     if (twin->exists)
         close(forget(twin));
+}
+
+void twin_drop_former(struct twin *twin)
+{
+    if (twin->former_pid == 0)
+        return;
+
+    /* If it has gone by itself, its id may be another's by now. */
+    char nothing;
+    if (read(twin->former_fd, &nothing, 1) != 0)
+        kill(twin->former_pid, SIGKILL);
+    close(twin->former_fd);
+    twin->former_pid = 0;
+}
+
+void twin_drop(struct twin *twin)
+{
+    drop_latest(twin);
+    twin_drop_former(twin);
 }
 
 /* Its process id is all that is ever said. Returns false if it has gone instead. */
@@ -34,6 +63,7 @@ static bool listen_to(struct twin *twin)
     while ((count = read(twin->fd, &pid, sizeof pid)) == sizeof pid && twin->pid == 0 && pid > 1) {
         twin->pid = pid;
         process_set_expendable(pid, false);
+        twin_drop_former(twin);
     }
     if (count < 0 && errno == EAGAIN)
         return true;
@@ -44,9 +74,9 @@ static bool listen_to(struct twin *twin)
 static void on_channel(struct watch *watch, uint32_t events)
 {
     struct twin *twin = CONTAINER_OF(watch, struct twin, watch);
-    struct twin before = *twin;
-    if (!listen_to(twin) && before.pid > 0)
-        before.died(twin);
+    bool was_made = twin->pid > 0;
+    if (!listen_to(twin) && was_made)
+        twin->died(twin);
 }
 
 void twin_order(struct twin *twin, int kernel_fd, void (*died)(struct twin *twin))
@@ -59,13 +89,33 @@ void twin_order(struct twin *twin, int kernel_fd, void (*died)(struct twin *twin
     OWNED_FD theirs = ends[1];
     if (!fd_set_nonblocking(ours) || !packet_send(kernel_fd, &request, sizeof request, &theirs, 1))
         return;
-    *twin = (struct twin){ .exists = true, .fd = fd_take(&ours), .died = died };
-    watch_start(&twin->watch, twin->fd, EPOLLIN, on_channel);
+    twin->died = died;
+    follow(twin, fd_take(&ours), 0);
 }
 
 bool twin_is_ready(struct twin *twin)
 {
     return twin->exists && listen_to(twin) && twin->pid > 0;
+}
+
+void twin_outdate(struct twin *twin)
+{
+    twin_drop_former(twin);
+    if (!twin_is_ready(twin)) {
+        drop_latest(twin);
+        return;
+    }
+    twin->former_pid = twin->pid;
+    twin->former_fd = forget(twin);
+}
+
+bool twin_fall_back(struct twin *twin)
+{
+    drop_latest(twin);
+    if (twin->former_pid > 0)
+        follow(twin, twin->former_fd, twin->former_pid);
+    twin->former_pid = 0;
+    return twin_is_ready(twin);
 }
 
 int twin_take(struct twin *twin, pid_t *pid)

@@ -217,11 +217,22 @@ static void on_ready(struct kernel *kernel)
     session_unref(session);
 }
 
-static void on_gone(struct kernel *kernel, bool left_twin)
+static void tell_of_undone_cell(struct kernel *kernel)
+{
+    static const char notice[] = "the kernel died just after the previous cell had ended, so that "
+                                 "cell's changes to the variables were rolled back too";
+    struct execution *cell = kernel->running;
+    if (cell != NULL && cell->count > 0 && !cell->abandoned)
+        transcript_notice(&cell->transcript, notice);
+    else
+        kernel->notice = notice;
+}
+
+static void on_gone(struct kernel *kernel, uint64_t left)
 {
     struct execution *execution = kernel->running;
-    left_twin &= kernel->session->recovery.used &&
-                 (kernel->state == KERNEL_IDLE || kernel->state == KERNEL_BUSY);
+    bool left_twin = left != LEFT_NOTHING && kernel->session->recovery.used &&
+                     (kernel->state == KERNEL_IDLE || kernel->state == KERNEL_BUSY);
     link_retire(link_of(kernel), kernel->stream);
     if (execution != NULL && !execution->ended) {
         /* It died before the cell reached it, so the cell can run in the next one. */
@@ -231,6 +242,8 @@ static void on_gone(struct kernel *kernel, bool left_twin)
         execution->count = 0;
         execution->started_us = 0;
     }
+    if (left_twin && left == LEFT_FORMER_TWIN)
+        tell_of_undone_cell(kernel);
     forget_process(kernel, left_twin);
     if (execution != NULL &&
         (execution->ended || execution->stop != STOP_NONE || execution->request.unasked)) {
@@ -259,13 +272,13 @@ static void on_end(struct kernel *kernel)
 bool kernel_take(struct kernel *kernel, enum message_type type, struct wire *fields)
 {
     bool of_kernel = type == MESSAGE_KERNEL_READY || type == MESSAGE_KERNEL_GONE;
-    bool left_twin = type == MESSAGE_KERNEL_GONE && wire_number(fields) != 0;
+    uint64_t left = type == MESSAGE_KERNEL_GONE ? wire_number(fields) : LEFT_NOTHING;
     if (of_kernel ? !wire_finished(fields) : !execution_take(kernel->running, type, fields))
         return false;
     if (type == MESSAGE_KERNEL_READY)
         on_ready(kernel);
     else if (type == MESSAGE_KERNEL_GONE)
-        on_gone(kernel, left_twin);
+        on_gone(kernel, left);
     else if (type == MESSAGE_END)
         on_end(kernel);
     return true;

@@ -21,7 +21,12 @@ int64_t twin_most_mb(const struct settings *settings)
 static int64_t room_mb(const struct session *session)
 {
     enum { PAGE_TABLE_SHARE = 128, PROCESS_MB = 4, STEP_MB = 8 };
-    int64_t mb = MIN(session->kernel.bytes / (int64_t)MIB, cap_mb(&session->settings));
+    int64_t bytes = session->kernel.bytes;
+
+    /* Init cannot see how much of a template's data the kernel has changed, and so holds itself. */
+    if (templates_find(session->settings.template)->warm_up != NULL)
+        bytes = MAX(bytes, guest_backend->usage(session->guest->sandbox).memory_bytes);
+    int64_t mb = MIN(bytes / (int64_t)MIB, cap_mb(&session->settings));
     return roundup(mb + mb / PAGE_TABLE_SHARE + PROCESS_MB, STEP_MB);
 }
 

@@ -92,6 +92,13 @@ static bool load_signing_secret(struct error *err)
 
 bool keys_start(const char *admin_key, struct error *err)
 {
+    /* Clients read the same variable, so it is easily left set to a tenant's key. */
+    struct key key;
+    if (admin_key != NULL && keys_authenticate(admin_key, &key, err))
+        return fail(err, ERROR_INTERNAL,
+                    "WARMCELL_TOKEN is a key of the tenant \"%s\", and would become the admin key. "
+                    "Unset it for the server",
+                    key.tenant);
     return load_admin_key(admin_key, err) && load_signing_secret(err);
 }
 

@@ -5,8 +5,7 @@ import signal
 
 import pytest
 
-from .containment import processes_of, value_of
-from .containment import covers
+from .containment import covers, processes_of, value_of
 from .harness import PATIENCE, is_running, read_proc, wait_until
 from .rollback import SEGFAULT, crash, the_twin, twins_of
 
@@ -171,3 +170,23 @@ def test_a_session_too_large_for_a_twin_is_told_so(new_server):
     session.ok("x = 3")
     assert crash(session) == []
     assert value_of(session, "x") == 3
+
+
+def test_a_kernel_that_dies_before_its_next_twin_is_made_loses_one_cell_and_says_so(session):
+    session.ok("import os, random; x = 1")
+    session.ok("x = 2; random.getstate = os.abort")  # Which is called before each twin is made.
+    reply = session.run("x")
+    assert reply["kernel_state"] == "rolled_back"
+    assert "previous cell" in reply["stderr"]
+    reply = session.ok("x")
+    assert (reply["result"], reply["kernel_state"], reply["stderr"]) == ("1", "kept", "")
+
+
+def test_a_handler_that_raises_while_the_twin_is_made_leaves_nothing_locked(session):
+    session.ok(
+        "import _imp, gc, random; real = random.getstate\n"
+        "def once(): random.getstate = real; raise TimeoutError\n"
+        "random.getstate = once"
+    )
+    assert session.ok("gc.isenabled(), _imp.lock_held()")["result"] == "(True, False)"
+    crash(session)

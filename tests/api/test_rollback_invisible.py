@@ -128,3 +128,11 @@ def test_the_twins_allowance_is_not_the_sessions_to_keep(new_session):
     assert statuses[0] == "ok"
     assert "out_of_memory" in statuses
     assert 150 <= value_of(session, "sum(map(len, held)) >> 20") <= 256
+
+
+def test_shared_memory_that_only_the_twin_still_holds_is_not_the_sessions(new_session):
+    session = new_session(limits={"memory_mb": 128})
+    session.ok(
+        "import mmap; m = mmap.mmap(-1, 80 << 20)\nfor _ in range(80): m.write(b'x' * 2**20)"
+    )
+    assert session.ok("m.close(); data = b'x' * (80 << 20)")["kernel_state"] == "kept"

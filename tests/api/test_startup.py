@@ -183,3 +183,13 @@ def test_a_killed_template_is_replaced_while_live_sessions_go_on(new_server):
     assert live.ok("x")["result"] == "1"
     assert live.client.post(f"{live.path}/restart").status_code == 200
     assert live.ok("'x' in dir()")["result"] == "False"
+
+
+def test_a_tenants_key_does_not_become_the_admin_key(new_server):
+    server = new_server("--pool", 0).start()
+    key = server.client.post("/v1/keys", json={"tenant": "acme"}).json()["key"]
+    assert server.stop() == 0
+    server.env = {"WARMCELL_TOKEN": key}
+    server.launch()
+    assert server.process.wait(60) != 0
+    assert 'a key of the tenant "acme"' in server.log()

@@ -393,8 +393,9 @@ def test_what_sessions_could_not_read_stops_the_start(new_server, tmp_path, sett
             "started a thread",
         ),
         ("default", "warm_up = warm.py", "log = open('/dev/null')", "left a file open"),
+        ("default", "warm_up = warm.py", "import mmap; m = mmap.mmap(-1, 9)", "shared memory"),
     ],
-    ids=["no libraries", "unknown module", "exception", "thread", "open file"],
+    ids=["no libraries", "unknown module", "exception", "thread", "open file", "mapping"],
 )
 def test_a_template_that_cannot_warm_up_stops_the_start(
     new_server, tmp_path, name, setting, code, said
@@ -405,3 +406,11 @@ def test_a_template_that_cannot_warm_up_stops_the_start(
     log = start_failure(new_server("--config", config))
     assert re.search(said, log, re.DOTALL)
     assert f"template {name}:" in log
+
+
+def test_a_session_near_its_limit_can_change_a_templates_table_again(new_server, tmp_path):
+    write(tmp_path / "warm.py", "import numpy; table = numpy.ones(10 << 20)")
+    config = write(tmp_path / "warmcell.conf", "[template default]\nwarm_up = warm.py\n")
+    session = new_server("--config", config, "--pool", 0).start().session(limits={"memory_mb": 128})
+    for expected in "2", "3":
+        assert session.ok("table += 1; int(table[-1])")["result"] == expected

@@ -23,6 +23,10 @@ class ServerSession:
         self._client = client
         self._id = uuid.uuid4().hex
         self._path = "/api/kernels/" + client.request("POST", "/api/kernels", {})["id"]
+        self._connect()
+
+    def _connect(self) -> None:
+        client = self._client
         # A socket of our own cannot be sent through a proxy that the environment names.
         self._socket = socket.create_connection((HOST, client.port), TIMEOUT_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -60,7 +64,10 @@ class ServerSession:
 
     def crash_and_recover(self) -> None:
         """A restart on request, which spares Jupyter the seconds that it takes to notice a crash."""
+        self._channels.close()
         self._client.request("POST", self._path + "/restart", {})
+        self._id = uuid.uuid4().hex
+        self._connect()  # The old connection could miss the new kernel's first messages.
         expect(self, "1 + 2", "3")
 
     def close(self) -> None:

@@ -9,6 +9,10 @@ pytestmark = pytest.mark.timeout(TIME_LIMIT_S + 600)
 API_TESTS = [
     "test_main_job.py",
     "test_resources.py",
+    "test_rollback.py::test_many_crashes_in_a_row_leave_nothing_behind",
+    "test_rollback_invisible.py::test_a_session_near_its_limit_can_overwrite_all_that_it_holds",
+    "test_rollback_invisible.py::test_the_twins_allowance_is_not_the_sessions_to_keep",
+    "test_pause.py::test_only_the_latest_save_is_kept_and_a_restart_gives_that_up",
     "test_disk.py::test_a_session_may_fill_its_quota_and_usage_says_so",
     "test_disk.py::test_running_out_of_disk_costs_one_cell_and_a_cell_can_clean_up"
     "[a folder that nobody may read]",

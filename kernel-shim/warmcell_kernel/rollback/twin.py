@@ -4,10 +4,11 @@ A twin has all of the kernel's memory, but none of its threads, children, connec
 Whatever stood for one of those is repaired, or else made to raise and named as lost.
 """
 
-import _imp
+import ast
 import gc
 import random
 
+from .. import display
 from ..shell import Shell
 from . import twin_holders, twin_losses, twin_repairs, twin_threads
 
@@ -15,21 +16,21 @@ _random_state: tuple[object, ...] = ()
 _was_collecting = True
 
 
-def before_fork() -> bool:
-    """Returns whether libraries' fork handlers may run."""
+def before_fork(was_collecting: int) -> bool:
+    """Returns whether libraries' fork handlers may run. The collector is off until the fork."""
     global _random_state, _was_collecting
-    _was_collecting = gc.isenabled()
-    gc.disable()  # The twin must disarm finalizers before any can run.
-    _imp.acquire_lock()  # As os.fork does. The twin expects to find it held.
+    _was_collecting = bool(was_collecting)
     _random_state = random.getstate()
     return twin_threads.prepare()
 
 
 def after_fork() -> None:
-    if _was_collecting:
-        gc.enable()
-    _imp.release_lock()
     twin_threads.others.clear()
+
+    # Each page must now be copied before it is written to, even for a reference count. Every cell
+    # needs these, and nobody is waiting yet.
+    compile(compile("a += 1; a", "", "exec", ast.PyCF_ONLY_AST), "", "exec")
+    display.touch_formatters(Shell.instance().display_formatter)
 
 
 def take_over() -> dict[str, object]:
