@@ -1,5 +1,6 @@
 """Claude answers a question about a spreadsheet, by running code in a sandbox.
 
+python3 -m venv .venv && . .venv/bin/activate
 pip install ./sdk anthropic
 ANTHROPIC_API_KEY=... python examples/data_agent.py sales.csv "Which region sells most?"
 """

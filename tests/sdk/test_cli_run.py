@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 from warmcell import Artifact, SessionEndedError
-from warmcell.cli.folder import OutputFolder
-from warmcell.cli.status import Problem
+from warmcell._cli.folder import OutputFolder
+from warmcell._cli.status import Problem
 
 from tests.api.harness import ROOT
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from warmcell import SessionEndedError
-from warmcell.cli import arguments, main
+from warmcell._cli import arguments, main
 
 from .wcell import Wcell
 

@@ -28,7 +28,7 @@ def state(server, proxy, tmp_path, monkeypatch):
 def test_the_environment_names_the_server(server, monkeypatch):
     monkeypatch.setenv("WARMCELL_URL", f"{server.url}/")
     monkeypatch.setenv("WARMCELL_TOKEN", f"{server.key}\r\n")
-    assert Client().info().version and server.key not in repr(Client())
+    assert Client().server_info().version and server.key not in repr(Client())
 
 
 @pytest.mark.parametrize("folder", ["xdg/warmcell", "home/.local/state/warmcell", "system"])
@@ -39,12 +39,12 @@ def test_a_running_server_is_found_in_each_usual_folder(state, folder, tmp_path,
     with pytest.raises(ConfigurationError, match=rf"no running server in .*{folder}.*\./run"):
         Client()
     state(folder)
-    assert Client().info().version
+    assert Client().server_info().version
 
 
 def test_a_found_key_goes_to_no_other_url(state, server, proxy, monkeypatch):
     state()
-    assert Client(proxy.url).info().version
+    assert Client(proxy.url).server_info().version
     with pytest.raises(ConfigurationError, match="no key for"):
         Client(server.url)
     monkeypatch.setenv("WARMCELL_URL", server.url)
@@ -56,7 +56,7 @@ def test_a_found_key_goes_to_no_other_url(state, server, proxy, monkeypatch):
 def test_a_found_key_is_not_sent_once_its_server_has_stopped(state, proxy, killed):
     folder = state()
     client = Client(retry_for_s=0)
-    client.info()
+    client.server_info()
     if killed:
         fcntl.flock(state.lock, fcntl.LOCK_UN)
     else:
@@ -64,7 +64,7 @@ def test_a_found_key_is_not_sent_once_its_server_has_stopped(state, proxy, kille
     with pytest.raises(ConfigurationError, match="no running server"):
         Client()
     with pytest.raises(ConnectionFailedError, match="stopped"):
-        client.info()
+        client.server_info()
     assert len(proxy.requests) == 1
 
 
@@ -72,12 +72,12 @@ def test_only_a_distant_server_is_reached_through_a_proxy(server, proxy, monkeyp
     monkeypatch.setenv("http_proxy", proxy.url)
     monkeypatch.setenv("ALL_PROXY", proxy.url)
     monkeypatch.setenv("WARMCELL_STATE_DIR", str(server.state))
-    assert Client().info().version and Client(server.url, server.key).info().version
+    assert Client().server_info().version and Client(server.url, server.key).server_info().version
     assert proxy.requests == []
 
     monkeypatch.setattr(_endpoint.Endpoint, "is_local", False)
     proxy.plan(b"/v1/info", answer=b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}")
-    Client(server.url, "given").info()
+    Client(server.url, "given").server_info()
     assert len(proxy.requests) == 1
 
 
@@ -93,4 +93,4 @@ def test_what_is_missing_is_named(state):
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(ConnectionFailedError, match=f"cannot reach {url}"):
-            Client(url, "key").info()
+            Client(url, "key").server_info()

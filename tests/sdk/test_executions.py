@@ -80,7 +80,7 @@ def test_a_reader_that_falls_behind_is_told_and_gets_the_end(proxy, proxied, sha
 
 def test_a_job_can_be_found_joined_and_waited_for(client, shared):
     started = shared.start(f"print('early')\n{gate('joined')}print('late')")
-    wait_until(lambda: started.wait(0.01).stdout == "early\n", "it has printed")
+    wait_until(lambda: started.wait(wait_s=0.01).stdout == "early\n", "it has printed")
     assert not started.execution.done
     job = client.attach(shared.id).job(started.id)
     outputs = job.stream()
@@ -116,7 +116,7 @@ def test_a_one_shot_run_streams_and_leaves_its_files(client, tmp_path):
 
 
 def test_the_clients_timeout_does_not_end_a_long_cell(server, shared):
-    with Client(server.url, server.key, timeout_s=0.25) as hasty:
+    with Client(server.url, server.key, silence_s=0.25) as hasty:
         assert hasty.attach(shared.id).run("import time; time.sleep(0.7); 1").result == "1"
 
 
@@ -177,3 +177,14 @@ raise ValueError('<script>7')
     assert all(f"&lt;script&gt;{n}" in html for n in (1, 3, 6, 7))
     assert f'<img src="{run.images[0].data_url}"' in html and '<a href="http://' in html
     assert run.images[0].data == b'<svg onload="4"/>'
+
+
+def test_its_text_cannot_drive_a_terminal(shared):
+    sent = "\ra\x1b[31mb\x1b]0;c\x07\x1bd\x9b\b\x7f\te\né"
+    run = shared.run(f"print({sent!r}); raise ValueError({sent!r})")
+    with pytest.raises(warmcell.ExecutionError) as caught:
+        run.raise_for_status()
+    assert sent[1:] in run.stdout
+    for text in (str(run), run.to_text(), str(caught.value)):
+        assert "ab]0;cd\te\né" in text
+        assert {each for each in text if not each.isprintable()} == {"\t", "\n"}

@@ -66,7 +66,7 @@ def test_a_folder_keeps_its_links_modes_and_empty_parts(shared):
     Path("copy/src").mkdir(parents=True)
     Path("copy/src/empty").write_text("old")
     Path("copy/mine").write_text("mine")
-    shared.download("project", "copy")
+    shared.download("project", "copy", merge=True)
     wanted = {name: it for name, it in tree("project").items() if name[-2:] not in ("/x", "yc")}
     assert tree("copy") == wanted | {"mine": b"mine", "twin": b""}
     assert os.access("copy/src/empty", os.X_OK) and Path("copy/hollow").is_dir()
@@ -143,6 +143,30 @@ def test_a_download_replaces_only_a_regular_file(shared):
     assert tree(".") == {"link": "elsewhere"}
 
 
+@pytest.mark.parametrize("local", ["report", "report/", None])
+def test_a_folder_replaces_local_files_only_if_asked_to_merge(shared, local):
+    shared.write("report/mine", "theirs")
+    Path("report").mkdir()
+    assert tree(shared.download("report", local)) == {"mine": b"theirs"}
+    Path("report/mine").write_text("mine")
+    with pytest.raises(warmcell.TransferError, match="merge=True"):
+        shared.download("report", local)
+    assert tree(".") == {"report/mine": b"mine"}
+    assert tree(shared.download("report", local, merge=True)) == {"mine": b"theirs"}
+
+
+@pytest.mark.parametrize("local", [None, ".", "out/"])
+def test_an_artifact_replaces_only_a_file_that_the_user_names(client, shared, local):
+    (artifact,) = shared.command("echo theirs > Makefile").artifacts
+    path = client.download(artifact, local)
+    path.write_text("mine")
+    with pytest.raises(warmcell.TransferError, match="exists"):
+        client.download(artifact, local)
+    assert tree(".") == {str(path): b"mine"}
+    assert client.download(artifact, path).read_text() == "theirs\n"
+    shared.remove("Makefile")
+
+
 def packed(*members):
     """Each is a name, or a name with a type and where it links to."""
     buffer = io.BytesIO()
@@ -166,7 +190,7 @@ def download(proxy, proxied, shared):
 
     def run(archive):
         proxy.plan(b"/archive", answer=reply(200, archive))
-        proxied.attach(shared.id).download(".", "target")
+        proxied.attach(shared.id).download(".", "target", merge=True)
 
     return run
 

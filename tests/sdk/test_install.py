@@ -91,3 +91,9 @@ def test_the_page_names_every_method_and_error():
     names = {name for kind in kinds for name in dir(kind) if not name.startswith("_")}
     names |= {name for name in warmcell.__all__ if name.endswith("Error")}
     assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
+
+
+def test_every_install_line_follows_a_virtual_environment():
+    for name in ("docs/sdk.md", "docs/cli.md", "examples/data_agent.py"):
+        before, _ = re.split(r"(?m)^pipx? install", (ROOT / name).read_text(), maxsplit=1)
+        assert before.endswith("\npython3 -m venv .venv && . .venv/bin/activate\n"), name

@@ -84,7 +84,7 @@ def test_backoff_grows_has_jitter_and_honours_retry_after(proxy, proxied, delays
     for _ in range(4):
         proxy.plan(b"/v1/info", answer=reply(502, b"Bad Gateway"))
     proxy.plan(b"/v1/info", answer=refusal(429, "quota_exceeded", Retry_After=9))
-    assert proxied.info().version
+    assert proxied.server_info().version
     for number, delay in enumerate(delays[:4]):
         assert 0.05 * 2**number < delay < 0.1 * 2**number
     assert len(delays) == 5 and 9 < delays[4] < 11
@@ -94,7 +94,7 @@ def test_backoff_grows_has_jitter_and_honours_retry_after(proxy, proxied, delays
 def test_a_wait_beyond_the_budget_is_left_to_the_caller(proxy, proxied, delays, wait):
     proxy.plan(b"/v1/info", answer=refusal(429, "quota_exceeded", Retry_After=wait))
     with pytest.raises(warmcell.QuotaError) as caught:
-        proxied.info()
+        proxied.server_info()
     assert caught.value.retry_after_s >= 3600 and delays == []
 
 
@@ -102,7 +102,7 @@ def test_retries_end(server, proxy):
     for _ in range(50):
         proxy.plan(b"/v1/info")
     with pytest.raises(warmcell.ConnectionFailedError, match=r"gave up after 0\.2 s"):
-        Client(proxy.url, server.key, retry_for_s=0.2).info()
+        Client(proxy.url, server.key, retry_for_s=0.2).server_info()
     assert 1 < len(proxy.requests) < 10
 
 

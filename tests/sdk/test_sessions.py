@@ -102,7 +102,7 @@ def test_events_resume_and_end_with_the_session(proxy, proxied):
 
 
 def test_keys_info_and_templates(server, client, shared):
-    assert client.info().limits["timeout_s"] == 60
+    assert client.server_info().limits["timeout_s"] == 60
     (template,) = client.templates()
     assert template.name == "default" and "pandas" in template.packages
     key = client.create_key("acme")
@@ -116,7 +116,7 @@ def test_keys_info_and_templates(server, client, shared):
             tenant.create_key("acme")
         client.revoke_key(key.id)
         with pytest.raises(warmcell.AuthenticationError):
-            tenant.info()
+            tenant.server_info()
 
 
 def test_errors_have_a_type_a_code_and_the_servers_message(shared):
@@ -144,7 +144,7 @@ def test_errors_have_a_type_a_code_and_the_servers_message(shared):
 def test_other_answers_are_typed_and_not_retried(proxy, proxied, answer, kind, says):
     proxy.plan(b"/v1/info", answer=answer)
     with pytest.raises(kind, match=says) as caught:
-        proxied.info()
+        proxied.server_info()
     assert type(caught.value) is kind and len(proxy.requests) == 1
 
 

@@ -177,3 +177,13 @@ def test_images_binaries_and_long_lines(shared, call):
     assert call("read_file", path="long").text == "x" * 2000 + "[... line cut ...]"
     result = call("run_python", code=f"display({{'image/png': 'AAAA'}}, raw=True)\n{SHOW}")
     assert len(result.images) == 1 and "1 of 2 images are not shown" in result.text
+
+
+def test_a_search_skips_only_git_and_stops_at_200_matches(shared, call):
+    shared.write("repo/.git/config", "needle\n")
+    shared.write("repo/.github/ci", "needle\n" * 200)
+    found = [f"repo/.github/ci:{n}:needle" for n in range(1, 201)]
+    assert call("search_files", pattern="needle", path="repo").text.split("\n") == found
+    shared.write("repo/.github/more", "needle\n")
+    *lines, last = call("search_files", pattern="needle", path="repo").text.split("\n")
+    assert lines == found and "more matches" in last

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from tests.api.harness import PATIENCE, ROOT, read_proc, wait_until
 
-COMMAND = [sys.executable, "-m", "warmcell.cli"]
+COMMAND = [sys.executable, "-m", "warmcell._cli"]
 TAKE_TERMINAL = ["setsid", "--ctty"]
 
 

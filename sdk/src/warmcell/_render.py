@@ -12,11 +12,17 @@ if TYPE_CHECKING:
 MOST_NAMES = 30
 MOST_DISPLAYS = 20
 COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 KERNEL_STATES = {
     "rolled_back": "Variables are as they were before the cell that failed; files are not.",
     "restored": "Variables were restored from disk.",
     "reset": "All variables and imports are gone, so define them again. Files are kept.",
 }
+
+
+def inert(content: str) -> str:
+    """Text from a sandbox must not be able to drive the reader's terminal."""
+    return CONTROL.sub("", COLOUR.sub("", content))
 
 
 def some_of(names: list[str]) -> str:
@@ -34,7 +40,7 @@ def failure_text(run: Execution) -> str:
             run.status != "error" and run.error.message not in run.error.traceback
         ):
             lines.append(f"{run.error.name}: {run.error.message}")
-    return "\n".join(lines)
+    return inert("\n".join(lines))
 
 
 def notes(run: Execution) -> list[str]:
@@ -76,7 +82,7 @@ def text(run: Execution) -> str:
         label = "files, perhaps not all" if run.artifacts_truncated else "files"
         parts.append(f"[{label}] {some_of([describe(each) for each in run.artifacts])}")
     joined = "\n".join(part.rstrip() for part in parts if part.strip())
-    return COLOUR.sub("", joined) or "[no output]"
+    return inert(joined) or "[no output]"
 
 
 def image_html(image: Image) -> str:
@@ -85,7 +91,7 @@ def image_html(image: Image) -> str:
 
 def block_html(content: str, is_warning: bool) -> str:
     style = ' style="background:rgba(255,0,0,.1)"' if is_warning else ""
-    return f"<pre{style}>{escape(COLOUR.sub('', content))}</pre>"
+    return f"<pre{style}>{escape(inert(content))}</pre>"
 
 
 def artifact_html(artifact: Artifact) -> str:

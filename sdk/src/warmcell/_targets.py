@@ -24,6 +24,10 @@ def kind_of(path: Path) -> int | None:
         return None
 
 
+def is_in_use(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
+
+
 def parts_of(name: str) -> list[str]:
     parts = [part for part in name.split("/") if part not in ("", ".")]
     if name.startswith("/") or ".." in parts or any(each in name for each in NOT_IN_NAMES):

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 LONGEST_LINE = 2000
 SEARCHED_CHARS = 1 << 20
-MOST_MATCHES = 100
+MOST_MATCHES = 200
 MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -76,7 +76,7 @@ def files_under(top: str, glob: str) -> Iterator[str]:
     if os.path.isfile(top):
         yield top
     for folder, folders, names in os.walk(top):
-        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        folders[:] = sorted(each for each in folders if each != ".git")
         for name in sorted(names):
             path = os.path.join(folder, name)
             compared = os.path.relpath(path, top) if "/" in glob else name
@@ -105,7 +105,7 @@ def search(pattern: str, top: str, glob: str) -> None:
         except OSError as error:
             print(f"[{legible(path)}: {error.strerror}]")
     if count == 0:
-        print("No matches. Hidden folders and binary files are not searched.")
+        print("No matches. Binary files and .git are not searched.")
 
 
 if __name__ == "__main__":

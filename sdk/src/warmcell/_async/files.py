@@ -6,11 +6,11 @@ import posixpath
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
-from .._errors import ConflictError
+from .._errors import ConflictError, TransferError
 from .._models import FileInfo, Link, parse
 from .._options import LocalPath, OnProgress
 from .._sources import Source, bytes_source, file_source, folder_source
-from .._targets import file_target
+from .._targets import file_target, is_in_use
 from .._wire import given, segment
 from . import runtime, transfers
 from .transport import AsyncTransport, Call
@@ -46,12 +46,18 @@ class AsyncFiles:
         return await self._put(call, await runtime.offload(file_source, path), on_progress)
 
     async def download(
-        self, remote: str, local: LocalPath | None = None, *, on_progress: OnProgress | None = None
+        self,
+        remote: str,
+        local: LocalPath | None = None,
+        *,
+        merge: bool = False,
+        on_progress: OnProgress | None = None,
     ) -> Path:
         """Copies a file or a folder out, and returns where it is. A failure changes no file.
 
         It keeps its name unless `local` is given. A file goes inside a `local` that is a folder.
-        A folder's contents are merged into `local`. The whole workspace is ".".
+        A folder's contents go into `local`, which must be new or empty unless `merge` lets the
+        sandbox replace any file in it. The whole workspace is ".".
         """
         if not await self._is_folder(remote):
             call, target = self._file("GET", remote), file_target(remote, local)
@@ -59,6 +65,11 @@ class AsyncFiles:
         if local is None:
             name = posixpath.basename(posixpath.normpath(remote))
             local = file_target("workspace" if name == "." else name, None)
+        if not merge and is_in_use(Path(local)):
+            raise TransferError(
+                f"{remote!r} is a folder, and {local} is not empty; "
+                "download to a new folder, or give merge=True"
+            )
         call = self._archive("GET", remote, "tar.gz")
         return await transfers.save_folder(self._transport, call, Path(local), on_progress)
 

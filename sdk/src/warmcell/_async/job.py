@@ -49,13 +49,13 @@ class AsyncJob:
             await runtime.shielded(self._abandon)
 
     async def wait(
-        self, timeout_s: float | None = None, *, max_output_chars: int | None = None
+        self, wait_s: float | None = None, *, max_output_chars: int | None = None
     ) -> Execution:
-        """Returns at its end, or after `timeout_s` with `done` false and the output so far.
+        """Returns at its end, or after `wait_s` with `done` false and the output so far.
 
         `max_output_chars` gives more of an output that was cut.
         """
-        deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+        deadline = time.monotonic() + (math.inf if wait_s is None else wait_s)
         while True:
             await self._poll(max(deadline - time.monotonic(), 0), max_output_chars)
             if self.execution.done or time.monotonic() >= deadline:

@@ -6,12 +6,14 @@ import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import httpx
 
 from .._endpoint import Endpoint
 from .._errors import APIError, ConnectionFailedError, describe_stranger, error_from
+from .._keepalive import keep_alive
 from .._models import Event
 from .._wire import Backoff, EventParser, given
 from . import runtime
@@ -51,12 +53,18 @@ def plain(value: object) -> dict[Any, Any]:
     raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
 
 
+async def trace(silence_s: float, event: str, details: Mapping[str, Any]) -> None:
+    """Stands in for httpx's `socket_options`, which would turn off the environment's proxies."""
+    if event.endswith(".connect_tcp.complete"):
+        keep_alive(details["return_value"].get_extra_info("socket"), silence_s)
+
+
 class AsyncTransport:
-    def __init__(self, endpoint: Endpoint, timeout_s: float, retry_for_s: float) -> None:
+    def __init__(self, endpoint: Endpoint, silence_s: float, retry_for_s: float) -> None:
         self.endpoint = endpoint
-        self.timeout_s = timeout_s
+        self.silence_s = silence_s
         self.retry_for_s = retry_for_s
-        self.poll_s = min(timeout_s / 2, 25)
+        self.poll_s = min(silence_s / 2, 25)
         self._reached = False
         # Loading certificates is slow. With none loaded, a context trusts nobody.
         needs_no_tls = endpoint.is_local and endpoint.url.startswith("http:")
@@ -94,7 +102,7 @@ class AsyncTransport:
 
     async def _attempt(self, call: Call, stream: bool) -> httpx.Response:
         is_feed = call.headers.get("Accept") == "text/event-stream"
-        read_s = max(self.timeout_s, QUIET_STREAM_S) if is_feed else self.timeout_s
+        read_s = max(self.silence_s, QUIET_STREAM_S) if is_feed else self.silence_s
         self.endpoint.refresh()
         request = self._http.build_request(
             call.method,
@@ -103,8 +111,9 @@ class AsyncTransport:
             headers=call.headers,
             content=call.content() if call.content else call.encoded,
             timeout=httpx.Timeout(
-                self.timeout_s, connect=CONNECT_S, read=None if call.patient else read_s
+                self.silence_s, connect=CONNECT_S, read=None if call.patient else read_s
             ),
+            extensions={"trace": partial(trace, self.silence_s)},
         )
         call.attempts += 1
         was_in_doubt, call.in_doubt = call.in_doubt, True

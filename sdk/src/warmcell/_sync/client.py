@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from .._endpoint import find_endpoint
+from .._errors import TransferError
 from .._execution import Artifact, Execution
 from .._models import Key, Link, ServerInfo, Template, parse
 from .._options import LocalPath, OneShotOptions, OnOutput, OnProgress, Settings
-from .._targets import file_target
+from .._targets import file_target, kind_of
 from .._wire import given, segment
 from . import runtime, transfers
 from .job import Job, finish_job, start_job
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 class Client:
     """A server and a key: those given, or WARMCELL_URL and WARMCELL_TOKEN, or this machine's.
 
-    After `timeout_s` of silence a connection counts as broken; that never limits a cell. A request
+    After `silence_s` of silence a connection counts as broken; that never limits a cell. A request
     that broke, or met a full server, is tried again for up to `retry_for_s`.
     """
 
@@ -35,10 +36,10 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
-        timeout_s: float = 60,
+        silence_s: float = 60,
         retry_for_s: float = 30,
     ) -> None:
-        self._transport = Transport(find_endpoint(url, token), timeout_s, retry_for_s)
+        self._transport = Transport(find_endpoint(url, token), silence_s, retry_for_s)
 
     @property
     def url(self) -> str:
@@ -98,16 +99,22 @@ class Client:
         *,
         on_progress: OnProgress | None = None,
     ) -> Path:
-        """Saves a linked file, as Session.download() would."""
+        """Saves a linked file, as Session.download() would.
+
+        The sandbox chose its name, so it replaces a file only if `local` names that file.
+        """
         # From this client's server, whatever address the link has for the public.
         _, route, rest = (link.url or "").partition("/v1/sessions/")
         if not route:
             raise ValueError(f"{link} has no file to download")
         target = file_target(unquote(rest.partition("?")[0]), local)
+        is_named = local is not None and target == Path(local)
+        if not is_named and kind_of(target) is not None:
+            raise TransferError(f"{str(target)!r} exists; to replace it, give its path as `local`")
         call = Call("GET", route + rest)
         return transfers.save_file(self._transport, call, target, on_progress)
 
-    def info(self) -> ServerInfo:
+    def server_info(self) -> ServerInfo:
         return parse(ServerInfo, self._transport.json(Call("GET", "/v1/info")))
 
     def templates(self) -> Generator[Template, None, None]:

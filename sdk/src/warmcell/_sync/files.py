@@ -7,11 +7,11 @@ import posixpath
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
-from .._errors import ConflictError
+from .._errors import ConflictError, TransferError
 from .._models import FileInfo, Link, parse
 from .._options import LocalPath, OnProgress
 from .._sources import Source, bytes_source, file_source, folder_source
-from .._targets import file_target
+from .._targets import file_target, is_in_use
 from .._wire import given, segment
 from . import runtime, transfers
 from .transport import Call, Transport
@@ -47,12 +47,18 @@ class Files:
         return self._put(call, runtime.offload(file_source, path), on_progress)
 
     def download(
-        self, remote: str, local: LocalPath | None = None, *, on_progress: OnProgress | None = None
+        self,
+        remote: str,
+        local: LocalPath | None = None,
+        *,
+        merge: bool = False,
+        on_progress: OnProgress | None = None,
     ) -> Path:
         """Copies a file or a folder out, and returns where it is. A failure changes no file.
 
         It keeps its name unless `local` is given. A file goes inside a `local` that is a folder.
-        A folder's contents are merged into `local`. The whole workspace is ".".
+        A folder's contents go into `local`, which must be new or empty unless `merge` lets the
+        sandbox replace any file in it. The whole workspace is ".".
         """
         if not self._is_folder(remote):
             call, target = self._file("GET", remote), file_target(remote, local)
@@ -60,6 +66,11 @@ class Files:
         if local is None:
             name = posixpath.basename(posixpath.normpath(remote))
             local = file_target("workspace" if name == "." else name, None)
+        if not merge and is_in_use(Path(local)):
+            raise TransferError(
+                f"{remote!r} is a folder, and {local} is not empty; "
+                "download to a new folder, or give merge=True"
+            )
         call = self._archive("GET", remote, "tar.gz")
         return transfers.save_folder(self._transport, call, Path(local), on_progress)
 

@@ -94,7 +94,7 @@ def cell_for(options: Namespace) -> str:
 def output_chars(client: Client, options: Namespace) -> int | None:
     if not options.json:
         return None
-    return min(JSON_OUTPUT_CHARS, int(client.info().limits["max_output_chars"]))
+    return min(JSON_OUTPUT_CHARS, int(client.server_info().limits["max_output_chars"]))
 
 
 def finish(client: Client, job: Job, options: Namespace) -> int:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from warmcell import Client, ConflictError, NotFoundError, Session
+from warmcell._targets import is_in_use
 
 from . import sessions, terminal
 from .status import Problem
@@ -80,11 +81,11 @@ def copy_out(session: Session, remote: str, options: Namespace) -> str:
     if len(options.sources) > 1 or options.target.endswith("/") or local.is_dir():
         local /= own_name(remote)
     # The user named a file, but the sandbox names what is in a folder.
-    is_in_use = local.is_dir() and any(local.iterdir())
-    if is_in_use and not options.overwrite and is_folder(session, remote):
+    if is_in_use(local) and not options.overwrite and is_folder(session, remote):
         raise Problem(f"{local} is not empty; copy to a new folder, or give --overwrite")
     with terminal.progress(remote) as on_progress:
-        return str(session.download(remote, local, on_progress=on_progress))
+        copied = session.download(remote, local, merge=options.overwrite, on_progress=on_progress)
+    return str(copied)
 
 
 def copy(client: Client, options: Namespace) -> None:

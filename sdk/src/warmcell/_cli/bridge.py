@@ -57,7 +57,7 @@ async def serve(options: Namespace, session: str, is_local: bool) -> None:
 
 
 def delete_session(name: str) -> None:
-    with suppress(WarmcellError), Client(timeout_s=CLOSING_S, retry_for_s=0) as client:
+    with suppress(WarmcellError), Client(silence_s=CLOSING_S, retry_for_s=0) as client:
         for session in client.sessions(name=name):
             session.delete()
 
