@@ -113,6 +113,16 @@ bool file_write(int dir_fd, const char *path, const char *format, ...)
     return fd >= 0 && fd_write_all(fd, text, strlen(text));
 }
 
+bool socket_pair(int type, int *one, int *other)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+        return false;
+    *one = ends[0];
+    *other = ends[1];
+    return true;
+}
+
 union rights {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int) * PACKET_MAX_FDS)];

@@ -41,6 +41,9 @@ bool fd_arrange(const int *fds, size_t count, int first);
 bool file_read(int dir_fd, const char *path, char *out, size_t capacity);
 PRINTF_LIKE(3, 4) bool file_write(int dir_fd, const char *path, const char *format, ...);
 
+/* Of Unix sockets, closed on exec. */
+bool socket_pair(int type, int *one, int *other);
+
 enum { PACKET_MAX_FDS = 8 };
 
 /* One message on a Unix socket. The sender keeps its descriptors. */

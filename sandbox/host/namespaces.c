@@ -146,12 +146,8 @@ static void on_launch_reply(struct watch *watch, uint32_t events)
 
 static bool open_pair(int type, int *ours, int *theirs, struct error *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
-        return fail_errno(err, "cannot create a socket pair");
-    *ours = ends[0];
-    *theirs = ends[1];
-    return true;
+    return socket_pair(type | SOCK_NONBLOCK, ours, theirs) ||
+           fail_errno(err, "cannot create a socket pair");
 }
 
 static void prepare(struct job *job)

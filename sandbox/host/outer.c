@@ -161,7 +161,7 @@ static _Noreturn void become_anchor(const struct provisions *provisions)
     struct error err;
     int null = open("/dev/null", O_RDWR);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0 ||
-        !fd_arrange(provisions->fds, (size_t)(program_fd - FD_REPORTS + 1), FD_REPORTS))
+        !fd_arrange(provisions->fds, (size_t)program_fd - FD_REPORTS + 1, FD_REPORTS))
         die("cannot prepare the anchor's descriptors: %m");
     if (!identity_pass_on(HELPER_CAPABILITIES, &err))
         die("%s", err.message);
@@ -177,25 +177,15 @@ static _Noreturn void become_anchor(const struct provisions *provisions)
     die("cannot run warmcell-sandbox: %m");
 }
 
-static bool open_control(int *ours, int *theirs, struct error *err)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(err, "cannot create a socket pair");
-    *ours = ends[0];
-    *theirs = ends[1];
-    return true;
-}
-
 static bool start_anchor(struct anchor *anchor, struct provisions *provisions, int program_fd,
                          struct error *err)
 {
     OWNED_FD reports = -1;
     OWNED_FD requests = -1;
     *anchor = (struct anchor){ .reports_fd = -1, .launch_fd = -1 };
-    if (!open_control(&anchor->reports_fd, &reports, err) ||
-        !open_control(&anchor->launch_fd, &requests, err))
-        return false;
+    if (!socket_pair(SOCK_SEQPACKET, &anchor->reports_fd, &reports) ||
+        !socket_pair(SOCK_SEQPACKET, &anchor->launch_fd, &requests))
+        return fail_errno(err, "cannot create a socket pair");
     provisions->fds[0] = reports;
     provisions->fds[FD_LAUNCH_REQUESTS - FD_REPORTS] = requests;
     source_fds(provisions)[provisions->source_count] = program_fd;

@@ -82,12 +82,10 @@ static void on_channel(struct watch *watch, uint32_t events)
 void twin_order(struct twin *twin, int kernel_fd, void (*died)(struct twin *twin))
 {
     const struct channel_header request = { MESSAGE_TWIN, 0 };
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return;
-    OWNED_FD ours = ends[0];
-    OWNED_FD theirs = ends[1];
-    if (!fd_set_nonblocking(ours) || !packet_send(kernel_fd, &request, sizeof request, &theirs, 1))
+    OWNED_FD ours = -1;
+    OWNED_FD theirs = -1;
+    if (!socket_pair(SOCK_STREAM, &ours, &theirs) || !fd_set_nonblocking(ours) ||
+        !packet_send(kernel_fd, &request, sizeof request, &theirs, 1))
         return;
     twin->died = died;
     follow(twin, fd_take(&ours), 0);

@@ -27,6 +27,8 @@ struct patch {
     struct session *session;
     json_t *fields;
     struct settings other; /* The new ones, and once those are in force the old. */
+    struct timer retry;
+    unsigned tries;
 };
 
 static bool check_disk_fits(const struct session *session, const struct settings *settings,
@@ -75,6 +77,27 @@ static void on_patch_saved(struct waiter *step, const struct error *err)
     finish_patch(patch, err);
 }
 
+static void on_patch_counted(struct waiter *step, const struct error *unused);
+
+static void on_retry(struct timer *timer)
+{
+    struct patch *patch = CONTAINER_OF(timer, struct patch, retry);
+    settings_drop(&patch->other);
+    on_patch_counted(&patch->step, NULL);
+}
+
+/* What the last cell freed is still its twin's, until the next twin has been made. */
+static bool may_fit_soon(struct patch *patch, const struct error *err)
+{
+    enum { TRIES = 100, RETRY_MS = 20 };
+    const struct guest *guest = guest_running(patch->session);
+    if (err->kind != ERROR_CONFLICT || guest == NULL || guest->twin_mb == 0 ||
+        ++patch->tries == TRIES)
+        return false;
+    timer_start(&patch->retry, RETRY_MS, on_retry);
+    return true;
+}
+
 static void on_patch_counted(struct waiter *step, const struct error *unused)
 {
     struct patch *patch = CONTAINER_OF(step, struct patch, step);
@@ -83,13 +106,14 @@ static void on_patch_counted(struct waiter *step, const struct error *unused)
     struct error err;
     *settings = settings_copy(&session->settings);
     step->done = on_patch_saved;
-    if (session_check_open(session, &err) &&
-        settings_apply(settings, patch->fields, SETTINGS_PATCH, &err) &&
-        admission_check_change(session, settings, &err) &&
-        check_disk_fits(session, settings, &err) && check_memory_fits(session, settings, &err) &&
-        session_adopt_settings(session, settings, &err))
+    bool allowed = session_check_open(session, &err) &&
+                   settings_apply(settings, patch->fields, SETTINGS_PATCH, &err) &&
+                   admission_check_change(session, settings, &err) &&
+                   check_disk_fits(session, settings, &err) &&
+                   check_memory_fits(session, settings, &err);
+    if (allowed && session_adopt_settings(session, settings, &err))
         standing_store(session, false, step);
-    else
+    else if (!allowed || !may_fit_soon(patch, &err))
         finish_patch(patch, &err);
 }
 

@@ -357,7 +357,7 @@ def test_an_agent_can_fix_a_bug_with_pytest_and_git(session):
 
 @covers("max_commands")
 def test_commands_at_once(new_server):
-    server = new_server("--pool", 0, "--max-commands", 2).start()
+    server = new_server("--pool", 0, "--max-commands", 2, "--drain-s", 0).start()
     session = server.session()
     first, _ = submit_command(session, LINGER), submit_command(session, LINGER)
     assert "max_commands" in refusal(post_command(session, "true"), 429, "queue_full")

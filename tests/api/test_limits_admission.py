@@ -48,13 +48,20 @@ def test_of_many_creates_at_once_only_max_sessions_succeed(server):
         assert server.client.post("/v1/execute", json={"code": "1"}).json()["result"] == "1"
 
 
+def settle(session):
+    """An ended cell holds its share until it is in the history. A search there comes after that."""
+    assert session.client.get(f"{session.path}/executions/none").status_code == 404
+
+
 @covers("max_buffered_bytes")
 def test_large_requests_share_a_budget_and_small_ones_always_pass(server, new_session):
     def padded(size):
         return "1 #".ljust(size)
 
     busy, other = new_session(), new_session()
+    settle(other)
     other.ok(padded(MIB - 1000))
+    settle(other)
     assert "max_buffered_bytes" in refusal(other.post_cell(padded(MIB + 1)), 503, "server_full")
 
     holder = start_cell(busy, "import time; time.sleep(60) #".ljust(MIB // 2))
@@ -63,17 +70,20 @@ def test_large_requests_share_a_budget_and_small_ones_always_pass(server, new_se
     other.upload("data", bytes(3 * MIB))
     busy.client.post(f"{busy.path}/interrupt")
     assert holder.result().json()["status"] == "interrupted"
-    wait_until(lambda: other.post_cell(padded(MIB // 2)).is_success, "its history is written")
+    settle(other)
+    other.ok(padded(MIB // 2))
 
 
 @contextmanager
 def budget_taken(session):
+    settle(session)
     holder = start_cell(session, "import time; time.sleep(60) #".ljust(MIB - 20000))
     try:
         yield
     finally:
         session.client.post(f"{session.path}/interrupt")
         holder.result()
+        settle(session)
 
 
 @covers("kept_output_bytes")

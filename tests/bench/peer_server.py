@@ -63,7 +63,7 @@ class ServerSession:
         return message
 
     def crash_and_recover(self) -> None:
-        """A restart on request, which spares Jupyter the seconds that it takes to notice a crash."""
+        """On request, which spares Jupyter the seconds that it takes to notice a crash."""
         self._channels.close()
         self._client.request("POST", self._path + "/restart", {})
         self._id = uuid.uuid4().hex

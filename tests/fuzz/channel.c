@@ -63,7 +63,8 @@ bool __wrap_artifacts_end(struct artifacts *artifacts, struct link *link, uint32
 /* As the server sees it. */
 static enum { STARTING, RUNNING, ENDED, GONE } stage;
 static uint32_t kernel_stream;
-static bool died_in_cell, left_twin;
+static bool died_in_cell;
+static uint64_t left;
 
 static int64_t admit(struct link *link, uint32_t stream, unsigned type)
 {
@@ -78,7 +79,7 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
     if (type == MESSAGE_END)
         died_in_cell = (wire_number(fields) & END_KERNEL_DIED) != 0;
     if (type == MESSAGE_KERNEL_GONE)
-        left_twin = wire_number(fields) != 0;
+        left = wire_number(fields);
 
     if (stream == WOKEN && stage == STARTING)
         stage = type == MESSAGE_KERNEL_READY ? ENDED : GONE;
@@ -150,7 +151,7 @@ static void wake_twin(struct link *init, bool should_wake)
     if (woken != NULL)
         kernel_child_ended(twin_pid, 0);
     deliver();
-    require(stage == GONE && !left_twin);
+    require(stage == GONE && left == LEFT_NOTHING);
 }
 
 static void play(struct link *init, unsigned choices, struct slice twin_says,
@@ -176,12 +177,13 @@ static void play(struct link *init, unsigned choices, struct slice twin_says,
     kernel_ended(kernel, 0);
     deliver();
 
-    /* A twin from before a cell that has ended would bring back variables that are out of date. */
+    /* A twin from before a cell that has ended must not pass for a current one. */
     bool is_sound = twin_says.length == sizeof twin_pid && twin_pid > 1 && twin_fd >= 0;
-    require(stage == GONE && left_twin == (is_sound && died_in_cell));
+    require(stage == GONE && (left == LEFT_TWIN) == (is_sound && died_in_cell));
+    require(left == LEFT_NOTHING || is_sound);
     if (choices & TWIN_DIES_LATE)
         fd_drop(&twin_fd);
-    wake_twin(init, left_twin && twin_fd >= 0);
+    wake_twin(init, left != LEFT_NOTHING && twin_fd >= 0);
     require(!kernel_has_pid(NO_SUCH_PID) && !kernel_has_pid(0));
 }
 

@@ -29,7 +29,7 @@ def after_fork() -> None:
 
     # Each page must now be copied before it is written to, even for a reference count. Every cell
     # needs these, and nobody is waiting yet.
-    compile(compile("a += 1; a", "", "exec", ast.PyCF_ONLY_AST), "", "exec")
+    compile(ast.parse("a += 1; a"), "", "exec")
     display.touch_formatters(Shell.instance().display_formatter)
 
 

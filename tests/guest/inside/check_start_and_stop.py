@@ -84,7 +84,8 @@ def test_roots_server_runs_unprivileged_and_even_if_killed_leaves_nothing(roots_
     layers = server.client.get("/v1/info").json()["sandbox"]["layers"]
     assert {"cgroup_v2", "landlock"} <= set(layers)
 
-    session = server.session(limits={"memory_mb": 300, "cpus": 1.5, "processes": 40})
+    asked = {"memory_mb": 300, "cpus": 1.5, "processes": 40}
+    session = server.session(limits=asked, recover_variables=False)  # A twin would add to them.
     session.ok("import subprocess\nchild = subprocess.Popen(['sleep', '3600'])")
     (sleeper,) = server.processes("sleep")
     cgroup = CGROUPS / read_proc(sleeper, "cgroup").strip().removeprefix("0::/")
