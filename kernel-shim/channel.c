@@ -80,6 +80,11 @@ void channel_await_waking(void)
     pthread_mutex_init(&sending, NULL); /* A thread that is gone may have held it. */
 }
 
+bool channel_has_request(void)
+{
+    return fd_unread_bytes(FD_CHANNEL) > 0;
+}
+
 enum message_type channel_receive(struct buffer *fields, int *fd)
 {
     /* EBADMSG: cells have left no room for the descriptor. */

@@ -23,6 +23,8 @@ bool channel_is_ours(void);
 /* Points descriptors 0, 1 and 2 where they belong, whatever the last cell did with them. */
 void channel_restore_stdio(void);
 
+bool channel_has_request(void);
+
 /* Blocks for the next request, and exits if init has gone. The caller owns *fd, or gets -1. */
 enum message_type channel_receive(struct buffer *fields, int *fd);
 

@@ -115,12 +115,12 @@ bool interpreter_before_twin(void)
     return answer == Py_True;
 }
 
-void interpreter_after_twin(void)
+void interpreter_after_twin(bool is_idle)
 {
     use_import_lock("release_lock");
     if (was_collecting)
         PyGC_Enable();
-    Py_XDECREF(PyObject_CallMethod(shell, "after_twin", NULL));
+    Py_XDECREF(PyObject_CallMethod(shell, "after_twin", "i", is_idle));
     PyErr_Clear();
 }
 

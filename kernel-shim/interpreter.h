@@ -15,7 +15,7 @@ void interpreter_after_fork(void);
 
 /* Around the making of a twin. The first says whether libc's fork handlers may run. */
 bool interpreter_before_twin(void);
-void interpreter_after_twin(void);
+void interpreter_after_twin(bool is_idle);
 
 /* In a twin, before it uses anything of Python. */
 void interpreter_wake(void);

@@ -91,5 +91,5 @@ void twin_fork(int channel_fd)
     prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)adopts_orphans);
     sigprocmask(SIG_SETMASK, &usual, NULL);
     if (!is_twin)
-        interpreter_after_twin();
+        interpreter_after_twin(!channel_has_request());
 }

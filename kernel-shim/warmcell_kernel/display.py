@@ -46,11 +46,20 @@ def _publish(kind: _Kind, data: _Bundle, metadata: _Bundle | None, display_id: s
 
 def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundle]:
     if _has_only_text(formatter, type(value)):
-        text = formatter.formatters["text/plain"](value)
+        text = _plain_text(formatter.formatters["text/plain"], value)
         return ({} if text is None else {"text/plain": text}), {}
     exclude = ["image/png"] if figures.is_on_show(value) else None
     data, metadata = formatter.format(value, exclude=exclude)
     return data, metadata
+
+
+def _plain_text(plain: Any, value: object) -> str | None:
+    """For a number or a string, all of the pretty printer usually comes to no more than `repr`."""
+    if plain.type_printers.get(type(value)) is pretty._repr_pprint and plain.enabled:
+        with contextlib.suppress(ValueError):  # An integer has too many digits.
+            return repr(value)
+    text: str | None = plain(value)
+    return text
 
 
 def touch_formatters(formatter: DisplayFormatter) -> None:

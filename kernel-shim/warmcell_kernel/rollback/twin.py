@@ -24,8 +24,10 @@ def before_fork(was_collecting: int) -> bool:
     return twin_threads.prepare()
 
 
-def after_fork() -> None:
+def after_fork(is_idle: int) -> None:
     twin_threads.others.clear()
+    if not is_idle:
+        return
 
     # Each page must now be copied before it is written to, even for a reference count. Every cell
     # needs these, and nobody is waiting yet.
