@@ -27,7 +27,8 @@ struct kernel {
     bool cut_off;    /* It has been killed, and is no longer listened to. */
     struct run *run; /* NULL between cells, when output is thrown away. */
     bool runs_cell;  /* And not a chore, which leaves the variables alone. */
-    int64_t inherited_bytes, most_bytes;
+    int64_t inherited_bytes, held_bytes, most_bytes;
+    int64_t provided_bytes; /* What it held when the server last made room for a twin. */
 
     struct twin twin;
     bool twin_replaced; /* Once is enough: what kills twins may kill every one. */
@@ -69,6 +70,14 @@ static void cut_off(struct kernel *kernel)
     kill(kernel->pid, SIGKILL); /* If it is dying anyway, its own status stands. */
 }
 
+static void on_twin_died(struct twin *twin);
+
+static void order_twin(struct kernel *kernel)
+{
+    if (!kernel->twin.exists && kernel->out.length == 0)
+        twin_order(&kernel->twin, kernel->fds[HELLO_CHANNEL], on_twin_died);
+}
+
 /* The cgroup's limit includes room for the twin, which Linux would let the kernel keep. */
 static bool on_done(struct kernel *kernel)
 {
@@ -80,9 +89,15 @@ static bool on_done(struct kernel *kernel)
         run->flags |= END_OVER_MEMORY;
         return false;
     }
+    kernel->held_bytes = run->kernel_bytes;
+    bool had_twin = kernel->twin.exists;
     if (kernel->runs_cell)
         twin_outdate(&kernel->twin);
     finish_run(kernel, 0);
+
+    /* If the room that the server last made will do, the fork need not wait for its word. */
+    if (had_twin && kernel->held_bytes <= kernel->provided_bytes + (int64_t)MIB)
+        order_twin(kernel);
     return true;
 }
 
@@ -247,18 +262,19 @@ static void on_twin_died(struct twin *twin)
 {
     struct kernel *kernel = CONTAINER_OF(twin, struct kernel, twin);
     if (kernel->pid > 0 && kernel->run == NULL && !kernel->twin_replaced) {
-        kernel_set_twin(kernel, true);
+        order_twin(kernel);
         kernel->twin_replaced = true;
     }
 }
 
 void kernel_set_twin(struct kernel *kernel, bool wanted)
 {
-    if (!wanted)
-        twin_drop(&kernel->twin);
     kernel->twin_replaced = false;
-    if (wanted && !kernel->twin.exists && kernel->out.length == 0)
-        twin_order(&kernel->twin, kernel->fds[HELLO_CHANNEL], on_twin_died);
+    kernel->provided_bytes = kernel->held_bytes;
+    if (wanted)
+        order_twin(kernel);
+    else
+        twin_drop(&kernel->twin);
 }
 
 void kernel_end(struct kernel *kernel)
