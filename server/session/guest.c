@@ -176,11 +176,23 @@ static void on_prepared(struct job *job)
     on_gone(guest);
 }
 
+static void on_counted(struct waiter *waiter, const struct error *err)
+{
+    work_submit(LANE_SETUP, &CONTAINER_OF(waiter, struct guest, counted)->job, prepare,
+                on_prepared);
+}
+
 void guest_start(struct session *session)
 {
     struct guest *guest = xcalloc(1, sizeof *guest);
     guest->session = session_ref(session); /* Its files stay until no process can be using them. */
     session->guest = guest;
     guest_count++;
-    work_submit(LANE_SETUP, &guest->job, prepare, on_prepared);
+
+    /* What a loaded or forked session's first count finds is taken to have been there before. */
+    guest->counted.done = on_counted;
+    if (session->disk.counted)
+        on_counted(&guest->counted, NULL);
+    else
+        disk_count(session, &guest->counted);
 }

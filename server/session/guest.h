@@ -1,6 +1,7 @@
 /* A session's running sandbox, and the link to it. A session outlives any number of these. */
 #pragma once
 
+#include "base/waiter.h"
 #include "base/work.h"
 #include "sandbox/backend.h"
 #include "sandbox/link.h"
@@ -16,6 +17,7 @@ struct guest {
     int64_t twin_mb; /* What its memory limit has been raised by. */
     struct timer head_start;
     bool gives_way;
+    struct waiter counted;
     struct job job;
     struct error error;
     bool prepared;
