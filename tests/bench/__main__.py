@@ -11,7 +11,7 @@ from .contestant import BenchError
 from .measures import MEASURES
 from .report import describe_machine, format_table
 
-OWN_TABLES = ("large-pause", "neighbour", "overhead", "transfer")
+OWN_TABLES = ("large-pause", "neighbour", "neighbour-rollback", "overhead", "transfer")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -66,7 +66,8 @@ def main() -> int:
         print(f"{format_table(comparisons)}\n")
     without_peer = {
         "large-pause": partial(large_pause.measure_and_print, arguments.rounds),
-        "neighbour": neighbour.measure_and_print,
+        "neighbour": partial(neighbour.measure_and_print, rollback=False),
+        "neighbour-rollback": partial(neighbour.measure_and_print, rollback=True),
         "overhead": overhead.measure_and_print,
         "transfer": partial(transfer.measure_and_print, arguments.transfer_mb, arguments.rounds),
     }

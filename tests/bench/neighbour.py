@@ -91,9 +91,9 @@ def _measure(server: Warmcell, flood: Flood) -> Series:
     return series
 
 
-def measure_and_print() -> bool:
+def measure_and_print(rollback: bool) -> bool:
     """Returns whether the target was met under every flood."""
-    with start_warmcell() as server:
+    with start_warmcell(rollback=rollback) as server:
         results = [_measure(server, flood) for flood in FLOODS]
 
     met = [series.percentile(99) < TARGET_P99_MS for series in results]
@@ -104,5 +104,5 @@ def measure_and_print() -> bool:
         times = (f"{series.percentile(percent):.2f} ms" for percent in (50, 99, 100))
         verdict = f"p99 under {TARGET_P99_MS} ms: {'met' if within else 'NOT met'}"
         rows.append((series.contestant, *times, str(len(series.samples)), verdict))
-    print(f"{markdown_table(rows)}\n")
+    print(f"The neighbour has rollback {'on' if rollback else 'off'}.\n\n{markdown_table(rows)}\n")
     return all(met)
