@@ -84,7 +84,7 @@ def measure_and_print() -> bool:
     """Returns whether every target was met."""
     rows: list[tuple[str, ...]] = [("Measure", "Time", "Against", "Ratio", "Target")]
     all_met = True
-    with start_warmcell() as server:
+    with start_warmcell(rollback=False) as server:
         for title, (measured, reference) in _pairs(server).items():
             turns = [(measured(), reference()) for _ in range(ROUNDS)]
             ours, theirs = map(statistics.median, zip(*turns, strict=True))
