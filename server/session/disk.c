@@ -209,7 +209,10 @@ static void judge(struct session *session, const struct count *count)
 {
     struct disk *disk = &session->disk;
     struct error unused;
-    bool grew = exceeds(count->size, allowance(session));
+
+    /* A count that overlaps the end of an upload may find it before room has been made for that. */
+    bool grew = exceeds(count->size,
+                        sum(allowance(session), (struct tree_size){ UPLOAD_OVERHEAD.bytes, 0 }));
     bool accused = disk->counted && grew && !already_stopped(session, count);
     bool evades = count->evasive && disk->shortage != 0 &&
                   count->fall_mark.bytes - disk->fall_mark.bytes > SLACK.bytes;
