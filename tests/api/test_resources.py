@@ -268,6 +268,7 @@ time.sleep(600)"""
     bystander.assert_unharmed()
     session.client.post(f"{session.path}/interrupt")
     message_of(running.result().json(), "interrupted")
+    session.ok("pass")  # On a slow machine the kernel outstays the grace, and this starts another.
     wait_until(
         lambda: sum(map(is_running, processes_of(server, session, "python"))) == 1, "they have gone"
     )
