@@ -22,6 +22,7 @@ enum error_kind {
     ERROR_KEY_NOT_FOUND,
     ERROR_EXECUTION_NOT_FOUND,
     ERROR_VARIABLE_NOT_FOUND,
+    ERROR_KERNEL_NOT_FOUND,
     ERROR_METHOD_NOT_ALLOWED,
     ERROR_CONFLICT,
     ERROR_IDEMPOTENCY,
@@ -35,6 +36,7 @@ enum error_kind {
     ERROR_SERVER_FULL,
     ERROR_UNAVAILABLE,
     ERROR_DISK_LIMIT,
+    ERROR_UNSUPPORTED, /* Part of someone else's protocol that warmcell does not have. */
     ERROR_KIND_COUNT,
 };
 

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "server/api/links.h"
-#include "server/api/router.h"
 #include "server/http/reply.h"
+#include "server/router.h"
+
+extern const struct route rest_routes[];
+extern const struct door rest_door;
 
 route_handler service_health, service_describe, service_info;
 route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
@@ -32,8 +35,3 @@ json_t *sessions_describe(const struct session *session);
 
 /* /healthz fails until this says otherwise. */
 void service_set_ready(bool ready);
-
-/* Query parameters. They leave *out alone if it is not given. */
-bool parameter_flag(const struct request *request, const char *name, bool *out, struct error *err);
-bool parameter_whole(const struct request *request, const char *name, int64_t least, int64_t most,
-                     int64_t *out, struct error *err);

@@ -4,7 +4,7 @@
 #define SESSION "/v1/sessions/{id}"
 
 // clang-format off
-const struct route routes[] = {
+const struct route rest_routes[] = {
     { "GET",    "/healthz",                          service_health,     ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/openapi.json",                     service_describe,   ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/v1/info",                          service_info,       ACCESS_KEY,     BODY_NONE,   "" },

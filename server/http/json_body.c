@@ -38,7 +38,7 @@ static bool on_data(struct request *request, struct slice bytes)
 {
     struct error err;
     size_t total = request->body.length + bytes.length;
-    if ((request->body.length > 0 || check_type(request, &err)) &&
+    if ((request->body.length > 0 || request->takes_any_type || check_type(request, &err)) &&
         check_size(request, (int64_t)total, &err) && budget_hold(&request->charge, total, &err)) {
         buffer_add(&request->body, bytes);
     } else {

@@ -32,6 +32,7 @@ static const struct {
     [ERROR_KEY_NOT_FOUND] = { 404, "key_not_found" },
     [ERROR_EXECUTION_NOT_FOUND] = { 404, "execution_not_found" },
     [ERROR_VARIABLE_NOT_FOUND] = { 404, "variable_not_found" },
+    [ERROR_KERNEL_NOT_FOUND] = { 404, "kernel_not_found" },
     [ERROR_METHOD_NOT_ALLOWED] = { 405, "method_not_allowed" },
     [ERROR_CONFLICT] = { 409, "conflict" },
     [ERROR_IDEMPOTENCY] = { 409, "idempotency_conflict" },
@@ -43,6 +44,7 @@ static const struct {
     [ERROR_QUEUE_FULL] = { 429, "queue_full" },
     [ERROR_QUOTA] = { 429, "quota_exceeded" },
     [ERROR_HEADERS_TOO_LARGE] = { 431, "headers_too_large" },
+    [ERROR_UNSUPPORTED] = { 501, "unsupported" },
     [ERROR_SERVER_FULL] = { 503, "server_full" },
     [ERROR_UNAVAILABLE] = { 503, "unavailable" },
 };
@@ -111,20 +113,26 @@ void reply_json(struct request *request, unsigned status, json_t *value)
     reply_json_text(request, status, &text);
 }
 
+static void refuse_natively(struct request *request, const struct error *err, unsigned status,
+                            const char *code)
+{
+    reply_json(request, status,
+               json_pack("{s:{s:s, s:o}}", "error", "code", code, "message",
+                         fields_repaired_text(err->message)));
+}
+
 void reply_error(struct request *request, const struct error *err)
 {
-    const char *message = err->message;
+    static const struct error internal = { ERROR_INTERNAL, "the server failed; its log says why" };
     if (err->kind == ERROR_INTERNAL) {
-        log_line("internal error: %s", message);
-        message = "the server failed; its log says why";
+        log_line("internal error: %s", err->message);
+        err = &internal;
     }
-    unsigned status = errors[err->kind].status;
-    reply_json(request, status,
-               json_pack("{s:{s:s, s:o}}", "error", "code", errors[err->kind].code, "message",
-                         fields_repaired_text(message)));
-    if (status == 401)
+    error_wording *refuse = request->refuse != NULL ? request->refuse : refuse_natively;
+    refuse(request, err, errors[err->kind].status, errors[err->kind].code);
+    if (request->status == 401)
         reply_add_header(request, "WWW-Authenticate", "Bearer");
-    if (status == 429 || status == 503)
+    if (request->status == 429 || request->status == 503)
         reply_add_header(request, "Retry-After", "1");
 }
 

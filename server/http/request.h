@@ -13,8 +13,13 @@
 #include "server/http/url.h"
 #include "server/json/fields.h"
 
+struct door;
 struct request;
 typedef void request_handler(struct request *request);
+
+/* Replies with an error in a protocol's own words. The status and the code are the native API's. */
+typedef void error_wording(struct request *request, const struct error *err, unsigned status,
+                           const char *code);
 
 struct body_sink {
     /* Returns false to be offered the same bytes again after request_continue. */
@@ -42,7 +47,9 @@ struct request {
     char body_digest[65];   /* Of that value, whatever its layout. Only with an Idempotency-Key. */
 
     /* For the handler's use. These strings are freed with the request. */
+    const struct door *door;
     const void *route;
+    error_wording *refuse; /* Or NULL for the native API's. */
     char *tenant, *id, *name, *file_path;
     void *context;
     request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
@@ -50,6 +57,7 @@ struct request {
 
     /* Have the handler called even for a body that does not parse, with `error` and no `json`. */
     bool takes_malformed;
+    bool takes_any_type;
     struct error error;
 
     /* The rest is the transport's own. */

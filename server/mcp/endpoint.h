@@ -1,6 +1,6 @@
 /* The Model Context Protocol over HTTP, in both of its generations. */
 #pragma once
 
-#include "server/api/router.h"
+#include "server/router.h"
 
 route_handler mcp_post, mcp_delete;

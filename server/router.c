@@ -1,11 +1,10 @@
-#include "server/api/router.h"
+#include "server/router.h"
 
 #include <inttypes.h>
 #include <strings.h>
 
-#include "server/api/idempotency.h"
-#include "server/api/rest.h"
 #include "server/http/origin.h"
+#include "server/http/reply.h"
 #include "server/store/keys.h"
 #include "server/workspace/path.h"
 
@@ -35,37 +34,49 @@ static bool match(const char *pattern_text, struct slice path, struct captures *
 }
 
 /* If there is none, `allowed` gets the methods that the path does have. */
-static const struct route *find_route(const struct request *request, struct captures *captures,
+static const struct route *find_route(struct request *request, struct captures *captures,
                                       struct buffer *allowed)
 {
     const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
-    for (const struct route *route = routes; route->method != NULL; route++) {
-        if (!match(route->pattern, request->path, captures))
-            continue;
-        if (strcmp(route->method, method) == 0)
-            return route;
-        buffer_printf(allowed, "%s%s", allowed->length > 0 ? ", " : "", route->method);
+    for (const struct door *const *door = doors; *door != NULL; door++) {
+        for (const struct route *route = (*door)->routes; route->method != NULL; route++) {
+            if (!match(route->pattern, request->path, captures))
+                continue;
+            request->door = *door;
+            request->refuse = (*door)->refuse;
+            if (strcmp(route->method, method) == 0)
+                return route;
+            buffer_printf(allowed, "%s%s", allowed->length > 0 ? ", " : "", route->method);
+        }
     }
     return NULL;
 }
 
-static bool authenticate(struct request *request, bool admin_only, struct error *err)
+char *router_credentials(const struct request *request, const char *scheme)
 {
-    static const char scheme[] = "Bearer ";
     const char *header = request_header(request, "Authorization");
-    if (header == NULL || strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return fail(err, ERROR_UNAUTHORIZED, "send a key, as Authorization: Bearer KEY");
-
-    const char *start = header + strlen(scheme) + strspn(header + strlen(scheme), " ");
-    size_t length = strlen(start);
-    while (length > 0 && start[length - 1] == ' ')
+    size_t length = strlen(scheme);
+    if (header == NULL || strncasecmp(header, scheme, length) != 0 || header[length] != ' ')
+        return NULL;
+    const char *start = header + length + strspn(header + length, " ");
+    for (length = strlen(start); length > 0 && start[length - 1] == ' ';)
         length--;
-    OWNED_STRING secret = xstrndup(start, length);
+    return xstrndup(start, length);
+}
+
+void router_admit_tenant(struct request *request, const char *tenant)
+{
+    request->tenant = xstrdup(tenant);
+    request->charge.account = budget_account(tenant);
+}
+
+bool router_admit_key(struct request *request, const char *secret, bool admin_only,
+                      struct error *err)
+{
     struct key key;
     if (!keys_authenticate(secret, &key, err))
         return false;
-    request->tenant = xstrdup(key.tenant);
-    request->charge.account = budget_account(key.tenant);
+    router_admit_tenant(request, key.tenant);
     return key.admin || !admin_only || fail(err, ERROR_FORBIDDEN, "only the admin key may do that");
 }
 
@@ -88,7 +99,7 @@ static bool decode_captures(struct request *request, const struct captures *capt
 
 static bool check_parameters(const struct request *request, const char *known, struct error *err)
 {
-    for (size_t i = 0; i < request->query.count; i++) {
+    for (size_t i = 0; known != NULL && i < request->query.count; i++) {
         const char *name = request->query.parameters[i].name;
         struct slice compared = { name, strcspn(name, ".") + (strchr(name, '.') != NULL) };
         if (!slice_has_word(slice_of(known), ' ', compared))
@@ -100,32 +111,21 @@ static bool check_parameters(const struct request *request, const char *known, s
     return true;
 }
 
-static bool find_session(const struct request *request, struct session **session, struct error *err)
-{
-    const struct route *route = request->route;
-    *session = NULL;
-    if (route->access == ACCESS_SESSION)
-        *session = session_find(request->tenant, request->id, err);
-    else if (route->access == ACCESS_HISTORY)
-        *session = session_find_history(request->tenant, request->id, err);
-    else if (route->access == ACCESS_LINK)
-        *session = links_check(request, err) ? session_find_files(request->id, err) : NULL;
-    else
-        return true;
-    return *session != NULL;
-}
-
 /* The session is looked up only now, because it may end while a body is arriving. */
 static void call_handler(struct request *request)
 {
+    const struct door *door = request->door;
     const struct route *route = request->route;
-    struct session *session;
+    struct session *session = NULL;
     struct error err;
-    if (find_session(request, &session, &err) &&
-        (route->body != BODY_NONE || fields_only(&(struct fields){ request->json, "", &err }, "")))
-        idempotency_guard(request, session, route->handle);
-    else
+    if ((door->find != NULL && !door->find(request, &session, &err)) ||
+        (route->body == BODY_NONE && !door->lenient &&
+         !fields_only(&(struct fields){ request->json, "", &err }, "")))
         reply_error(request, &err);
+    else if (door->guard != NULL)
+        door->guard(request, session, route->handle);
+    else
+        route->handle(request, session);
 }
 
 static bool admit(struct request *request, const struct route *route,
@@ -135,8 +135,7 @@ static bool admit(struct request *request, const struct route *route,
         return false;
     if (route == NULL)
         return true;
-    return (route->access == ACCESS_PUBLIC || route->access == ACCESS_LINK ||
-            authenticate(request, route->access == ACCESS_ADMIN, err)) &&
+    return (route->access == ACCESS_PUBLIC || request->door->admit(request, err)) &&
            decode_captures(request, captures, err) &&
            check_parameters(request, route->parameters, err);
 }
@@ -160,6 +159,7 @@ void router_handle(struct request *request)
         call_handler(request);
     } else {
         request->takes_malformed = route->body == BODY_RPC;
+        request->takes_any_type = request->door->lenient;
         request_read_json(request, route->body != BODY_NONE ? INT64_MAX : (int64_t)KIB,
                           call_handler);
     }

@@ -1,0 +1,35 @@
+/* Who may use the native API and MCP, and which session a request means. */
+#include "server/api/idempotency.h"
+#include "server/api/rest.h"
+
+static bool admit(struct request *request, struct error *err)
+{
+    const struct route *route = request->route;
+    if (route->access == ACCESS_LINK)
+        return true;
+    OWNED_STRING secret = router_credentials(request, "Bearer");
+    if (secret == NULL)
+        return fail(err, ERROR_UNAUTHORIZED, "send a key, as Authorization: Bearer KEY");
+    return router_admit_key(request, secret, route->access == ACCESS_ADMIN, err);
+}
+
+static bool find_session(const struct request *request, struct session **session, struct error *err)
+{
+    const struct route *route = request->route;
+    if (route->access == ACCESS_SESSION)
+        *session = session_find(request->tenant, request->id, err);
+    else if (route->access == ACCESS_HISTORY)
+        *session = session_find_history(request->tenant, request->id, err);
+    else if (route->access == ACCESS_LINK)
+        *session = links_check(request, err) ? session_find_files(request->id, err) : NULL;
+    else
+        return true;
+    return *session != NULL;
+}
+
+const struct door rest_door = {
+    .routes = rest_routes,
+    .admit = admit,
+    .find = find_session,
+    .guard = idempotency_guard,
+};
