@@ -106,6 +106,7 @@ mcp_search = custom_target(
   output: 'mcp_search.c',
   command: [get_option('python'), files('server/embed.py'), 'mcp_search_program', '@INPUT@', '@OUTPUT@'],
 )
+subdir('server/e2b')
 server = static_library(
   'server',
   'server/budget.c',
@@ -204,6 +205,7 @@ server = static_library(
   'server/workspace/tree.c',
   'server/workspace/unpack.c',
   'server/workspace/workspace.c',
+  e2b_sources,
   openapi,
   mcp_tools,
   mcp_search,

@@ -1,6 +1,9 @@
 #include "server/api/rest.h"
+#include "server/e2b/control.h"
 
 const struct door *const doors[] = {
     &rest_door,
+    &e2b_control_door,
+    &e2b_health_door,
     NULL,
 };

@@ -1,0 +1,5 @@
+e2b_sources = files(
+  'access.c',
+  'control.c',
+  'sandbox.c',
+)
