@@ -13,6 +13,7 @@
 #include "server/http/server.h"
 #include "server/runtime.h"
 #include "server/store/keys.h"
+#include "server/web/assets.h"
 
 static void report_layers(void)
 {
@@ -55,7 +56,7 @@ bool command_serve(const struct options *options, struct error *err)
     const char *token = getenv("WARMCELL_TOKEN");
     if (token != NULL && token[0] == '\0')
         token = NULL;
-    if (!origin_configure(options->public_url, options->allow_hosts, err))
+    if (!origin_configure(options->public_url, options->allow_hosts, err) || !assets_load(err))
         return false;
 
     /* First, since it is the likeliest to fail, and a low port needs the root that we give up. */

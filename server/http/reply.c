@@ -54,6 +54,13 @@ void reply_add_header(struct request *request, const char *name, const char *val
     MHD_add_response_header(request->response, name, value);
 }
 
+void reply_replace_header(struct request *request, const char *name, const char *value)
+{
+    MHD_del_response_header(request->response, name,
+                            MHD_get_response_header(request->response, name));
+    reply_add_header(request, name, value);
+}
+
 static void respond(struct request *request, unsigned status, struct MHD_Response *response,
                     const char *type)
 {
@@ -79,6 +86,14 @@ void reply_json_text(struct request *request, unsigned status, struct buffer *te
     respond(request, status,
             MHD_create_response_from_buffer(length, buffer_take(text), MHD_RESPMEM_MUST_FREE),
             "application/json");
+}
+
+void reply_constant(struct request *request, unsigned status, const char *type, struct slice bytes)
+{
+    respond(
+        request, status,
+        MHD_create_response_from_buffer(bytes.length, (void *)bytes.data, MHD_RESPMEM_PERSISTENT),
+        type);
 }
 
 void reply_stream(struct request *request, const char *type, body_source *source)

@@ -13,6 +13,9 @@ void reply_json(struct request *request, unsigned status, json_t *value);
 /* Takes the bytes. */
 void reply_json_text(struct request *request, unsigned status, struct buffer *text);
 
+/* The bytes must last as long as the process. */
+void reply_constant(struct request *request, unsigned status, const char *type, struct slice bytes);
+
 /*
  * A 200 whose body is pulled from `source`. The request can then be freed whenever the client goes,
  * so set `finished` to hear of that.
@@ -26,6 +29,9 @@ void reply_failure(struct request *request, enum error_kind kind, const char *fo
 
 /* Straight after a reply. */
 void reply_add_header(struct request *request, const char *name, const char *value);
+
+/* The same, for one that every reply has. By default browsers run nothing and cache nothing. */
+void reply_replace_header(struct request *request, const char *name, const char *value);
 
 /* Straight after a reply of a session's bytes: makes it a download, which no browser will run. */
 void reply_as_download(struct request *request, const char *name);

@@ -1,0 +1,14 @@
+#include "server/web/door.h"
+
+#include "server/web/pages.h"
+
+// clang-format off
+static const struct route routes[] = {
+    { "GET",  "/",              pages_notebook,   ACCESS_PUBLIC, BODY_NONE, NULL },
+    { "GET",  "/frame.html",    pages_frame,      ACCESS_PUBLIC, BODY_NONE, NULL },
+    { "GET",  "/assets/{name}", pages_asset,      ACCESS_PUBLIC, BODY_NONE, NULL },
+    { 0 },
+};
+// clang-format on
+
+const struct door web_door = { .routes = routes };
