@@ -42,6 +42,10 @@ shim_sources = files(
 
 shell_sources = files(
   'warmcell_kernel/__init__.py',
+  'warmcell_kernel/assistance/__init__.py',
+  'warmcell_kernel/assistance/completion.py',
+  'warmcell_kernel/assistance/modules.py',
+  'warmcell_kernel/assistance/questions.py',
   'warmcell_kernel/cell.py',
   'warmcell_kernel/children.py',
   'warmcell_kernel/chores.py',

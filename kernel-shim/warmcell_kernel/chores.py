@@ -7,12 +7,14 @@ from typing import Any
 import _warmcell
 
 from . import display, errors, interrupts
+from .assistance import questions
 from .encoding import to_json, to_utf8
 from .errors import Cause, Failure
 from .inspection import variables
 from .rollback import twin
 from .saves import restoring, saving
 
+_QUESTIONS = questions.TASKS | {"inspect": variables.inspect}
 _MOST_NAMES = 1000
 _MOST_NAME_CHARS = 64  # Of up to four bytes each.
 
@@ -21,9 +23,9 @@ def perform(request_json: str) -> Failure | None:
     request = json.loads(request_json)
     task = request.pop("task")
     answer: Mapping[str, object]
-    if task == "inspect":
+    if task in _QUESTIONS:
         try:
-            answer = variables.inspect(**request)
+            answer = _QUESTIONS[task](**request)
         except variables.RefusalError as refusal:
             kind, message = map(to_utf8, refusal.args)
             return kind, message, b"", Cause.ORDINARY
