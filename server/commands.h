@@ -5,4 +5,5 @@
 
 bool command_serve(const struct options *options, struct error *err);
 bool command_doctor(const struct options *options, struct error *err);
+bool command_link(const struct options *options, struct error *err);
 bool command_keys(const struct options *options, struct error *err);

@@ -77,6 +77,7 @@ const struct limit limit_table[] = {
     { LIMIT(max_path_bytes),         4095,    1,   PATH_MAX_BYTES,    "a file's path" },
     { LIMIT(max_path_depth),         128,     1,   PATH_MAX_DEPTH,    "parts in a file's path" },
     { LIMIT(max_archive_entries),    200000,  1,   MANY,              "files, folders and links in an uploaded archive" },
+    { LIMIT(max_document_bytes),     64 * M,  K,   K * M,             "a session's stored notebook" },
     { LIMIT(link_lifetime_s),        3600,    1,   365 * DAY,         "how long an artifact's link works" },
 
     { LIMIT(min_free_disk_mb),       1024,    0,   MANY,     "free disk below which sessions may not write" },

@@ -28,7 +28,7 @@ struct limits {
     int64_t max_commands, max_history_entries, max_history_bytes, max_event_bytes;
     double heartbeat_s;
 
-    int64_t max_path_bytes, max_path_depth, max_archive_entries;
+    int64_t max_path_bytes, max_path_depth, max_archive_entries, max_document_bytes;
     double link_lifetime_s;
 
     int64_t min_free_disk_mb, memory_reserve_mb, max_buffered_bytes;

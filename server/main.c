@@ -14,6 +14,7 @@ static const struct command {
 } commands[] = {
     { "serve", command_serve, 1 },
     { "doctor", command_doctor, 1 },
+    { "link", command_link, 1 },
     { "keys", command_keys, 3 },
 };
 
@@ -22,6 +23,7 @@ static void usage(FILE *out)
     fputs("warmcell runs Python cells in sandboxes, over HTTP.\n\n"
           "  warmcell serve [flags]         start the server\n"
           "  warmcell doctor [flags]        start one sandbox, and report on each of its layers\n"
+          "  warmcell link                  print a link that signs a browser in to the notebook\n"
           "  warmcell keys create TENANT    print a new key\n"
           "  warmcell keys list\n"
           "  warmcell keys revoke ID\n"

@@ -14,6 +14,7 @@
 #include "server/runtime.h"
 #include "server/store/keys.h"
 #include "server/web/assets.h"
+#include "server/web/sign_in.h"
 
 static void report_layers(void)
 {
@@ -35,16 +36,33 @@ static void publish_url(const char *url)
                  "`, so clients need WARMCELL_URL: %m");
 }
 
-static void serve(const char *url, const struct state *state, bool has_token)
+/* Anything but a terminal may be a log, where no way to sign in belongs. */
+static void invite(const char *url)
+{
+    struct error err;
+    OWNED_STRING link = isatty(STDOUT_FILENO) ? sign_in_make_link(url, &err) : NULL;
+    if (link == NULL) {
+        log_line("`warmcell link`, or `./run link`, prints a link that opens the notebook");
+        return;
+    }
+    printf("\n  Open the notebook: %s\n"
+           "  The link works once, within %d minutes. `./run link` prints another.\n\n",
+           link, SIGN_IN_MINUTES);
+    fflush(stdout);
+}
+
+static void serve(const char *url, const char *public_url, const struct state *state,
+                  const char *token)
 {
     if (!runtime_prove())
         return;
     service_set_ready(true);
     report_layers();
-    if (!has_token)
+    if (token == NULL)
         log_line("the admin key is in %s/" STATE_ADMIN_KEY, state->path);
     publish_url(url);
     log_line("ready at %s", url);
+    invite(public_url != NULL ? public_url : url);
     while (runtime_turn())
         continue;
     unlink(STATE_URL);
@@ -69,7 +87,8 @@ bool command_serve(const struct options *options, struct error *err)
     bool ok = runtime_start(options, &state, err) && keys_start(token, err) &&
               http_start(listen_fd, router_handle, err);
     if (ok) {
-        serve(url, &state, token != NULL);
+        sign_in_start(token);
+        serve(url, options->public_url, &state, token);
         ok = runtime_check(err);
     }
     service_set_ready(false);

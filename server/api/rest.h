@@ -18,6 +18,7 @@ route_handler execute_cell, execute_command, execute_once;
 route_handler executions_list, executions_get, executions_cancel, executions_export;
 route_handler stream_session;
 route_handler variables_list, variables_get;
+route_handler document_get, document_put;
 route_handler files_list, files_download, files_delete;
 route_handler upload_begin;
 route_handler archive_upload, archive_download;

@@ -35,6 +35,8 @@ const struct route rest_routes[] = {
     { "GET",    SESSION "/variables",                variables_list,     ACCESS_SESSION, BODY_NONE,   "limit cursor" },
     { "GET",    SESSION "/variables/{name}",         variables_get,      ACCESS_SESSION, BODY_NONE,   "limit cursor" },
 
+    { "GET",    SESSION "/document",                 document_get,       ACCESS_SESSION, BODY_NONE,   "" },
+    { "PUT",    SESSION "/document",                 document_put,       ACCESS_SESSION, BODY_STREAM, "" },
     { "GET",    SESSION "/files",                    files_list,         ACCESS_SESSION, BODY_NONE,   "limit cursor path recursive glob" },
     { "GET",    SESSION "/files/{path}",             files_download,     ACCESS_SESSION, BODY_NONE,   "" },
     { "PUT",    SESSION "/files/{path}",             upload_begin,       ACCESS_SESSION, BODY_STREAM, "" },

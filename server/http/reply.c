@@ -33,11 +33,13 @@ static const struct {
     [ERROR_EXECUTION_NOT_FOUND] = { 404, "execution_not_found" },
     [ERROR_VARIABLE_NOT_FOUND] = { 404, "variable_not_found" },
     [ERROR_KERNEL_NOT_FOUND] = { 404, "kernel_not_found" },
+    [ERROR_DOCUMENT_NOT_FOUND] = { 404, "document_not_found" },
     [ERROR_METHOD_NOT_ALLOWED] = { 405, "method_not_allowed" },
     [ERROR_CONFLICT] = { 409, "conflict" },
     [ERROR_IDEMPOTENCY] = { 409, "idempotency_conflict" },
     [ERROR_SESSION_BUSY] = { 409, "session_busy" },
     [ERROR_SESSION_ENDED] = { 410, "session_ended" },
+    [ERROR_PRECONDITION] = { 412, "precondition_failed" },
     [ERROR_TOO_LARGE] = { 413, "too_large" },
     [ERROR_DISK_LIMIT] = { 413, "disk_limit" },
     [ERROR_MEDIA_TYPE] = { 415, "unsupported_media_type" },
@@ -181,15 +183,10 @@ static void refuse_range(struct request *request, intmax_t size)
     reply_add_header(request, "Content-Range", extent);
 }
 
-struct file_body {
-    int fd;
-    int64_t first, length;
-};
-
 /* Not sendfile, with which libmicrohttpd waits for ever if a cell has shortened the file. */
 static ssize_t read_file(void *context, uint64_t offset, char *out, size_t most)
 {
-    const struct file_body *body = context;
+    const struct file_part *body = context;
     ssize_t count = pread(body->fd, out, MIN(most, (uint64_t)body->length - offset),
                           body->first + (off_t)offset);
     return count > 0 ? count : MHD_CONTENT_READER_END_WITH_ERROR;
@@ -197,8 +194,20 @@ static ssize_t read_file(void *context, uint64_t offset, char *out, size_t most)
 
 static void close_file(void *context)
 {
-    fd_drop(&((struct file_body *)context)->fd);
+    fd_drop(&((struct file_part *)context)->fd);
     free(context);
+}
+
+void reply_part(struct request *request, unsigned status, const char *type, struct file_part part)
+{
+    struct file_part *body = xcalloc(1, sizeof *body);
+    *body = part;
+
+    /* A 304 has the file's length too, and libmicrohttpd leaves its body out. */
+    respond(request, status,
+            MHD_create_response_from_callback((uint64_t)part.length, 128 * KIB, read_file, body,
+                                              close_file),
+            type);
 }
 
 void reply_file(struct request *request, int fd, const struct stat *status, const char *name,
@@ -211,14 +220,8 @@ void reply_file(struct request *request, int fd, const struct stat *status, cons
         return;
     }
 
-    struct file_body *body = xcalloc(1, sizeof *body);
-    *body = (struct file_body){ fd, range.first, range.length };
-
-    /* A 304 has the file's length too, and libmicrohttpd leaves its body out. */
-    respond(request, range.status,
-            MHD_create_response_from_callback((uint64_t)range.length, 128 * KIB, read_file, body,
-                                              close_file),
-            mime_type);
+    reply_part(request, range.status, mime_type,
+               (struct file_part){ fd, range.first, range.length });
     reply_as_download(request, name);
     reply_add_header(request, "ETag", range.etag);
     reply_add_header(request, "Accept-Ranges", "bytes");

@@ -36,6 +36,14 @@ void reply_replace_header(struct request *request, const char *name, const char 
 /* Straight after a reply of a session's bytes: makes it a download, which no browser will run. */
 void reply_as_download(struct request *request, const char *name);
 
+struct file_part {
+    int fd;
+    int64_t first, length;
+};
+
+/* Takes the descriptor. */
+void reply_part(struct request *request, unsigned status, const char *type, struct file_part part);
+
 /* A download of a file, or of as much of it as the request's headers ask for. Takes `fd`. */
 void reply_file(struct request *request, int fd, const struct stat *status, const char *name,
                 const char *mime_type);

@@ -5,9 +5,11 @@
  *     history.db          sessions' executions
  *     admin-key           unless WARMCELL_TOKEN is set
  *     url                 where the server is listening, for clients on this machine
+ *     sign-in             the code of the latest link to the notebook, until it is used
  *     sessions/ID/home    a session's workspace
  *     sessions/ID/tmp     its /tmp
  *     sessions/ID/saves   its saved variables, under the number that the store has for them
+ *     sessions/ID/document
  *     incoming/           uploads that are not whole yet
  */
 #pragma once
@@ -20,6 +22,7 @@
 #define STATE_HISTORY "history.db"
 #define STATE_ADMIN_KEY "admin-key"
 #define STATE_URL "url"
+#define STATE_SIGN_IN "sign-in"
 #define STATE_SESSIONS "sessions"
 #define STATE_INCOMING "incoming"
 
