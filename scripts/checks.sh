@@ -52,10 +52,6 @@ lint_shell() {
         tests/guest/init tests/guest/inside/launch
 }
 
-lint_javascript() (
-    cd tests/mcp && "$BUILD/node/node_modules/.bin/biome" ci --error-on-warnings
-)
-
 check_lint() {
     local tools=$BUILD/tools/bin
     check "clang-format" lint_c_format
@@ -65,7 +61,8 @@ check_lint() {
     check "mypy" "$tools/python" -m mypy
     check "mypy, the SDK" "$tools/python" -m mypy --config-file sdk/pyproject.toml
     check "shellcheck" lint_shell
-    check "biome" lint_javascript
+    check "biome" web/node_modules/.bin/biome ci --error-on-warnings
+    check "tsc" web/node_modules/.bin/tsc --project web
 }
 
 # background_start NAME PROGRAM...: it has the terminal's process group, and so gets its Ctrl-C.

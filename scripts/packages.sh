@@ -1,20 +1,21 @@
 # shellcheck shell=bash
 # System packages, by their Debian and Ubuntu names.
 
-readonly SERVE_PACKAGES=(
+SERVE_PACKAGES=(
     ca-certificates gcc libarchive-dev libc6-dev libexpat1-dev libjansson-dev libmicrohttpd-dev
     libseccomp-dev libsqlite3-dev media-types meson nettle-dev ninja-build pkg-config python3-dev
     python3-venv tzdata zlib1g-dev
     # For sessions, which see the host's /usr.
     bash fonts-dejavu-core fonts-lohit-deva fonts-tlwg-loma-otf fonts-wqy-microhei git
 )
+# To build the notebook. A Node from elsewhere has its own npm, and conflicts with this one.
+command -v npm >/dev/null || SERVE_PACKAGES+=(nodejs npm)
+readonly SERVE_PACKAGES
 readonly FUZZ_PACKAGES=(check clang libclang-rt-dev)
 TEST_PACKAGES=("${FUZZ_PACKAGES[@]}" clang-format clang-tidy curl e2fsprogs jq procps shellcheck)
 TEST_PACKAGES+=(xfsprogs) # For a file system that has reflinks.
 # For the tests that boot another kernel, which run only on x86-64.
 [[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static cpio qemu-system-x86)
-# A Node from elsewhere brings its own npm, with which the distribution's conflicts.
-command -v npm >/dev/null || TEST_PACKAGES+=(nodejs npm)
 readonly TEST_PACKAGES
 
 # Prints those of the arguments that are not installed, one on each line.

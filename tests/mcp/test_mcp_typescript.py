@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.api.harness import ADMIN_KEY, ROOT
+from tests.api.harness import ADMIN_KEY
 from tests.mcp.clients import HANDSHAKE, STATELESS
 
 FIRST = [
@@ -33,11 +33,8 @@ def test_a_typescript_client_does_the_main_job(server, modules, options, version
 
     settings = {"url": f"{server.url}/mcp", "key": ADMIN_KEY}
     settings |= {"modules": modules, "options": options, "version": version}
-    # A script from standard input finds its packages from the working folder.
     script = subprocess.run(
-        ["node", "--input-type=module"],
-        input=Path(__file__).with_name("client.js").read_text(),
-        cwd=ROOT / "build/node",
+        ["node", Path(__file__).with_name("client.js")],
         env=os.environ | {"SETTINGS": json.dumps(settings)},
         capture_output=True,
         text=True,
