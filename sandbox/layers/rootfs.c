@@ -33,6 +33,16 @@ static const struct {
     { "/dev/{null,zero,full,random,urandom}", DEVICE },
 };
 
+/* For login shells. Debian's would take the session's Python off the PATH. */
+static const char profile[] =
+    "export LOGNAME=user HISTFILE=/tmp/.bash_history\n"
+    "[ -n \"$BASH\" ] && [ -n \"$PS1\" ] && PS1='\\u@\\h:\\w\\$ '\n"
+    "sudo() {\n"
+    "    echo 'warmcell: sudo is not supported: a sandbox has no root, and its system is"
+    " read-only' >&2\n"
+    "    return 1\n"
+    "}\n";
+
 static const struct entry {
     enum { FOLDER, LINK, TEXT } kind;
     const char *path, *content;
@@ -59,6 +69,7 @@ static const struct entry {
     { TEXT, "/etc/group", "user:x:1000:\nnogroup:x:65534:\n" },
     { TEXT, "/etc/gitconfig", "[user]\nname = user\nemail = user@warmcell.invalid\n" },
     { TEXT, "/etc/hosts", "127.0.0.1 localhost warmcell\n::1 localhost\n" },
+    { TEXT, "/etc/profile", profile },
     { TEXT, "/etc/nsswitch.conf",
       "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n" },
 };

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/e2b/access.h"
 #include "server/e2b/connect_reader.h"
 #include "server/e2b/envelope.h"
-#include "server/http/reply.h"
 #include "server/limits.h"
 
 /* Errors */
@@ -49,7 +49,6 @@ static struct code code_of(enum error_kind kind)
         return (struct code){ "unimplemented", 501 };
     case ERROR_SESSION_NOT_FOUND:
     case ERROR_SESSION_ENDED:
-        return (struct code){ "unavailable", 502 };
     case ERROR_UNAVAILABLE:
         return (struct code){ "unavailable", 503 };
     default:
@@ -66,9 +65,9 @@ static json_t *failure_of(const struct error *err)
 {
     /* The clients look for these words. */
     bool gone = err->kind == ERROR_SESSION_NOT_FOUND || err->kind == ERROR_SESSION_ENDED;
-    return failure(code_of(err->kind).name, gone && strstr(err->message, "was not found") == NULL
-                                                ? "The sandbox was not found"
-                                                : err->message);
+    OWNED_STRING message =
+        xasprintf("%s%s", gone ? "The sandbox was not found: " : "", err->message);
+    return failure(code_of(err->kind).name, message);
 }
 
 static void free_stream(struct connect_stream *stream)
@@ -76,17 +75,31 @@ static void free_stream(struct connect_stream *stream)
     free(stream);
 }
 
-void connect_refuse(struct request *request, const struct error *err, unsigned status,
-                    const char *code)
+/* One that the caller ends at once. */
+static struct connect_stream *start_brief_stream(struct request *request)
 {
-    if (!connect_is_streaming(request)) {
-        reply_json(request, code_of(err->kind).status, failure_of(err));
-        return;
-    }
     struct connect_stream *stream = xcalloc(1, sizeof *stream);
     stream->closed = free_stream;
     connect_start(stream, request);
-    connect_end(stream, err);
+    return stream;
+}
+
+void connect_refuse(struct request *request, const struct error *err, unsigned status,
+                    const char *code)
+{
+    if (access_refuse_gone(request, err))
+        return;
+    if (connect_is_streaming(request))
+        connect_end(start_brief_stream(request), err);
+    else
+        reply_json(request, code_of(err->kind).status, failure_of(err));
+}
+
+void connect_reply_empty(struct request *request)
+{
+    struct connect_stream *stream = start_brief_stream(request);
+    connect_send_text(stream, slice_of("{}"));
+    connect_end(stream, NULL);
 }
 
 void connect_reply_exists(struct request *request, const char *message)
@@ -224,14 +237,12 @@ void connect_end(struct connect_stream *stream, const struct error *err)
     }
 }
 
-void connect_end_late(struct connect_stream *stream)
-{
-    end_with(stream, failure("deadline_exceeded", "the deadline was exceeded"));
-}
-
 static void on_deadline(struct timer *timer)
 {
-    connect_end_late(CONTAINER_OF(timer, struct connect_stream, deadline));
+    struct connect_stream *stream = CONTAINER_OF(timer, struct connect_stream, deadline);
+    end_with(stream, failure("deadline_exceeded", "the deadline was exceeded"));
+    if (stream->expired != NULL)
+        stream->expired(stream);
 }
 
 static void refill(struct feed *feed)

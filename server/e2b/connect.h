@@ -18,6 +18,9 @@ void connect_guard(struct request *request, struct session *session, route_handl
 /* Connect-Timeout-Ms, or 0 if the call has no deadline. */
 int64_t connect_timeout_ms(const struct request *request);
 
+/* Answers a streaming call with one empty message. */
+void connect_reply_empty(struct request *request);
+
 /* For a unary method's "already_exists", which is no kind of ours. */
 void connect_reply_exists(struct request *request, const char *message);
 
@@ -28,6 +31,9 @@ struct connect_stream {
     /* The reply is over, whole or not, and `feed` is not paused. The owner may free it. */
     void (*closed)(struct connect_stream *stream);
 
+    /* Optional. The deadline has ended it, though its client may be long in reading that. */
+    void (*expired)(struct connect_stream *stream);
+
     const char *keepalive; /* The message for a silence. Never the first to be sent. */
 
     struct feed feed;
@@ -36,7 +42,8 @@ struct connect_stream {
     bool silent;
 };
 
-/* Set the first three fields, and zero the rest. The stream ends by itself at the call's deadline.
+/* Set the fields before `feed`, and zero the rest. The stream ends by itself at the call's
+ * deadline.
  */
 void connect_start(struct connect_stream *stream, struct request *request);
 
@@ -44,4 +51,3 @@ void connect_start(struct connect_stream *stream, struct request *request);
 void connect_send(struct connect_stream *stream, json_t *message); /* Takes the message. */
 void connect_send_text(struct connect_stream *stream, struct slice json);
 void connect_end(struct connect_stream *stream, const struct error *err); /* NULL for success. */
-void connect_end_late(struct connect_stream *stream); /* As the deadline does. */

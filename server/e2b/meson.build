@@ -1,5 +1,8 @@
 e2b_sources = files(
   'access.c',
+  'connect.c',
+  'connect_reader.c',
   'control.c',
+  'envelope.c',
   'sandbox.c',
 )

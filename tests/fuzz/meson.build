@@ -6,6 +6,7 @@ fuzz_targets = {
   ],
   'codec': [],
   'config': [],
+  'connect': ['reply_error', 'request_header', 'request_read_stream'],
   'execution': [],
   'json': [],
   'lines': [],

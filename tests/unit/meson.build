@@ -10,6 +10,7 @@ unit_sources = files(
   'test_buffer.c',
   'test_codec.c',
   'test_display.c',
+  'test_envelope.c',
   'test_events.c',
   'test_excerpt.c',
   'test_json_fields.c',
