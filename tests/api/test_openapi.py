@@ -216,6 +216,10 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
         resumed = call("runCell", json={"code": "1"}).json()
         assert (resumed["kernel_state"], resumed["lost_variables"]) == ("restored", ["unsaved"])
 
+        etag = call("putDocument", json={}, headers={"If-None-Match": "*"}).headers["ETag"]
+        call("getDocument")
+        call("getDocument", headers={"If-None-Match": etag})
+
         call("uploadFile", content=b"0123456789")
         call("listFiles")
         link = call("createLink", json={"path": "made.txt"}).json()["url"]

@@ -13,6 +13,7 @@ from .containment import MIB, value_of
 from .harness import Session
 from .own_disk import serving_on
 from .running_cells import has_file
+from .test_document import read, store
 from .test_fork_files import fork
 
 
@@ -41,6 +42,13 @@ def test_uploads_survive_and_so_does_their_session(ext4):
     assert session.download("large") == large
     assert session.download("replaced") == b"new"
     assert session.download("by/a/cell/and/the/server") == b"deep"
+
+
+def test_a_document_survives(ext4):
+    session = ext4.session()
+    etag = store(session, b'{"n": 2}', store(session, b'{"n": 1}'))
+    [session] = after_a_cut(ext4, session)
+    assert read(session) == (b'{"n": 2}', etag)
 
 
 @pytest.mark.parametrize("count", [2, 150], ids=["file by file", "all at once"])

@@ -68,8 +68,9 @@ def new_tenant(server):
 
 
 def furnish(session, route):
-    """Gives it a file, a variable and an execution. Returns what the route's {name} stands for."""
+    """Gives it one of everything. Returns what the route's {name} stands for."""
     session.upload("data", b"mine")
+    session.client.put(f"{session.path}/document", json={}, headers={"If-None-Match": "*"})
     execution = session.ok("earlier = 1")
     return execution["id"] if "/executions/" in route[1] else "earlier"
 
@@ -79,6 +80,8 @@ def call(client, route, identifier, name="", **options):
     last = pattern.rpartition("/")[2]
     if (method, last) == ("PUT", "archive"):
         options["content"] = zip_of({"data": b"changed"})
+    elif (method, last) == ("PUT", "document"):
+        options |= {"json": {}, "headers": options.get("headers", {}) | {"If-Match": "*"}}
     elif (method, last) == ("DELETE", "mcp"):
         options["headers"] = options.get("headers", {}) | {"Mcp-Session-Id": uuid4().hex}
     elif method[0] == "P":
