@@ -5,13 +5,13 @@ import signal
 import sys
 from functools import partial
 
-from . import large_pause, neighbour, overhead, transfer
+from . import large_pause, neighbour, notebook, overhead, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
 from .report import describe_machine, format_table
 
-OWN_TABLES = ("large-pause", "neighbour", "neighbour-rollback", "overhead", "transfer")
+OWN_TABLES = ("large-pause", "neighbour", "neighbour-rollback", "notebook", "overhead", "transfer")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -68,6 +68,7 @@ def main() -> int:
         "large-pause": partial(large_pause.measure_and_print, arguments.rounds),
         "neighbour": partial(neighbour.measure_and_print, rollback=False),
         "neighbour-rollback": partial(neighbour.measure_and_print, rollback=True),
+        "notebook": partial(notebook.measure_and_print, arguments.rounds),
         "overhead": overhead.measure_and_print,
         "transfer": partial(transfer.measure_and_print, arguments.transfer_mb, arguments.rounds),
     }

@@ -19,10 +19,12 @@ class HttpClient:
         self._connection = http.client.HTTPConnection(HOST, port, timeout=TIMEOUT_S)
         self._headers = {"Authorization": authorization, "Content-Type": "application/json"}
 
-    def request(self, method: str, path: str, body: object = None) -> Any:
+    def request(
+        self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
+    ) -> Any:
         """Return the decoded reply, or None for an empty one. Any status but 2xx is an error."""
         payload = None if body is None else json.dumps(body).encode()
-        self._connection.request(method, path, payload, self._headers)
+        self._connection.request(method, path, payload, self._headers | (headers or {}))
         response = self._connection.getresponse()
         data = response.read()
         if not 200 <= response.status < 300:
