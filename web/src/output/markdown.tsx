@@ -1,9 +1,9 @@
-interface Props {
-  source: string;
-  attachments?: unknown;
-  session?: string | undefined;
-}
+import { lazy } from "../ui/lazy";
+import "./output.css";
+import type { ProseProps } from "./prose";
 
-export function Markdown({ source }: Props) {
-  return <div class="markdown">{source}</div>;
-}
+/** The source stands in until the renderer has loaded. */
+export const Markdown = lazy<ProseProps>(
+  () => import("./prose"),
+  ({ source }) => <div class="markdown unrendered">{source}</div>,
+);

@@ -25,11 +25,14 @@ export function textOf(value: unknown, separator = ""): string {
   return typeof value === "string" ? value : "";
 }
 
+export function continuesStream(last: Output, next: Output): boolean {
+  return last.output_type === "stream" && next.output_type === "stream" && last.name === next.name;
+}
+
 /** A stream joins the one before it, so a progress bar stays one line however often it is drawn. */
 export function appendOutput<T extends Output>(outputs: readonly T[], output: T): T[] {
   const last = outputs.at(-1);
-  if (output.output_type !== "stream" || last?.output_type !== "stream" || last.name !== output.name)
-    return [...outputs, output];
+  if (!last || !continuesStream(last, output)) return [...outputs, output];
   const before = textOf(last.text);
   const lineStart = before.lastIndexOf("\n") + 1;
   const rest = dropRewritten(before.slice(lineStart) + textOf(output.text));
@@ -46,12 +49,12 @@ export function updateOutput<T extends Output>(
   return outputs.map((old) => ("data" in old && ++seen === display ? output : old));
 }
 
-/** What moves the cursor up is kept, because the text after it rewrites some other line. */
+/** A line with escapes before the return is left to the Screen: they may move the cursor. */
 function dropRewritten(text: string): string {
   if (!text.includes("\r")) return text;
   const drop = (line: string) => {
     const start = line.lastIndexOf("\r", line.search(/[^\r]\r*$/));
-    return start <= 0 || line.slice(0, start).includes("\x1b[A") ? line : line.slice(start);
+    return start <= 0 || line.slice(0, start).includes("\x1b") ? line : line.slice(start);
   };
   return text.split("\n").map(drop).join("\n");
 }

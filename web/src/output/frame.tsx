@@ -1,0 +1,52 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Order } from "../frame/messages";
+import { fieldsOf } from "./model";
+
+const SHORTEST = 24;
+const TALLEST = 2400;
+
+interface Props {
+  title: string;
+  /** Until the frame has reported its own. */
+  height: number;
+  order: Order | undefined;
+  /** Called when the frame has come near enough to the screen to load. */
+  onLoad?: () => void;
+}
+
+/** The only place where an output is active. All that it can tell the page is its height. */
+export function Frame({ title, height, order, onLoad }: Props) {
+  const frame = useRef<HTMLIFrameElement>(null);
+  const [reported, setReported] = useState<number>();
+  const [loads, setLoads] = useState(0); // Moving a cell loads its frames again.
+
+  useEffect(() => {
+    const listen = ({ source, data }: MessageEvent<unknown>) => {
+      if (source !== frame.current?.contentWindow) return;
+      const { height } = fieldsOf(data);
+      if (typeof height === "number" && Number.isFinite(height)) setReported(height);
+    };
+    addEventListener("message", listen);
+    return () => removeEventListener("message", listen);
+  }, []);
+
+  useEffect(() => {
+    if (loads > 0 && order) frame.current?.contentWindow?.postMessage(order, "*");
+  }, [loads, order]);
+
+  return (
+    <iframe
+      ref={frame}
+      class="output-frame"
+      title={title}
+      sandbox="allow-scripts"
+      loading="lazy"
+      src="frame.html"
+      style={{ height: Math.max(SHORTEST, Math.min(reported ?? height, TALLEST)) }}
+      onLoad={() => {
+        setLoads((count) => count + 1);
+        onLoad?.();
+      }}
+    />
+  );
+}
