@@ -49,12 +49,12 @@ export function updateOutput<T extends Output>(
   return outputs.map((old) => ("data" in old && ++seen === display ? output : old));
 }
 
-/** A line with escapes before the return is left to the Screen: they may move the cursor. */
+/** After a move of the cursor up, a return rewrites some other line, which is the Screen's job. */
 function dropRewritten(text: string): string {
   if (!text.includes("\r")) return text;
   const drop = (line: string) => {
     const start = line.lastIndexOf("\r", line.search(/[^\r]\r*$/));
-    return start <= 0 || line.slice(0, start).includes("\x1b") ? line : line.slice(start);
+    return start <= 0 || line.slice(0, start).includes("\x1b[A") ? line : line.slice(start);
   };
   return text.split("\n").map(drop).join("\n");
 }

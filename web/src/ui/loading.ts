@@ -1,4 +1,6 @@
-import { type Inputs, useEffect, useState } from "preact/hooks";
+import { type Inputs, useEffect, useRef, useState } from "preact/hooks";
+
+const CALM_MS = 250;
 
 export interface Loaded<T> {
   /** The last that was loaded, which stays while the next is on its way, or has failed. */
@@ -26,4 +28,17 @@ export function useLoaded<T>(
     return () => controller.abort();
   }, [load === null, ...inputs]);
   return loaded;
+}
+
+/** Follows a value a few times a second at most, so that a burst of changes costs one load. */
+export function useCalmed<T>(value: T): T {
+  const latest = useRef(value);
+  const [calmed, setCalmed] = useState(value);
+  latest.current = value;
+  useEffect(() => {
+    if (value === calmed) return;
+    const timer = setTimeout(() => setCalmed(latest.current), CALM_MS);
+    return () => clearTimeout(timer);
+  }, [value === calmed, calmed]);
+  return calmed;
 }
