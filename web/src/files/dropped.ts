@@ -24,7 +24,9 @@ export function droppedParcels({ items }: DataTransfer): Promise<Parcel[]> {
 
 async function filesIn(entry: FileSystemEntry): Promise<Parcel["files"]> {
   if (entry.isFile) {
-    const file = await new Promise<File>((ok, fail) => (entry as FileSystemFileEntry).file(ok, fail));
+    const file = await new Promise<File>((ok, fail) =>
+      (entry as FileSystemFileEntry).file(ok, fail),
+    );
     return [{ path: entry.fullPath.slice(1), file }];
   }
   const reader = (entry as FileSystemDirectoryEntry).createReader();

@@ -53,7 +53,7 @@ export function FilesPanel({ session, revision }: Props) {
   );
 }
 
-function pick(session: string, options: Partial<HTMLInputElement>) {
+function pick(session: string, options: { multiple: true } | { webkitdirectory: true }) {
   const input = Object.assign(document.createElement("input"), { type: "file" }, options);
   input.onchange = () =>
     upload(session, "", pickedParcels([...(input.files ?? [])])).catch(complain);

@@ -13,7 +13,14 @@ import { Csv } from "./csv";
 import { decode, ENCODINGS, guessEncoding } from "./decoding";
 import "./files.css";
 import type { Beginning } from "./workspace";
-import { downloadFile, extensionOf, isImage, readable, readBeginning, readImage } from "./workspace";
+import {
+  downloadFile,
+  extensionOf,
+  isImage,
+  readable,
+  readBeginning,
+  readImage,
+} from "./workspace";
 
 const TABLE_BYTES = 2 << 20;
 const TEXT_BYTES = 256 << 10;

@@ -47,7 +47,10 @@ export class Upload {
 
   sendNext(): void {
     const next = this.parcel.files[this.stored.files];
-    if (!next) return this.cancel();
+    if (!next) {
+ this.cancel();
+ return;
+ }
     const { path, file } = next;
     const transfer = new XMLHttpRequest();
     this.transfer = transfer;

@@ -19,7 +19,8 @@ const WORKSPACE = /^(?:sandbox:)?\/(?:home\/user|workspace|work|mnt\/data)\//;
 
 export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
-export const extensionOf = (path: string): string => /\.(\w+)$/.exec(path)?.[1]?.toLowerCase() ?? "";
+export const extensionOf = (path: string): string =>
+  /\.(\w+)$/.exec(path)?.[1]?.toLowerCase() ?? "";
 
 export const isImage = (path: string): boolean => IMAGE_TYPES.has(extensionOf(path));
 

@@ -59,8 +59,10 @@ async function plot({ data, layout, frames, config }: Fields, theme: ChartTheme)
 function themed(layout: Fields, { scheme, background, text, grid }: ChartTheme): Fields {
   const template = fieldsOf(layout.template);
   const old = fieldsOf(template.layout);
-  const isDefault = (old.plot_bgcolor ?? DEFAULT_TEMPLATE_BACKGROUND) === DEFAULT_TEMPLATE_BACKGROUND;
-  if (scheme === "light" || !isDefault || layout.paper_bgcolor || layout.plot_bgcolor) return layout;
+  const isDefault =
+    (old.plot_bgcolor ?? DEFAULT_TEMPLATE_BACKGROUND) === DEFAULT_TEMPLATE_BACKGROUND;
+  if (scheme === "light" || !isDefault || layout.paper_bgcolor || layout.plot_bgcolor)
+    return layout;
 
   const lines = { gridcolor: grid, linecolor: grid, zerolinecolor: grid };
   const axis = (name: string) => ({ ...fieldsOf(old[name]), ...lines });

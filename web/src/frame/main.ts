@@ -9,7 +9,9 @@ const PLAIN_PAGE = `<!doctype html><style>
 function reportHeights() {
   const page = document.documentElement;
   new ResizeObserver(() => {
-    const report: Report = { height: Math.max(page.offsetHeight, document.body?.scrollHeight ?? 0) };
+    const report: Report = {
+      height: Math.max(page.offsetHeight, document.body?.scrollHeight ?? 0),
+    };
     parent.postMessage(report, "*");
   }).observe(page);
 }

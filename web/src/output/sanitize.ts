@@ -29,8 +29,7 @@ export interface Sanitized {
 
 /** For a shadow root, where its ids, classes and styles cannot meet the page's. */
 export function sanitizeIsolated(html: string): Sanitized {
-  const content = DOMPurify.sanitize(html, {
-    ...COMMON,
+  const content = purify(html, {
     FORBID_TAGS: CONTROLS,
     FORBID_ATTR: ATTRIBUTES,
   });
@@ -45,8 +44,7 @@ export function sanitizeIsolated(html: string): Sanitized {
 
 /** For the page's own tree. A class survives only as `data-class`, which no control matches. */
 export function sanitizeProse(html: string): DocumentFragment {
-  const content = DOMPurify.sanitize(html, {
-    ...COMMON,
+  const content = purify(html, {
     FORBID_TAGS: [...CONTROLS, "style", "label"],
     FORBID_ATTR: [...ATTRIBUTES, "for"],
     SANITIZE_NAMED_PROPS: true,
@@ -56,6 +54,10 @@ export function sanitizeProse(html: string): DocumentFragment {
     element.removeAttribute("class");
   }
   return disarm(content);
+}
+
+function purify(html: string, config: Config): DocumentFragment {
+  return DOMPurify.sanitize(html, { ...config, ...COMMON }) ?? new DocumentFragment();
 }
 
 function disarm(content: DocumentFragment): DocumentFragment {

@@ -15,7 +15,8 @@ export function Traceback({ error }: { error: Output }) {
   const name = textOf(error.ename);
   const summary = [name, textOf(error.evalue)].filter(Boolean).join(": ");
   const traceback = textOf(error.traceback, "\n").trimEnd();
-  const text = traceback && traceback.includes(name) ? traceback : `${traceback}\n${summary}`.trim();
+  const text =
+    traceback !== "" && traceback.includes(name) ? traceback : `${traceback}\n${summary}`.trim();
   if (text.includes("\x1b") || text.length > LONGEST_PARSED)
     return <Terminal class="traceback" text={text} follows />;
   return (

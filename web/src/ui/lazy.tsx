@@ -8,11 +8,15 @@ export function lazy<Props extends object>(
   StandIn: ComponentType<Props> = () => null,
 ): FunctionComponent<Props> {
   const loaded = signal<ComponentType<Props>>();
-  let started: Promise<unknown> | undefined;
-  return (props) => {
-    started ??= load().then((module) => {
+  let isAsked = false;
+  const ask = () => {
+    isAsked = true;
+    load().then((module) => {
       loaded.value = module.default;
     }, complainOfLoading);
+  };
+  return (props) => {
+    if (!isAsked) ask();
     const Drawn = loaded.value ?? StandIn;
     return <Drawn {...props} />;
   };

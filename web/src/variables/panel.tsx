@@ -84,7 +84,9 @@ function List({ variables, next, filter, onView }: ListProps) {
   if (variables.length === 0)
     return <p class="empty">No variables yet. Those that cells make appear here.</p>;
   const wanted = filter.trim().toLowerCase();
-  const found = variables.filter(({ name, type }) => `${name} ${type}`.toLowerCase().includes(wanted));
+  const found = variables.filter(({ name, type }) =>
+    `${name} ${type}`.toLowerCase().includes(wanted),
+  );
   return (
     <>
       {found.length === 0 && <p class="empty">No variable's name or type has that in it.</p>}
