@@ -48,9 +48,9 @@ export class Upload {
   sendNext(): void {
     const next = this.parcel.files[this.stored.files];
     if (!next) {
- this.cancel();
- return;
- }
+      this.cancel();
+      return;
+    }
     const { path, file } = next;
     const transfer = new XMLHttpRequest();
     this.transfer = transfer;
