@@ -30,5 +30,8 @@ def publish(
 def clear(wait: bool, /) -> None:
     """Drops the cell's output so far: at once, or with `wait` when the next output arrives."""
 
+def ask(prompt: bytes, hidden: bool, /) -> bytes | None:
+    """Waits for the client's answer, which is None for end-of-file. Main thread only."""
+
 def dead_descriptors() -> list[int]:
     """In a twin that has just been woken: those that are now sockets connected to nothing."""

@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sandbox/wire.h"
 
 /* High enough to be out of a script's way, and low enough for the smallest descriptor table. */
 enum { FD_NULL = 59, FD_STDOUT, FD_STDERR, FD_CHANNEL, FD_BARRIER };
 
 static bool ours;
+static struct buffer deferred; /* CONFIGUREs that came during a prompt, as fields. */
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 
 static void disown(void)
@@ -85,7 +87,7 @@ bool channel_has_request(void)
     return fd_unread_bytes(FD_CHANNEL) > 0;
 }
 
-enum message_type channel_receive(struct buffer *fields, int *fd)
+static enum message_type receive(struct buffer *fields, int *fd)
 {
     /* EBADMSG: cells have left no room for the descriptor. */
     struct channel_header header = { 0 };
@@ -96,6 +98,31 @@ enum message_type channel_receive(struct buffer *fields, int *fd)
     *fd = fds[0];
     buffer_commit(fields, header.length);
     return header.type;
+}
+
+enum message_type channel_receive(struct buffer *fields, int *fd)
+{
+    if (deferred.length == 0)
+        return receive(fields, fd);
+    struct wire requests = { .rest = buffer_slice(&deferred) };
+    buffer_add(fields, wire_bytes(&requests));
+    buffer_consume(&deferred, deferred.length - requests.rest.length);
+    *fd = -1;
+    return MESSAGE_CONFIGURE;
+}
+
+bool channel_poll_input(struct buffer *fields, int wait_ms)
+{
+    while (poll(&(struct pollfd){ FD_CHANNEL, POLLIN, 0 }, 1, wait_ms) > 0) {
+        OWNED_FD fd = -1;
+        buffer_truncate(fields, 0);
+        enum message_type type = receive(fields, &fd);
+        if (type == MESSAGE_INPUT)
+            return true;
+        if (type == MESSAGE_CONFIGURE)
+            wire_put_bytes(&deferred, buffer_slice(fields));
+    }
+    return false;
 }
 
 static void send_locked(enum message_type type, struct slice fields)

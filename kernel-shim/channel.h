@@ -28,6 +28,9 @@ bool channel_has_request(void);
 /* Blocks for the next request, and exits if init has gone. The caller owns *fd, or gets -1. */
 enum message_type channel_receive(struct buffer *fields, int *fd);
 
+/* Waits a moment for an INPUT, and keeps other requests for later. False if none has come. */
+bool channel_poll_input(struct buffer *fields, int wait_ms);
+
 void channel_send(enum message_type type, struct slice fields);
 void channel_barrier(void);
 

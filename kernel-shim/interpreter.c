@@ -153,13 +153,13 @@ void interpreter_configure(struct slice env, unsigned cpus)
                     "applying the session's settings"));
 }
 
-bool interpreter_execute(struct slice code, struct slice env, uint64_t count, size_t keep_bytes,
-                         struct buffer *failure)
+bool interpreter_execute(const struct cell *cell, struct buffer *failure)
 {
-    module_set_keep_bytes(keep_bytes);
+    module_set_keep_bytes(cell->keep_bytes);
     OWNED_OBJECT outcome =
-        check(PyObject_CallMethod(shell, "execute", "NNK", make_text(code), make_environment(env),
-                                  (unsigned long long)count),
+        check(PyObject_CallMethod(shell, "execute", "NNKI", make_text(cell->code),
+                                  make_environment(cell->env), (unsigned long long)cell->count,
+                                  cell->manner),
               "running a cell");
     if (outcome == Py_None)
         return true;
@@ -170,7 +170,8 @@ bool interpreter_execute(struct slice code, struct slice env, uint64_t count, si
         check(NULL, "reporting an error");
     wire_put_number(failure, cause);
     for (size_t i = 0; i < LENGTH(texts); i++)
-        wire_put_clipped(failure, bytes_view(texts[i]), Py_MIN(keep_bytes, DISPLAY_MAX_BYTES / 8));
+        wire_put_clipped(failure, bytes_view(texts[i]),
+                         Py_MIN(cell->keep_bytes, DISPLAY_MAX_BYTES / 8));
     return false;
 }
 

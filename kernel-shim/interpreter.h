@@ -23,9 +23,16 @@ void interpreter_wake(void);
 /* `env` is as in protocol.h. */
 void interpreter_configure(struct slice env, unsigned cpus);
 
+/* As in an EXECUTE. */
+struct cell {
+    size_t keep_bytes;
+    uint64_t count;
+    unsigned manner;
+    struct slice env, code;
+};
+
 /* Returns true if the cell succeeded, and else fills `failure` with a FAILURE's fields. */
-bool interpreter_execute(struct slice code, struct slice env, uint64_t count, size_t keep_bytes,
-                         struct buffer *failure);
+bool interpreter_execute(const struct cell *cell, struct buffer *failure);
 
 /* Lets cells' threads run while the caller waits outside Python. */
 void interpreter_release(void);

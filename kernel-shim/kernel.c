@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -26,25 +27,48 @@ static void advertise_cpus(unsigned cpus)
         (void)fd_write_all(fd, list, strlen(list));
 }
 
+/* For the first cell, because what is written before it is thrown away. */
+static char *complaint;
+
+static void enter_folder(struct slice path)
+{
+    OWNED_STRING folder = xstrndup(path.data, path.length);
+    for (size_t length = 1; length <= path.length; length++) {
+        OWNED_STRING part = xstrndup(folder, length);
+        if (folder[length] == '/' || folder[length] == '\0')
+            (void)mkdir(part, 0777);
+    }
+    if (path.length > 0 && chdir(folder) < 0)
+        complaint = xasprintf("[warmcell: this kernel cannot work in %s: %m]\n", folder);
+}
+
 static void configure(struct wire *fields)
 {
     unsigned cpus = (unsigned)wire_number(fields);
     confine_soft_limit(RLIMIT_FSIZE, wire_number(fields));
     advertise_cpus(cpus);
     interpreter_configure(wire_bytes(fields), cpus);
+    enter_folder(wire_bytes(fields));
 }
 
 static void execute(struct wire *fields)
 {
     confine_soft_limit(RLIMIT_RSS, wire_number(fields)); /* The tag: see init/processes.h. */
-    size_t keep_bytes = wire_number(fields);
-    uint64_t count = wire_number(fields);
-    struct slice env = wire_bytes(fields);
-    struct slice code = wire_bytes(fields);
+    struct cell cell = { .keep_bytes = wire_number(fields) };
+    cell.count = wire_number(fields);
+    cell.manner = (unsigned)wire_number(fields);
+    cell.env = wire_bytes(fields);
+    cell.code = wire_bytes(fields);
+    if (cell.manner & MANNER_WHOLE)
+        cell.keep_bytes = DISPLAY_MAX_BYTES;
 
     OWNED_BUFFER failure = { 0 };
     channel_restore_stdio();
-    bool succeeded = interpreter_execute(code, env, count, keep_bytes, &failure);
+    if (cell.count > 0 && complaint != NULL) {
+        OWNED_STRING text = string_take(&complaint);
+        (void)fd_write_all(STDERR_FILENO, text, strlen(text));
+    }
+    bool succeeded = interpreter_execute(&cell, &failure);
     fflush(stdout);
     fflush(stderr);
     if (!channel_is_ours())

@@ -74,6 +74,44 @@ static PyObject *module_clear(PyObject *self, PyObject *args)
     return send_message(MESSAGE_CLEAR, &fields, true);
 }
 
+static void send_prompt(enum prompt prompt, struct slice text)
+{
+    OWNED_BUFFER fields = { 0 };
+    wire_put_number(&fields, prompt);
+    wire_put_bytes(&fields, (struct slice){ text.data, Py_MIN(text.length, PROMPT_MAX_BYTES) });
+    Py_DECREF(send_message(MESSAGE_PROMPT, &fields, false));
+}
+
+static PyObject *module_ask(PyObject *self, PyObject *args)
+{
+    enum { SIGNAL_CHECK_MS = 100 }; /* Another thread may be given the signal. */
+    PyObject *text;                 /* Borrowed. */
+    int hidden;
+    if (!PyArg_ParseTuple(args, "Sp", &text, &hidden))
+        return NULL;
+    if (!channel_is_ours())
+        Py_RETURN_NONE;
+
+    OWNED_BUFFER input = { 0 };
+    while (channel_poll_input(&input, 0))
+        continue; /* It answers a prompt that was interrupted. */
+    send_prompt(hidden ? PROMPT_HIDDEN : PROMPT_PLAIN, bytes_view(text));
+    for (bool answered = false; !answered;) {
+        PyThreadState *thread = PyEval_SaveThread();
+        answered = channel_poll_input(&input, SIGNAL_CHECK_MS);
+        PyEval_RestoreThread(thread);
+        if (PyErr_CheckSignals() < 0) {
+            send_prompt(PROMPT_NONE, slice_of(""));
+            return NULL;
+        }
+    }
+    struct wire fields = { .rest = buffer_slice(&input) };
+    if (wire_number(&fields) != 0)
+        Py_RETURN_NONE;
+    struct slice answer = wire_bytes(&fields);
+    return PyBytes_FromStringAndSize(answer.data, (Py_ssize_t)answer.length);
+}
+
 /* Leaves out a part that does not fit, since the others may still be of use. */
 static bool put_parts(struct buffer *fields, PyObject *parts, bool *dropped)
 {
@@ -148,6 +186,7 @@ PyObject *module_create(void)
         { "begin", module_begin, METH_NOARGS, NULL },
         { "publish", module_publish, METH_VARARGS, NULL },
         { "clear", module_clear, METH_VARARGS, NULL },
+        { "ask", module_ask, METH_VARARGS, NULL },
         { "dead_descriptors", module_dead_descriptors, METH_NOARGS, NULL },
         { NULL, NULL, 0, NULL },
     };

@@ -17,7 +17,7 @@ enum message_type {
     MESSAGE_CREDIT, /* The link's own. */
 
     /* Server to init, on a kernel's stream. */
-    MESSAGE_CONFIGURE,     /* (cpus, file_size_bytes, env): passed to the kernel */
+    MESSAGE_CONFIGURE, /* (cpus, file_size_bytes, env, folder or nothing): passed to the kernel */
     MESSAGE_KERNEL_REAPED, /* (wait status): its parent, outside the sandbox, saw it end */
     MESSAGE_TWIN, /* (wanted): whether it should have a twin of itself as it is now. The kernel gets
                      () and the twin's channel, on which the twin's maker says (pid) */
@@ -29,9 +29,9 @@ enum message_type {
     MESSAGE_KERNEL_GONE,  /* (enum left_behind): closes the stream, after its execution's END */
 
     /* Server to init, on an execution's stream. */
-    MESSAGE_EXECUTE, /* (kernel, timeout_ms, grace_ms, memory_bytes, keep_bytes, count, env, code).
-                        The kernel gets (tag, keep_bytes, count, env, code). A count of 0 makes it a
-                        chore */
+    MESSAGE_EXECUTE, /* (kernel, timeout_ms, grace_ms, memory_bytes, keep_bytes, count, manner, env,
+                        code). The kernel gets (tag, keep_bytes, ...). A count of 0 makes it a chore
+                      */
     MESSAGE_STOP,    /* (): SIGINT, and SIGKILL after the grace, as at the timeout */
 
     /* Server to init, on the sandbox's own stream. */
@@ -53,8 +53,23 @@ enum message_type {
     MESSAGE_DONE,    /* () */
 
     /* Server to init, on an execution's stream, in place of an EXECUTE. */
-    MESSAGE_COMMAND, /* (timeout_ms, grace_ms, keep_bytes, cpus, file_size_bytes, session's env,
-                        env, cwd, stdin, arguments), the last being a field that holds fields */
+    MESSAGE_COMMAND, /* (timeout_ms, grace_ms, keep_bytes, manner, columns, rows, cpus,
+                        file_size_bytes, session's env, env, cwd, stdin, arguments), the last being
+                        a field that holds fields. With no columns it has no terminal */
+
+    /* Server to init, on the stream of an execution that is running. */
+    MESSAGE_FLOW,   /* (enum flow) */
+    MESSAGE_SIGNAL, /* (number): to a command's process group */
+    MESSAGE_RESIZE, /* (columns, rows) */
+
+    /* Server to init, on the sandbox's own stream, so that much of it holds up no STOP. */
+    MESSAGE_INPUT, /* (execution's stream, whether it is the end, bytes). A kernel gets the last two
+                    */
+
+    /* Init to server, on an execution's stream. */
+    MESSAGE_SPAWNED, /* (pid): of a command */
+    MESSAGE_TAKEN,   /* (bytes): of a command's input, which init no longer holds */
+    MESSAGE_PROMPT,  /* * (enum prompt, text) */
 
     MESSAGE_TYPE_COUNT,
 };
@@ -66,6 +81,25 @@ enum display_kind { DISPLAY_DATA, DISPLAY_UPDATE, DISPLAY_RESULT, DISPLAY_KIND_C
 enum failure_cause { CAUSE_ORDINARY, CAUSE_MEMORY, CAUSE_DISK, CAUSE_COUNT };
 enum change { CHANGE_CREATED, CHANGE_MODIFIED, CHANGE_DELETED, CHANGE_COUNT };
 enum left_behind { LEFT_NOTHING, LEFT_TWIN, LEFT_FORMER_TWIN /* From before the last cell. */ };
+enum language { LANGUAGE_PYTHON, LANGUAGE_BASH, LANGUAGE_COUNT };
+enum prompt { PROMPT_NONE, PROMPT_PLAIN, PROMPT_HIDDEN, PROMPT_COUNT };
+
+/* How an execution is to be run. manner.py has the same. */
+enum manner {
+    MANNER_LISTENS = 1, /* A cell may ask for input. A command's stdin stays open. */
+    MANNER_WHOLE = 2,   /* Its output starts out as FLOW_WHOLE, and its results are not clipped. */
+    MANNER_DESCRIBES = 4, /* Displays also have their tables and charts as data. */
+    MANNER_BASH = 8,      /* From its kernel's language. */
+    MANNER_ECHOES = 16, /* A prompt and its answer are printed, which some clients do themselves. */
+};
+
+/* What init does with an execution's text. */
+enum flow {
+    FLOW_CLIPPED, /* See capture.h. */
+    FLOW_WHOLE,   /* All is sent as it was written, and the writer waits for the link. */
+    FLOW_HELD,    /* The same, and the writer waits now. */
+};
+
 enum end_flags {
     END_TIMED_OUT = 1,
     END_STOPPED = 2, /* A STOP came while the cell still ran. */
@@ -77,7 +111,12 @@ enum end_flags {
 /* The most that any message may hold. The limits that operators set lie below these. */
 #define MESSAGE_MAX_BYTES (128 * MIB)
 #define DISPLAY_MAX_BYTES (16 * MIB)
-enum { ARTIFACTS_MAX = 1000, PATH_MAX_BYTES = 4095, PATH_MAX_DEPTH = 128 };
+enum {
+    PROMPT_MAX_BYTES = 16384,
+    ARTIFACTS_MAX = 1000,
+    PATH_MAX_BYTES = 4095,
+    PATH_MAX_DEPTH = 128
+};
 
 /* A kernel saves its variables in its /tmp, and finds those that the server kept by their number.
  */

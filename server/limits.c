@@ -60,6 +60,7 @@ const struct limit limit_table[] = {
     { LIMIT(grace_s),                1,       0.5, 3600,     "between interrupting a cell and killing it" },
     { LIMIT(max_code_bytes),         8 * M,   1,   64 * M,   "a cell's code" },
     { LIMIT(max_queued),             128,     0,   1e5,      "cells waiting in one session" },
+    { LIMIT(max_kernels),            16,      1,   64,       "kernels in one session" },
     { LIMIT(max_commands),           64,      0,   1024,     "commands running in one session" },
     { LIMIT(output_chars),           10000,   1,   1e8,      "the default `max_output_chars`" },
     { LIMIT(max_output_chars),       1e7,     1,   1e8,      "its ceiling" },

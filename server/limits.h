@@ -25,7 +25,7 @@ struct limits {
     int64_t max_code_bytes, max_queued, output_chars, max_output_chars, kept_output_bytes;
     int64_t max_displays, max_display_bytes, max_cell_display_bytes, max_artifacts;
 
-    int64_t max_commands, max_history_entries, max_history_bytes, max_event_bytes;
+    int64_t max_kernels, max_commands, max_history_entries, max_history_bytes, max_event_bytes;
     double heartbeat_s;
 
     int64_t max_path_bytes, max_path_depth, max_archive_entries, max_document_bytes;

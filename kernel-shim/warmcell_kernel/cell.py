@@ -4,7 +4,18 @@ import os
 import sys
 from typing import NoReturn
 
-from . import children, chores, display, environment, errors, figures, imports, interrupts, streams
+from . import (
+    children,
+    chores,
+    display,
+    environment,
+    errors,
+    figures,
+    imports,
+    interrupts,
+    manner,
+    streams,
+)
 from .errors import Failure
 from .shell import Shell
 
@@ -12,12 +23,13 @@ from .shell import Shell
 _REHEARSAL = """__import__("pandas").DataFrame({"a": [1, 2]})["a"].sum()"""
 
 
-def execute(code: str, env: dict[str, str], count: int) -> Failure | None:
+def execute(code: str, env: dict[str, str], count: int, how: int = 0) -> Failure | None:
     """Returns None on success, and never raises. `env` holds for this cell only.
 
     A `count` of 0 is no cell: `code` asks for a chore, or is empty for a rehearsal.
     """
     try:
+        manner.current = manner.Manner(how) if how else manner.ORDINARY
         if count:
             return _execute(code, env, count)
         return chores.perform(code) if code else _rehearse()

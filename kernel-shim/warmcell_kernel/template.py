@@ -23,6 +23,7 @@ from . import (
     heap,
     imports,
     interrupts,
+    prompts,
     plotly_output,
     progress,
     shell,
@@ -98,6 +99,7 @@ def warm_up() -> None:
     vars(multiprocessing.process)["ORIGINAL_DIR"] = os.environ["HOME"]
 
     imports.install()
+    prompts.install()
     environment.install()
     settings.install()
     _rehearse_a_kernel()

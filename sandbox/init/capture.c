@@ -8,6 +8,8 @@
 /* Long enough to gather a burst of small writes, and too short for a person to notice. */
 enum { PROMPT_MS = 20, TAIL_MS = 1000 };
 
+#define MAX_BACKLOG_BYTES (1 * MIB)
+
 static void send_held(struct capture *capture, enum text_stream which)
 {
     struct captured *text = &capture->texts[which];
@@ -63,7 +65,19 @@ static void on_tail_due(struct timer *timer)
     capture_flush(CONTAINER_OF(timer, struct capture, tail));
 }
 
-void capture_add(struct capture *capture, enum text_stream which, struct slice bytes)
+static void add_whole(struct capture *capture, enum text_stream which, struct slice bytes)
+{
+    struct captured *text = &capture->texts[which];
+    send_held(capture, which == TEXT_STDOUT ? TEXT_STDERR : TEXT_STDOUT);
+    buffer_add(&text->held, bytes);
+    text->head_bytes += bytes.length;
+    if (capture->eager || text->held.length >= LINK_FRAME_BYTES / 2)
+        send_held(capture, which);
+    else if (!timer_running(&capture->tail))
+        timer_start(&capture->tail, PROMPT_MS, on_tail_due);
+}
+
+static void add_clipped(struct capture *capture, enum text_stream which, struct slice bytes)
 {
     struct captured *text = &capture->texts[which];
     send_head(capture, which == TEXT_STDOUT ? TEXT_STDERR : TEXT_STDOUT);
@@ -83,10 +97,35 @@ void capture_add(struct capture *capture, enum text_stream which, struct slice b
         timer_start(&capture->prompt, PROMPT_MS, on_prompt);
 }
 
+void capture_add(struct capture *capture, enum text_stream which, struct slice bytes)
+{
+    if (capture->flow == FLOW_CLIPPED)
+        add_clipped(capture, which, bytes);
+    else
+        add_whole(capture, which, bytes);
+}
+
 void capture_flush(struct capture *capture)
 {
     timer_stop(&capture->prompt);
     timer_stop(&capture->tail);
     send_held(capture, TEXT_STDOUT);
     send_held(capture, TEXT_STDERR);
+}
+
+void capture_set_flow(struct capture *capture, enum flow flow)
+{
+    capture_flush(capture);
+    capture->flow = flow;
+}
+
+bool capture_is_backlogged(const struct capture *capture)
+{
+    return link_backlog(capture->link, capture->stream) > MAX_BACKLOG_BYTES;
+}
+
+bool capture_is_full(const struct capture *capture)
+{
+    return capture->flow == FLOW_HELD ||
+           (capture->flow == FLOW_WHOLE && capture_is_backlogged(capture));
 }

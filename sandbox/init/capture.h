@@ -3,6 +3,7 @@
  *
  * The first `keep_bytes` of each are passed on promptly. After that only the latest `keep_bytes`
  * are held, and sent once a second. So a flood costs the session's CPU and not the server's.
+ * That is FLOW_CLIPPED. The others are for a client that must have every byte.
  */
 #pragma once
 
@@ -13,6 +14,8 @@ struct capture {
     struct link *link;
     uint32_t stream;
     size_t keep_bytes;
+    enum flow flow;
+    bool eager; /* Somebody is typing, and waits for the echo. */
     struct timer prompt, tail;
     struct captured {
         struct buffer held;
@@ -26,3 +29,11 @@ void capture_add(struct capture *capture, enum text_stream which, struct slice b
 
 /* Sends all that is held: before another kind of output, and before freeing the capture. */
 void capture_flush(struct capture *capture);
+
+void capture_set_flow(struct capture *capture, enum flow flow);
+
+/* Whether the link has as much of it waiting as it should. */
+bool capture_is_backlogged(const struct capture *capture);
+
+/* Whether its writers should be left waiting. */
+bool capture_is_full(const struct capture *capture);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "base/fd.h"
 #include "sandbox/confine.h"
 #include "sandbox/environment.h"
+#include "sandbox/init/input.h"
 #include "sandbox/init/kernel.h"
 #include "sandbox/init/pipes.h"
 #include "sandbox/init/run.h"
@@ -18,15 +20,20 @@
 /* As shells have it. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
+enum { STDIO_COUNT = 3 };
+
 struct command {
     struct list node;
     struct run run;
     struct pipes pipes;
+    struct input input;
+    bool has_terminal;
 };
 
 /* Borrowed from the message. */
 struct launch {
-    uint64_t tag, cpus, file_size_bytes;
+    uint64_t tag, manner, cpus, file_size_bytes;
+    struct winsize terminal;
     struct slice session_env, env, cwd, input, arguments;
 };
 
@@ -67,15 +74,25 @@ static _Noreturn void give_up(int status, const char *what, const char *why)
     _exit(status);
 }
 
-static _Noreturn void become_command(const struct launch *launch, int stdout_fd, int stderr_fd)
+static int file_of(struct slice bytes)
+{
+    int fd = memfd_create("stdin", 0);
+    return fd >= 0 && fd_write_all(fd, bytes.data, bytes.length) && lseek(fd, 0, SEEK_SET) == 0
+               ? fd
+               : -1;
+}
+
+static _Noreturn void become_command(const struct launch *launch, int stdio[STDIO_COUNT])
 {
     struct error err;
-    int stdio[] = { memfd_create("stdin", 0), stdout_fd, stderr_fd };
-    if (stdio[0] < 0 || !fd_write_all(stdio[0], launch->input.data, launch->input.length) ||
-        lseek(stdio[0], 0, SEEK_SET) < 0 || !fd_arrange(stdio, LENGTH(stdio), 0))
+    if (stdio[STDIN_FILENO] < 0)
+        stdio[STDIN_FILENO] = file_of(launch->input);
+    if (stdio[STDIN_FILENO] < 0 || !fd_arrange(stdio, STDIO_COUNT, 0))
         _exit(EXIT_CANNOT_RUN);
     if (!confine_command(&err))
         give_up(EXIT_CANNOT_RUN, "the command", err.message);
+    if (launch->terminal.ws_col > 0 && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        give_up(EXIT_CANNOT_RUN, "the terminal", strerror(errno));
     confine_soft_limit(RLIMIT_RSS, launch->tag);
     confine_soft_limit(RLIMIT_FSIZE, launch->file_size_bytes);
     build_environment(launch);
@@ -100,26 +117,70 @@ static _Noreturn void become_command(const struct launch *launch, int stdout_fd,
 
 static void finish(struct command *command, int wait_status)
 {
+    input_close(&command->input);
     run_finish(&command->run, wait_status);
     list_remove(&command->node);
     free(command);
 }
 
+/* These two leave -1 for what there is none of, and what they have opened even if they fail. */
+
+static bool open_pipes(bool listens, int ours[STDIO_COUNT], int theirs[STDIO_COUNT])
+{
+    for (int fd = listens ? STDIN_FILENO : STDOUT_FILENO; fd < STDIO_COUNT; fd++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return false;
+        ours[fd] = ends[fd == STDIN_FILENO];
+        theirs[fd] = ends[fd != STDIN_FILENO];
+    }
+    return !listens || fd_set_nonblocking(ours[STDIN_FILENO]);
+}
+
+static bool open_terminal(const struct winsize *size, int ours[STDIO_COUNT],
+                          int theirs[STDIO_COUNT])
+{
+    const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    int master = ours[STDOUT_FILENO] = posix_openpt(flags | O_NONBLOCK);
+    if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, size) < 0 ||
+        (ours[STDIN_FILENO] = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0)
+        return false;
+    for (int fd = 0; fd < STDIO_COUNT; fd++)
+        if ((theirs[fd] = ioctl(master, TIOCGPTPEER, flags)) < 0)
+            return false;
+    return true;
+}
+
 static bool spawn(struct command *command, const struct launch *launch)
 {
-    int fds[] = { -1, -1, -1, -1 };
-    int *out = &fds[0];
-    int *err = &fds[2];
-    pid_t pid = pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0 ? fork() : -1;
+    struct capture *capture = &command->run.capture;
+    int ours[STDIO_COUNT] = { -1, -1, -1 };
+    int theirs[STDIO_COUNT] = { -1, -1, -1 };
+    bool opened = command->has_terminal ? open_terminal(&launch->terminal, ours, theirs)
+                                        : open_pipes(launch->manner & MANNER_LISTENS, ours, theirs);
+    pid_t pid = opened ? fork() : -1;
     if (pid == 0)
-        become_command(launch, out[1], err[1]);
+        become_command(launch, theirs);
     if (pid > 0) {
         command->run.leader = pid;
-        pipes_open(&command->pipes, fd_take(&out[0]), fd_take(&err[0]), &command->run.capture);
+        link_send_number(capture->link, capture->stream, MESSAGE_SPAWNED, (uint64_t)pid);
+        pipes_open(&command->pipes, fd_take(&ours[STDOUT_FILENO]), fd_take(&ours[STDERR_FILENO]),
+                   capture);
+        command->input.fd = fd_take(&ours[STDIN_FILENO]);
+        if (command->input.fd >= 0)
+            input_add(&command->input, launch->input);
         run_begun(&command->run);
     }
-    fd_drop_all(fds, LENGTH(fds));
+    fd_drop_all(ours, STDIO_COUNT);
+    fd_drop_all(theirs, STDIO_COUNT);
     return pid > 0;
+}
+
+static struct winsize read_size(struct wire *fields)
+{
+    struct winsize size = { .ws_col = (unsigned short)wire_number(fields) };
+    size.ws_row = (unsigned short)wire_number(fields);
+    return size;
 }
 
 bool command_start(struct link *link, uint32_t stream, struct wire *fields)
@@ -128,6 +189,8 @@ bool command_start(struct link *link, uint32_t stream, struct wire *fields)
     int64_t grace_ms = (int64_t)wire_number(fields);
     size_t keep_bytes = wire_number(fields);
     struct launch launch = { .tag = process_tag(stream, 0) };
+    launch.manner = wire_number(fields);
+    launch.terminal = read_size(fields);
     launch.cpus = wire_number(fields);
     launch.file_size_bytes = wire_number(fields);
     launch.session_env = wire_bytes(fields);
@@ -139,8 +202,11 @@ bool command_start(struct link *link, uint32_t stream, struct wire *fields)
         return false;
 
     struct command *command = xcalloc(1, sizeof *command);
+    command->has_terminal = launch.terminal.ws_col > 0;
+    command->input = (struct input){ link, stream, .fd = -1 };
     command->run = (struct run){
-        .capture = { .link = link, .stream = stream, .keep_bytes = keep_bytes },
+        .capture = { .link = link, .stream = stream, .keep_bytes = keep_bytes,
+ .flow = launch.manner & MANNER_WHOLE ? FLOW_WHOLE : FLOW_CLIPPED, .eager = command->has_terminal, },
         .leads_group = true,
         .others = { launch.tag, kernel_has_pid },
         .grace_ms = grace_ms,
@@ -155,15 +221,51 @@ bool command_start(struct link *link, uint32_t stream, struct wire *fields)
     return true;
 }
 
-bool command_stop(uint32_t stream)
+struct command *command_find(uint32_t stream)
 {
-    list_for_each (command, &commands, struct command, node) {
-        if (command->run.capture.stream == stream) {
-            run_stop(&command->run);
-            return true;
-        }
-    }
-    return false;
+    list_for_each (command, &commands, struct command, node)
+        if (command->run.capture.stream == stream)
+            return command;
+    return NULL;
+}
+
+static void take_input(struct command *command, struct wire *fields)
+{
+    bool ends = wire_number(fields) != 0;
+    input_add(&command->input, wire_bytes(fields));
+    if (ends && command->has_terminal)
+        input_add(&command->input, slice_of("\004")); /* Ctrl-D */
+    else if (ends)
+        input_end(&command->input);
+}
+
+static void send_signal(const struct command *command, int number)
+{
+    /* It may not have made its group yet. */
+    if (kill(-command->run.leader, number) < 0)
+        kill(command->run.leader, number);
+}
+
+static void resize(const struct command *command, struct winsize size)
+{
+    (void)ioctl(command->input.fd, TIOCSWINSZ, &size);
+}
+
+bool command_obey(struct command *command, unsigned type, struct wire *fields)
+{
+    if (type == MESSAGE_STOP)
+        run_stop(&command->run);
+    else if (type == MESSAGE_FLOW)
+        capture_set_flow(&command->run.capture, (enum flow)wire_number(fields));
+    else if (type == MESSAGE_INPUT)
+        take_input(command, fields);
+    else if (type == MESSAGE_SIGNAL)
+        send_signal(command, (int)wire_number(fields));
+    else if (type == MESSAGE_RESIZE)
+        resize(command, read_size(fields));
+    else
+        return false;
+    return true;
 }
 
 void command_reaped(pid_t pid, int wait_status)

@@ -17,43 +17,62 @@ static int64_t admit(struct link *link, uint32_t stream, unsigned type)
     return MESSAGE_MAX_BYTES;
 }
 
+static void on_door(struct watch *watch, uint32_t events);
+
+static void on_reaped(uint32_t stream, int wait_status)
+{
+    /* It may have come to the door just before it died. */
+    while (fd_unread_bytes(door.fd) > 0)
+        on_door(&door, EPOLLIN);
+    kernel_was_reaped(&server, stream, wait_status);
+}
+
+/* For an execution, or for a kernel that lives. */
+static bool pass_on(uint32_t stream, unsigned type, struct wire *fields)
+{
+    struct command *command = command_find(stream);
+    struct kernel *kernel = kernel_find(stream);
+    if (command != NULL)
+        return command_obey(command, type, fields);
+    if (kernel != NULL)
+        return kernel_obey(kernel, type, fields);
+    link_retire(&server, stream); /* The message crossed the stream's end. */
+    return true;
+}
+
+static bool execute(uint32_t stream, struct wire *fields)
+{
+    /* If that kernel has just died, the server learns of it from KERNEL_GONE. */
+    struct kernel *kernel = kernel_find((uint32_t)wire_number(fields));
+    if (kernel == NULL)
+        link_retire(&server, stream);
+    return kernel == NULL || kernel_execute(kernel, stream, fields);
+}
+
 static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
 {
-    if (type == MESSAGE_KILL_BACKGROUND) {
+    switch (type) {
+    case MESSAGE_EXECUTE:
+        return execute(stream, fields);
+    case MESSAGE_COMMAND:
+        return command_start(link, stream, fields);
+    case MESSAGE_INPUT:
+        return pass_on((uint32_t)wire_number(fields), type, fields);
+    case MESSAGE_KILL_BACKGROUND:
         kernels_kill_background();
         return true;
-    }
-    if (type == MESSAGE_WAKE_TWIN) {
+    case MESSAGE_WAKE_TWIN:
         kernel_wake_twin(link, stream, (uint32_t)wire_number(fields));
         return true;
-    }
-    if (type == MESSAGE_COMMAND)
-        return command_start(link, stream, fields);
-    if (type == MESSAGE_STOP && command_stop(stream))
+    case MESSAGE_END_KERNEL:
+        kernel_end(link, stream);
         return true;
-    if (type == MESSAGE_EXECUTE) {
-        /* If that kernel has just died, the server learns of it from KERNEL_GONE. */
-        struct kernel *kernel = kernel_find((uint32_t)wire_number(fields));
-        if (kernel != NULL)
-            return kernel_execute(kernel, stream, fields);
+    case MESSAGE_KERNEL_REAPED:
+        on_reaped(stream, (int)wire_number(fields));
+        return true;
+    default:
+        return pass_on(stream, type, fields);
     }
-
-    struct kernel *kernel = kernel_find(stream);
-    if (kernel == NULL)
-        link_retire(link, stream); /* The message crossed the stream's end. */
-    else if (type == MESSAGE_STOP)
-        kernel_stop_cell(kernel);
-    else if (type == MESSAGE_CONFIGURE)
-        kernel_send(kernel, type, fields->rest);
-    else if (type == MESSAGE_TWIN)
-        kernel_set_twin(kernel, wire_number(fields) != 0);
-    else if (type == MESSAGE_END_KERNEL)
-        kernel_end(kernel);
-    else if (type == MESSAGE_KERNEL_REAPED)
-        kernel_ended(kernel, (int)wire_number(fields));
-    else
-        return false;
-    return true;
 }
 
 static void on_drained(struct link *link)

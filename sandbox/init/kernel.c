@@ -13,7 +13,6 @@
 #include "sandbox/init/twin.h"
 
 #define READ_BYTES (64 * KIB)
-#define MAX_BACKLOG_BYTES (1 * MIB)
 
 struct kernel {
     struct list node;
@@ -126,6 +125,7 @@ static bool handle(struct kernel *kernel, uint32_t type, struct slice fields)
     case MESSAGE_DROPPED:
     case MESSAGE_CLEAR:
     case MESSAGE_FAILURE:
+    case MESSAGE_PROMPT:
         relay(kernel, type, fields);
         return true;
     case MESSAGE_DONE:
@@ -174,8 +174,10 @@ static void on_channel(struct watch *watch, uint32_t events);
 
 static void watch_channel(struct kernel *kernel)
 {
-    bool congested = kernel->run != NULL &&
-                     link_backlog(kernel->link, kernel->run->capture.stream) > MAX_BACKLOG_BYTES;
+    /* A cell that is being stopped must be heard to end, however slow its client. */
+    const struct run *run = kernel->run;
+    bool congested = run != NULL && (capture_is_backlogged(&run->capture) ||
+                                     (capture_is_full(&run->capture) && !run_is_stopping(run)));
     if (kernel->cut_off || congested)
         watch_stop(&kernel->channel);
     else
@@ -193,7 +195,7 @@ static void on_channel(struct watch *watch, uint32_t events)
     watch_channel(kernel);
 }
 
-void kernel_send(struct kernel *kernel, enum message_type type, struct slice fields)
+static void kernel_send(struct kernel *kernel, enum message_type type, struct slice fields)
 {
     struct channel_header header = { type, (uint32_t)fields.length };
     buffer_append(&kernel->out, &header, sizeof header);
@@ -224,6 +226,7 @@ bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields)
     struct slice for_kernel = fields->rest;
     size_t keep_bytes = wire_number(fields);
     uint64_t count = wire_number(fields);
+    enum flow flow = wire_number(fields) & MANNER_WHOLE ? FLOW_WHOLE : FLOW_CLIPPED;
     if (fields->broken || kernel->run != NULL)
         return false;
 
@@ -237,7 +240,11 @@ bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields)
     uint64_t tag = process_tag(kernel->stream, ++kernel->cells);
     kernel->run = xcalloc(1, sizeof *kernel->run);
     *kernel->run = (struct run){
-        .capture = { .link = kernel->link, .stream = stream, .keep_bytes = keep_bytes },
+        .capture = { .link = kernel->link,
+                     .stream = stream,
+                     .keep_bytes = keep_bytes,
+                     .flow = flow },
+        .stopping = kernels_resume,
         .leader = kernel->pid,
         .others = { tag, kernel_has_pid },
         .grace_ms = grace_ms,
@@ -252,10 +259,20 @@ bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields)
     return true;
 }
 
-void kernel_stop_cell(struct kernel *kernel)
+bool kernel_obey(struct kernel *kernel, unsigned type, struct wire *fields)
 {
-    if (kernel->run != NULL)
+    if (type == MESSAGE_CONFIGURE || type == MESSAGE_INPUT)
+        kernel_send(kernel, type, fields->rest);
+    else if (type == MESSAGE_TWIN)
+        kernel_set_twin(kernel, wire_number(fields) != 0);
+    else if (type == MESSAGE_STOP && kernel->run != NULL)
         run_stop(kernel->run);
+    else if (type == MESSAGE_FLOW && kernel->run != NULL)
+        capture_set_flow(&kernel->run->capture, (enum flow)wire_number(fields));
+    else
+        return false;
+    watch_channel(kernel);
+    return true;
 }
 
 static void on_twin_died(struct twin *twin)
@@ -277,13 +294,6 @@ void kernel_set_twin(struct kernel *kernel, bool wanted)
         twin_drop(&kernel->twin);
 }
 
-void kernel_end(struct kernel *kernel)
-{
-    twin_drop(&kernel->twin);
-    cut_off(kernel);
-    watch_channel(kernel);
-}
-
 static void report_gone(struct link *link, uint32_t stream, enum left_behind left)
 {
     link_send_number(link, stream, MESSAGE_KERNEL_GONE, left);
@@ -297,6 +307,23 @@ static void free_kernel(struct kernel *kernel)
     pipes_close(&kernel->pipes);
     list_remove(&kernel->node);
     free(kernel);
+}
+
+void kernel_end(struct link *link, uint32_t stream)
+{
+    list_for_each (kernel, &kernels, struct kernel, node) {
+        if (kernel->stream != stream)
+            continue;
+        if (kernel->pid == 0) {
+            free_kernel(kernel);
+            break;
+        }
+        twin_drop(&kernel->twin);
+        cut_off(kernel);
+        watch_channel(kernel);
+        return;
+    }
+    link_retire(link, stream);
 }
 
 void kernel_ended(struct kernel *kernel, int wait_status)
@@ -320,6 +347,15 @@ void kernel_ended(struct kernel *kernel, int wait_status)
     buffer_drop(&kernel->out);
     if (left == LEFT_NOTHING)
         free_kernel(kernel);
+}
+
+void kernel_was_reaped(struct link *link, uint32_t stream, int wait_status)
+{
+    struct kernel *kernel = kernel_find(stream);
+    if (kernel != NULL)
+        kernel_ended(kernel, wait_status);
+    else
+        report_gone(link, stream, LEFT_NOTHING); /* It never came to the door. */
 }
 
 void kernel_wake_twin(struct link *link, uint32_t stream, uint32_t former_stream)

@@ -17,15 +17,16 @@ struct kernel *kernel_find(uint32_t stream);
 /* Of a kernel or a twin. */
 bool kernel_has_pid(pid_t pid);
 
-void kernel_send(struct kernel *kernel, enum message_type type, struct slice fields);
+/* A CONFIGURE, TWIN, STOP, FLOW, or an INPUT after its first field. False for any other. */
+bool kernel_obey(struct kernel *kernel, unsigned type, struct wire *fields);
 
 /* `fields` are those of an EXECUTE after the first. False if they are malformed or out of turn. */
 bool kernel_execute(struct kernel *kernel, uint32_t stream, struct wire *fields);
-void kernel_stop_cell(struct kernel *kernel);
 
-/* As MESSAGE_TWIN, MESSAGE_END_KERNEL and MESSAGE_WAKE_TWIN ask. */
+/* As MESSAGE_TWIN, MESSAGE_END_KERNEL, MESSAGE_KERNEL_REAPED and MESSAGE_WAKE_TWIN ask. */
 void kernel_set_twin(struct kernel *kernel, bool wanted);
-void kernel_end(struct kernel *kernel);
+void kernel_end(struct link *link, uint32_t stream);
+void kernel_was_reaped(struct link *link, uint32_t stream, int wait_status);
 void kernel_wake_twin(struct link *link, uint32_t stream, uint32_t former_stream);
 
 /* Ends its running cell and tells the server. The caller may not use it again. */

@@ -5,15 +5,22 @@
 
 #include "base/fd.h"
 
-enum { SMALL_READ_BYTES = 1024, EAGER_READS = 256 };
+enum { SMALL_READ_BYTES = 1024, EAGER_READS = 256, FULL_NAP_MS = 4 };
 
 static char scratch[64 * KIB];
 
+static bool is_terminal(const struct pipes *pipes)
+{
+    return pipes->of[TEXT_STDERR].fd < 0;
+}
+
 static size_t drain(struct pipe *pipe)
 {
+    /* A terminal does not count what is still on its way through it, but holds less than this. */
     struct pipes *pipes = pipe->pipes;
-    size_t waiting = fd_unread_bytes(pipe->fd);
-    for (size_t left = waiting; left > 0;) {
+    size_t waiting = is_terminal(pipes) ? 2 * sizeof scratch : fd_unread_bytes(pipe->fd);
+    size_t left = waiting;
+    while (left > 0) {
         ssize_t count = read(pipe->fd, scratch, MIN(left, sizeof scratch));
         if (count <= 0)
             break;
@@ -22,7 +29,7 @@ static size_t drain(struct pipe *pipe)
             capture_add(pipes->capture, (enum text_stream)(pipe - pipes->of),
                         (struct slice){ scratch, (size_t)count });
     }
-    return waiting;
+    return waiting - left;
 }
 
 static void on_pipe(struct watch *watch, uint32_t events);
@@ -36,6 +43,11 @@ static void on_nap_over(struct timer *timer)
 static void on_pipe(struct watch *watch, uint32_t events)
 {
     struct pipe *pipe = CONTAINER_OF(watch, struct pipe, watch);
+    if (pipe->pipes->capture != NULL && capture_is_full(pipe->pipes->capture)) {
+        watch_stop(watch);
+        timer_start(&pipe->nap, FULL_NAP_MS, on_nap_over);
+        return;
+    }
     size_t count = drain(pipe);
     if (count == 0 && (events & EPOLLHUP)) {
         watch_stop(watch);
@@ -50,7 +62,7 @@ void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd, struct captur
 {
     *pipes = (struct pipes){ .capture = capture,
                              .of = { { pipes, .fd = stdout_fd }, { pipes, .fd = stderr_fd } } };
-    for (int i = 0; i < TEXT_STREAM_COUNT; i++) {
+    for (int i = 0; i < TEXT_STREAM_COUNT && pipes->of[i].fd >= 0; i++) {
         fd_set_nonblocking(pipes->of[i].fd);
         watch_start(&pipes->of[i].watch, pipes->of[i].fd, EPOLLIN, on_pipe);
     }
@@ -58,7 +70,7 @@ void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd, struct captur
 
 void pipes_drain(struct pipes *pipes)
 {
-    for (int i = 0; i < TEXT_STREAM_COUNT; i++)
+    for (int i = 0; i < TEXT_STREAM_COUNT && pipes->of[i].fd >= 0; i++)
         drain(&pipes->of[i]);
 }
 
@@ -82,11 +94,14 @@ static void on_orphaned_pipe(struct watch *watch, uint32_t events)
 
 void pipes_close(struct pipes *pipes)
 {
-    /* Closing now would kill the jobs that still print. */
+    bool hangs_up = is_terminal(pipes);
     for (int i = 0; i < TEXT_STREAM_COUNT; i++) {
         watch_stop(&pipes->of[i].watch);
         timer_stop(&pipes->of[i].nap);
-        watch_start(xcalloc(1, sizeof(struct watch)), fd_take(&pipes->of[i].fd), EPOLLIN,
-                    on_orphaned_pipe);
+        if (hangs_up)
+            fd_drop(&pipes->of[i].fd);
+        else /* Closing now would kill the jobs that still print. */
+            watch_start(xcalloc(1, sizeof(struct watch)), fd_take(&pipes->of[i].fd), EPOLLIN,
+                        on_orphaned_pipe);
     }
 }

@@ -1,4 +1,4 @@
-/* The reading ends of a process's descriptors 1 and 2. */
+/* The reading ends of a process's descriptors 1 and 2, or the master of its terminal. */
 #pragma once
 
 #include "sandbox/init/capture.h"
@@ -14,7 +14,8 @@ struct pipes {
     } of[TEXT_STREAM_COUNT];
 };
 
-/* Takes the descriptors. What is in them already goes to `capture` too, which may be NULL. */
+/* Takes the descriptors. What is in them already goes to `capture` too, which may be NULL. With
+ * no `stderr_fd`, the other is a terminal's. */
 void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd, struct capture *capture);
 
 /* Reads what is there now. Never waits for end-of-file: a background child may hold a pipe. */
@@ -23,5 +24,6 @@ void pipes_drain(struct pipes *pipes);
 /* Drains, and sends later output to `capture`, which may be NULL. */
 void pipes_direct(struct pipes *pipes, struct capture *capture);
 
-/* The structure may then be freed. Background jobs can go on printing, to nobody. */
+/* The structure may then be freed. Background jobs can go on printing, to nobody, but a terminal
+ * hangs up. */
 void pipes_close(struct pipes *pipes);

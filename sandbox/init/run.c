@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-static bool stopping(const struct run *run)
+bool run_is_stopping(const struct run *run)
 {
     return (run->flags & (END_TIMED_OUT | END_STOPPED)) != 0;
 }
@@ -32,11 +32,13 @@ static void on_half_grace(struct timer *timer)
 
 static void stop(struct run *run, enum end_flags why)
 {
-    if (stopping(run))
+    if (run_is_stopping(run))
         return;
     run->flags |= why;
     interrupt(run);
     timer_start(&run->deadline, run->grace_ms / 2, on_half_grace);
+    if (run->stopping != NULL)
+        run->stopping();
 }
 
 static void on_timeout(struct timer *timer)
@@ -52,7 +54,7 @@ void run_start(struct run *run, int64_t timeout_ms)
 
 void run_begun(struct run *run)
 {
-    bool owed = !run->begun && stopping(run);
+    bool owed = !run->begun && run_is_stopping(run);
     run->begun = true;
     if (owed)
         interrupt(run);
@@ -71,9 +73,9 @@ void run_finish(struct run *run, int wait_status)
     capture_flush(&run->capture);
 
     /* A cell that ended by itself may leave work running in the background. */
-    if (stopping(run) && run->leads_group && run->leader > 0)
+    if (run_is_stopping(run) && run->leads_group && run->leader > 0)
         kill(-run->leader, SIGKILL);
-    if (stopping(run) || (run->flags & END_KERNEL_DIED))
+    if (run_is_stopping(run) || (run->flags & END_KERNEL_DIED))
         processes_kill(&run->others);
     if (!artifacts_end(&run->artifacts, link, stream))
         run->flags |= END_ARTIFACTS_INCOMPLETE;

@@ -13,6 +13,7 @@ struct run {
     struct selection others; /* What the cell started. */
     struct timer deadline;
     int64_t grace_ms;
+    void (*stopping)(void); /* Optional. Called as that begins. */
     bool begun;
     unsigned flags;       /* enum end_flags */
     int64_t kernel_bytes; /* For its END. */
@@ -25,6 +26,7 @@ void run_start(struct run *run, int64_t timeout_ms);
 void run_begun(struct run *run);
 
 void run_stop(struct run *run);
+bool run_is_stopping(const struct run *run);
 
 /* Sends the last messages; then the run may be freed. `wait_status` is 0 if the leader lives. */
 void run_finish(struct run *run, int wait_status);

@@ -7,7 +7,8 @@
 #include "server/api/rest.h"
 #include "server/limits.h"
 
-#define COMMON_FIELDS "timeout_s max_output_chars env background"
+#define COMMON_FIELDS "timeout_s max_output_chars env background tag"
+#define SESSION_FIELDS "allow_input " COMMON_FIELDS
 
 static bool is_background(const struct request *request)
 {
@@ -26,6 +27,7 @@ static bool read_common(const struct request *request, const char *known,
     const struct fields fields = { request->json, "", err };
     int64_t chars = limits.output_chars;
     bool background;
+    bool listens = false;
     *order = (struct execution_request){ .timeout_s = limits.timeout_s,
                                          .account = request->charge.account,
                                          .detached = is_detached(request) };
@@ -33,8 +35,12 @@ static bool read_common(const struct request *request, const char *known,
         !fields_number(&fields, "timeout_s", 0, limits.max_timeout_s, &order->timeout_s) ||
         !fields_whole(&fields, "max_output_chars", 1, limits.max_output_chars, &chars) ||
         !fields_object(&fields, "env", &order->env) ||
-        !fields_flag(&fields, "background", &background))
+        !fields_flag(&fields, "background", &background) ||
+        !fields_flag(&fields, "allow_input", &listens) || !fields_text(&fields, "tag", &order->tag))
         return false;
+    if (order->tag != NULL && (order->tag[0] == '\0' || strlen(order->tag) > TAG_MAX_BYTES))
+        return fail(err, ERROR_INVALID_REQUEST, "`tag` must have 1 to %d bytes", TAG_MAX_BYTES);
+    order->manner = listens ? MANNER_LISTENS | MANNER_ECHOES : 0;
     order->max_output_chars = (size_t)chars;
     if (order->timeout_s == 0)
         order->timeout_s = limits.max_timeout_s;
@@ -86,13 +92,29 @@ static bool start(struct request *request, struct session *session,
     return true;
 }
 
+/* Gives the caller order->after. */
+static bool read_place(const struct request *request, struct session *session,
+                       struct execution_request *order, struct error *err)
+{
+    const struct fields fields = { request->json, "", err };
+    const char *kernel = KERNEL_MAIN;
+    const char *after = NULL;
+    if (!fields_text(&fields, "kernel", &kernel) || !fields_text(&fields, "after", &after) ||
+        (order->kernel = kernels_find(session, kernel, err)) == NULL)
+        return false;
+    order->after = after != NULL ? session_prerequisite(session, after) : NULL;
+    return true;
+}
+
 void execute_cell(struct request *request, struct session *session)
 {
     struct error err;
     struct execution_request order;
-    if (!read_cell(request, "code " COMMON_FIELDS, &order, &err) ||
-        !start(request, session, &order, &err))
+    if (!read_cell(request, "code kernel after " SESSION_FIELDS, &order, &err) ||
+        !read_place(request, session, &order, &err) || !start(request, session, &order, &err))
         reply_error(request, &err);
+    if (order.after != NULL)
+        execution_unref(order.after);
 }
 
 static void end_one_shot(struct execution *execution, double keep_s)
@@ -162,7 +184,7 @@ static bool read_command(const struct request *request, struct execution_request
     const char *command = NULL;
     json_t *argv = json_object_get(request->json, "argv");
     json_t *input = json_object_get(request->json, "stdin");
-    if (!read_common(request, "command argv cwd stdin " COMMON_FIELDS, order, err) ||
+    if (!read_common(request, "command argv cwd stdin " SESSION_FIELDS, order, err) ||
         !fields_text(&fields, "command", &command) || !fields_text(&fields, "cwd", &order->cwd))
         return false;
     if ((command != NULL) == (argv != NULL && !json_is_null(argv)))

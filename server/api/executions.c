@@ -2,10 +2,12 @@
 #include <inttypes.h>
 
 #include "server/api/answer.h"
+#include "server/api/idempotency.h"
 #include "server/api/rest.h"
 #include "server/http/feed.h"
 #include "server/limits.h"
 #include "server/session/codec.h"
+#include "server/session/steering.h"
 
 /* 0 if it is not given. */
 static bool read_cap(const struct request *request, size_t *max_output_chars, struct error *err)
@@ -44,6 +46,34 @@ void executions_cancel(struct request *request, struct session *session)
         session_stop(execution, STOP_INTERRUPT);
     answer_find(request, session, request->name,
                 (struct answer_terms){ .status = 200, .wait_s = -1, .with_source = true }, false);
+}
+
+static bool give_input(const struct request *request, struct execution *execution,
+                       struct error *err)
+{
+    const struct fields fields = { request->json, "", err };
+    const char *text = NULL;
+    bool closes = false;
+    if (!fields_only(&fields, "text close") || !fields_text(&fields, "text", &text) ||
+        !fields_flag(&fields, "close", &closes))
+        return false;
+    if ((text != NULL) == closes)
+        return fail(err, ERROR_INVALID_REQUEST, "give either `text` or \"close\": true");
+    if (execution == NULL)
+        return fail(err, ERROR_CONFLICT, "no execution with that id is running");
+    return closes ? steering_end_input(execution, err)
+                  : steering_input(execution, slice_of(text), err);
+}
+
+void executions_input(struct request *request, struct session *session)
+{
+    struct error err;
+    if (!give_input(request, history_recent(session, request->name), &err)) {
+        reply_error(request, &err);
+        return;
+    }
+    idempotency_record(request, REPEAT_EMPTY, session->id, NULL);
+    reply_empty(request, 204);
 }
 
 static void freeze(struct history_query *query)

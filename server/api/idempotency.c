@@ -63,6 +63,10 @@ static void answer_repeat(struct request *request, const struct receipt *receipt
         reply_error(request, &err);
     else if (receipt->kind == REPEAT_EXECUTION)
         execute_repeat(request, session, receipt->execution);
+    else if (receipt->kind == REPEAT_KERNEL)
+        kernels_repeat(request, session, receipt->execution);
+    else if (receipt->kind == REPEAT_EMPTY)
+        reply_empty(request, 204);
     else
         sessions_repeat(request, session, receipt->kind == REPEAT_CREATED ? 201 : 200);
 }

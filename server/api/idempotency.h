@@ -13,6 +13,8 @@ enum repeat {
     REPEAT_SECRET, /* The answer held a secret, which is not kept. */
     REPEAT_FORK,
     REPEAT_PAUSE,
+    REPEAT_KERNEL, /* Its id stands in place of an execution's. */
+    REPEAT_EMPTY,
 };
 
 bool idempotency_given(const struct request *request);

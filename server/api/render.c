@@ -130,6 +130,26 @@ static void put_artifact(const struct artifact *artifact, const struct view *vie
     buffer_puts(out, "}");
 }
 
+static bool is_shell(const struct execution *execution)
+{
+    return execution->request.kind == EXECUTION_COMMAND ||
+           (execution->request.manner & MANNER_BASH);
+}
+
+static void put_cell_summary(const struct execution *cell, struct buffer *out)
+{
+    put_string(
+        out, ",\"kernel\":", slice_of(cell->kernel_id[0] != '\0' ? cell->kernel_id : KERNEL_MAIN));
+    put_string(out, ",\"language\":",
+               slice_of(kernels_language_name(is_shell(cell) ? LANGUAGE_BASH : LANGUAGE_PYTHON)));
+    if (cell->prompt == PROMPT_NONE) {
+        buffer_puts(out, ",\"prompt\":null");
+        return;
+    }
+    put_string(out, ",\"prompt\":{\"text\":", buffer_slice(&cell->prompt_text));
+    buffer_printf(out, ",\"password\":%s}", boolean(cell->prompt == PROMPT_HIDDEN));
+}
+
 static void put_summary(const struct execution *execution, const struct view *view,
                         struct buffer *out)
 {
@@ -144,7 +164,13 @@ static void put_summary(const struct execution *execution, const struct view *vi
                   verdict_status_name(execution->status), created,
                   (double)execution->duration_us / 1000);
     put_optional(out, ",\"execution_count\":", execution->count > 0, (int64_t)execution->count);
-    if (!is_cell)
+    if (execution->tag.length > 0)
+        put_string(out, ",\"tag\":", buffer_slice(&execution->tag));
+    else
+        buffer_puts(out, ",\"tag\":null");
+    if (is_cell)
+        put_cell_summary(execution, out);
+    else
         put_optional(out, ",\"exit_code\":", execution->exit_code >= 0, execution->exit_code);
     if (view->with_source)
         put_string(out, is_cell ? ",\"code\":" : ",\"command\":", buffer_slice(&execution->source));
@@ -186,7 +212,7 @@ void render_notebook_cell(const struct execution *execution, struct buffer *out)
     render_error_output(execution, &rendered.outputs);
 
     OWNED_BUFFER source = { 0 };
-    buffer_puts(&source, execution->request.kind == EXECUTION_COMMAND ? "%%bash\n" : "");
+    buffer_puts(&source, is_shell(execution) ? "%%bash\n" : "");
     buffer_add(&source, buffer_slice(&execution->source));
     put_string(out, "{\"cell_type\":\"code\",\"id\":", slice_of(execution->id));
     put_optional(out, ",\"execution_count\":", execution->count > 0, (int64_t)execution->count);

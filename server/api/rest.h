@@ -15,7 +15,9 @@ route_handler sessions_interrupt, sessions_restart, sessions_pause;
 route_handler forks_create;
 route_handler templates_list;
 route_handler execute_cell, execute_command, execute_once;
-route_handler executions_list, executions_get, executions_cancel, executions_export;
+route_handler executions_list, executions_get, executions_cancel, executions_input,
+    executions_export;
+route_handler kernels_list, kernels_create, kernels_reset, kernels_delete;
 route_handler stream_session;
 route_handler variables_list, variables_get;
 route_handler document_get, document_put;
@@ -27,9 +29,13 @@ route_handler links_create;
 /* For a request with an Idempotency-Key that has been seen before. */
 void sessions_repeat(struct request *request, struct session *session, unsigned status);
 void execute_repeat(struct request *request, struct session *session, const char *id);
+void kernels_repeat(struct request *request, struct session *session, const char *id);
 
 /* False, with no reply, if the server died before that fork had made anything. */
 bool forks_repeat(struct request *request, const char *fork_id);
+
+/* Takes the question, and replies with the kernel's answer. See query.h. */
+void kernels_ask(struct request *request, struct kernel *kernel, int64_t patience_ms, json_t *what);
 
 /* A new object. */
 json_t *sessions_describe(const struct session *session);

@@ -30,10 +30,16 @@ const struct route rest_routes[] = {
     { "GET",    SESSION "/executions",               executions_list,    ACCESS_HISTORY, BODY_NONE,   "limit cursor max_output_chars" },
     { "GET",    SESSION "/executions/{name}",        executions_get,     ACCESS_HISTORY, BODY_NONE,   "wait_s max_output_chars" },
     { "POST",   SESSION "/executions/{name}/cancel", executions_cancel,  ACCESS_HISTORY, BODY_NONE,   "" },
+    { "POST",   SESSION "/executions/{name}/input",  executions_input,   ACCESS_SESSION, BODY_JSON,   "" },
     { "GET",    SESSION "/notebook",                 executions_export,  ACCESS_HISTORY, BODY_NONE,   "" },
     { "GET",    SESSION "/events",                   stream_session,     ACCESS_SESSION, BODY_NONE,   "" },
-    { "GET",    SESSION "/variables",                variables_list,     ACCESS_SESSION, BODY_NONE,   "limit cursor" },
-    { "GET",    SESSION "/variables/{name}",         variables_get,      ACCESS_SESSION, BODY_NONE,   "limit cursor" },
+    { "GET",    SESSION "/variables",                variables_list,     ACCESS_SESSION, BODY_NONE,   "limit cursor kernel" },
+    { "GET",    SESSION "/variables/{name}",         variables_get,      ACCESS_SESSION, BODY_NONE,   "limit cursor kernel" },
+
+    { "GET",    SESSION "/kernels",                  kernels_list,       ACCESS_SESSION, BODY_NONE,   "" },
+    { "POST",   SESSION "/kernels",                  kernels_create,     ACCESS_SESSION, BODY_JSON,   "" },
+    { "POST",   SESSION "/kernels/{name}/restart",   kernels_reset,      ACCESS_SESSION, BODY_NONE,   "" },
+    { "DELETE", SESSION "/kernels/{name}",           kernels_delete,     ACCESS_SESSION, BODY_NONE,   "" },
 
     { "GET",    SESSION "/document",                 document_get,       ACCESS_SESSION, BODY_NONE,   "" },
     { "PUT",    SESSION "/document",                 document_put,       ACCESS_SESSION, BODY_STREAM, "" },

@@ -13,10 +13,14 @@ static const char *state_of(const struct session *session)
 /* What the next cell will not find, as far as that is known. */
 static json_t *lost_variables(const struct session *session)
 {
-    OWNED_JSON names = json_copy(session->recovery.lost);
-    OWNED_JSON unsaved = recovery_list_names(session->saves.lost);
-    if (!session->recovery.used)
-        recovery_add_names(names, unsaved);
+    OWNED_JSON names = json_object();
+    kernels_for_each (kernel, session) {
+        OWNED_JSON lost = recovery_list_names(kernel->recovery.lost);
+        OWNED_JSON unsaved = recovery_list_names(kernel->saves.lost);
+        recovery_add_names(names, lost);
+        if (!kernel->recovery.used)
+            recovery_add_names(names, unsaved);
+    }
     return recovery_list_names(names);
 }
 
@@ -207,7 +211,8 @@ void sessions_delete(struct request *request, struct session *session)
 void sessions_interrupt(struct request *request, struct session *session)
 {
     idempotency_record(request, REPEAT_SESSION, session->id, NULL);
-    kernel_interrupt(&session->kernel);
+    kernels_for_each (kernel, session)
+        kernel_interrupt(kernel);
     reply_json(request, 200, sessions_describe(session));
 }
 

@@ -68,7 +68,7 @@ static void render_event(struct job *job)
         [EVENT_QUEUED] = { "queued", NULL },       [EVENT_STARTED] = { "start", NULL },
         [EVENT_DONE] = { "done", NULL },           [EVENT_CLEAR] = { "clear", NULL },
         [EVENT_SESSION] = { "session", "change" }, [EVENT_FILE] = { "file", "path" },
-        [EVENT_ENDED] = { "ended", "reason" },
+        [EVENT_ENDED] = { "ended", "reason" },     [EVENT_PROMPT] = { "prompt", NULL },
     };
     struct stream *stream = CONTAINER_OF(job, struct stream, job);
     const struct event *event = stream->event;
@@ -86,6 +86,12 @@ static void render_event(struct job *job)
         display_render(&event->display, event->execution_count, event->max_output_chars, &json);
     } else if (event->type == EVENT_CLEAR) {
         buffer_printf(&json, "{\"execution_id\":\"%s\"}", event->execution_id);
+    } else if (event->type == EVENT_PROMPT) {
+        buffer_printf(&json,
+                      "{\"execution_id\":\"%s\",\"password\":%s,\"text\":", event->execution_id,
+                      event->number != 0 ? "true" : "false");
+        jtext_quote(&json, buffer_slice(&event->text));
+        buffer_puts(&json, "}");
     } else {
         buffer_printf(&json, "{\"%s\":", kinds[event->type].field);
         jtext_quote(&json, buffer_slice(&event->text));

@@ -18,8 +18,12 @@ static int64_t memory_claimed_mb(const struct settings *settings)
 /* What is waiting behind a pause will resume the session without asking again. */
 static bool takes_room(const struct session *session)
 {
-    return !session->paused || session->guest != NULL || session->kernel.queue_length > 0 ||
-           !list_empty(&session->kernel.waiters);
+    if (!session->paused || session->guest != NULL)
+        return true;
+    kernels_for_each (kernel, session)
+        if (kernel->queue_length > 0 || !list_empty(&kernel->waiters))
+            return true;
+    return false;
 }
 
 static struct totals add_up(const char *tenant)
@@ -120,10 +124,10 @@ bool admission_check_resume(const struct session *session, struct error *err)
            fail_within(err, "the session cannot be resumed");
 }
 
-bool admission_check_execution(const struct session *session, enum execution_kind kind,
+bool admission_check_execution(const struct kernel *kernel, enum execution_kind kind,
                                struct error *err)
 {
-    const struct kernel *kernel = &session->kernel;
+    const struct session *session = kernel->session;
     if (!disk_check_session(session, err) || !admission_check_resume(session, err))
         return false;
     if (kind == EXECUTION_COMMAND)

@@ -12,5 +12,5 @@ bool admission_check_pause(struct error *err);
 
 /* The first succeeds for one that is live, and is a part of the second. */
 bool admission_check_resume(const struct session *session, struct error *err);
-bool admission_check_execution(const struct session *session, enum execution_kind kind,
+bool admission_check_execution(const struct kernel *kernel, enum execution_kind kind,
                                struct error *err);

@@ -1,5 +1,6 @@
 /* Changing a session's settings. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "server/limits.h"
 #include "server/session/admission.h"
@@ -18,7 +19,8 @@ bool session_adopt_settings(struct session *session, struct settings *settings, 
     json_t *env =
         session->phase == SESSION_POOLED && json_object_size(new->env) > 0 ? new->env : NULL;
     if (env != NULL || new->limits.cpus != old.limits.cpus || new->disk_mb != old.disk_mb)
-        kernel_configure(&session->kernel, env);
+        kernels_for_each (kernel, session)
+            kernel_configure(kernel, env);
     return true;
 }
 
@@ -46,12 +48,15 @@ static bool check_disk_fits(const struct session *session, const struct settings
 static bool check_memory_fits(const struct session *session, const struct settings *settings,
                               struct error *err)
 {
+    int64_t bytes = 0;
+    kernels_for_each (kernel, session)
+        bytes += MIN(kernel->bytes, INT64_MAX / KERNELS_MAX);
     return settings->limits.memory_mb >= session->settings.limits.memory_mb ||
-           session->kernel.bytes < mb_to_bytes(settings->limits.memory_mb) ||
+           bytes < mb_to_bytes(settings->limits.memory_mb) ||
            fail(err, ERROR_CONFLICT,
                 "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
                 "free some memory or restart the session first",
-                session->kernel.bytes / (int64_t)MIB);
+                bytes / (int64_t)MIB);
 }
 
 static void finish_patch(struct patch *patch, const struct error *err)

@@ -6,7 +6,7 @@
  * Fields are as in sandbox/wire.h. Numbers from enums are stored, so those enums only grow at
  * their ends. A change of layout takes a new VERSION, and a reader for the old one.
  */
-enum { VERSION = 2 };
+enum { VERSION = 3 };
 enum piece { PIECE_HEAD, PIECE_TAIL, PIECE_DISPLAY };
 
 /* Copying more than this would hold up the loop. */
@@ -78,6 +78,12 @@ static void get_transcript(struct wire *in, struct transcript *transcript)
     }
 }
 
+static void get_id(struct wire *in, char *id, size_t size)
+{
+    struct slice text = wire_bytes(in);
+    snprintf(id, size, "%.*s", (int)text.length, text.data);
+}
+
 void codec_encode(const struct execution *execution, bool lean, struct buffer *out)
 {
     wire_put_number(out, VERSION);
@@ -92,6 +98,11 @@ void codec_encode(const struct execution *execution, bool lean, struct buffer *o
     wire_put_number(out, (uint64_t)execution->exit_code + 1);
     wire_put_number(out, execution->fate);
     wire_put_bytes(out, buffer_slice(&execution->lost));
+    wire_put_bytes(out, buffer_slice(&execution->tag));
+    wire_put_bytes(out, slice_of(execution->kernel_id));
+    wire_put_number(out, execution->request.manner);
+    wire_put_number(out, execution->prompt);
+    wire_put_bytes(out, buffer_slice(&execution->prompt_text));
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
         put_text(out, &execution->error[i]);
 
@@ -111,8 +122,7 @@ struct execution *codec_decode(struct slice bytes)
     struct execution *execution = execution_blank();
     uint64_t version = wire_number(&in);
     in.broken = version < 1 || version > VERSION;
-    struct slice id = wire_bytes(&in);
-    snprintf(execution->id, sizeof execution->id, "%.*s", (int)id.length, id.data);
+    get_id(&in, execution->id, sizeof execution->id);
     execution->request.kind = get_choice(&in, EXECUTION_KIND_COUNT);
     buffer_add(&execution->source, wire_bytes(&in));
     execution->request.max_output_chars = wire_number(&in);
@@ -126,6 +136,13 @@ struct execution *codec_decode(struct slice bytes)
     } else {
         execution->fate = get_choice(&in, FATE_COUNT);
         buffer_add(&execution->lost, wire_bytes(&in));
+    }
+    if (version >= 3) {
+        buffer_add(&execution->tag, wire_bytes(&in));
+        get_id(&in, execution->kernel_id, sizeof execution->kernel_id);
+        execution->request.manner = (unsigned)wire_number(&in);
+        execution->prompt = get_choice(&in, PROMPT_COUNT);
+        buffer_add(&execution->prompt_text, wire_bytes(&in));
     }
     for (int i = 0; i < ERROR_TEXT_COUNT; i++)
         get_text(&in, &execution->error[i]);

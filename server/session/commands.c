@@ -41,7 +41,8 @@ static void conclude(struct command *command, const char *fate)
     if (execution->ended && !was_killed(execution->wait_status))
         known.refusals.memory_kills = 0;
     if (execution->ended && known.refusals.memory_kills > 0)
-        session->kernel.refusals_before.memory_kills++;
+        kernels_for_each (kernel, session)
+            kernel->refusals_before.memory_kills++;
     timer_stop(&command->deadline);
     list_remove(&command->waiter.node);
     list_remove(&command->node);
@@ -54,7 +55,7 @@ static void on_deadline(struct timer *timer)
     struct execution *execution = CONTAINER_OF(timer, struct command, deadline)->execution;
     if (execution->stop == STOP_NONE)
         execution->end_flags |= END_TIMED_OUT;
-    kernel_guest_lost(&execution->session->kernel, "it did not answer");
+    kernel_guest_lost(execution->session, "it did not answer");
 }
 
 static void dispatch(struct command *command)
@@ -72,6 +73,9 @@ static void dispatch(struct command *command)
     wire_put_number(&fields, (uint64_t)timeout_ms);
     wire_put_number(&fields, (uint64_t)seconds_to_ms(limits.grace_s));
     wire_put_number(&fields, execution->transcript.keep_bytes);
+    wire_put_number(&fields, execution->request.manner);
+    wire_put_number(&fields, execution->request.terminal.columns);
+    wire_put_number(&fields, execution->request.terminal.rows);
     settings_put_process(&fields, &session->settings, session->settings.env);
     buffer_add(&fields, buffer_slice(&execution->payload));
     link_send(&guest->link, execution->stream, MESSAGE_COMMAND, buffer_slice(&fields));
@@ -91,12 +95,13 @@ void commands_start(struct session *session, struct execution *execution)
 {
     struct command *command = xcalloc(1, sizeof *command);
     command->execution = execution;
+    execution->kernel = &session->kernel;
     command->waiter.done = on_sandbox;
     list_init(&command->waiter.node);
     list_append(&session->commands, &command->node);
     history_add(session, execution);
     if (guest_running(session) != NULL && session->kernel.state != KERNEL_STARTING &&
-        !session->kernel.restart_pending)
+        !session->replacing_sandbox)
         dispatch(command);
     else
         kernel_wait_ready(&session->kernel, &command->waiter);

@@ -33,7 +33,7 @@ struct count {
     struct session *session;
     char *token; /* Of its sandbox, or NULL. */
     bool clear_tmp, settles;
-    int64_t save_number, save_bytes; /* As it was accepted. */
+    struct save_list saves; /* As they were accepted. */
     unsigned save_changes;
     int64_t saving_bytes; /* What a save that is being written may take, free of charge. */
     unsigned shortage;
@@ -176,7 +176,6 @@ static const char *describe_problem(const struct session *session)
 static void stop_writers(struct session *session, bool whole_sandbox)
 {
     struct disk *disk = &session->disk;
-    struct kernel *kernel = &session->kernel;
     whole_sandbox |= disk->warned && !session_is_running(session);
     disk->warned = true;
     disk->lenient_until_us = clock_now_us() + LENIENCE_US;
@@ -184,15 +183,17 @@ static void stop_writers(struct session *session, bool whole_sandbox)
 
     bool unattended = !session_is_running(session);
     commands_stop(session, NULL, STOP_DISK);
-    if (kernel->running != NULL)
-        kernel_stop(kernel, kernel->running, STOP_DISK);
-    if (unattended)
-        kernel->notice =
-            whole_sandbox
-                ? "the kernel was reset, because it kept writing with no disk left"
-                : "background processes were stopped, because they wrote with no disk left";
+    kernels_for_each (kernel, session) {
+        if (kernel->running != NULL)
+            kernel_stop(kernel, kernel->running, STOP_DISK);
+        if (unattended)
+            kernel->notice =
+                whole_sandbox
+                    ? "the kernel was reset, because it kept writing with no disk left"
+                    : "background processes were stopped, because they wrote with no disk left";
+    }
     if (whole_sandbox)
-        kernel_guest_lost(kernel, "it kept writing with no disk left");
+        kernel_guest_lost(session, "it kept writing with no disk left");
     else
         link_send(&session->guest->link, STREAM_SANDBOX, MESSAGE_KILL_BACKGROUND, slice_of(""));
 }
@@ -200,9 +201,13 @@ static void stop_writers(struct session *session, bool whole_sandbox)
 /* Whether growth that this count found came from writers that have been stopped already. */
 static bool already_stopped(const struct session *session, const struct count *count)
 {
-    const struct execution *running = session->kernel.running;
-    return running != NULL ? running->stop == STOP_DISK
-                           : count->started_us < session->disk.lenient_until_us;
+    bool any_runs = false;
+    kernels_for_each (kernel, session) {
+        if (kernel->running != NULL && kernel->running->stop != STOP_DISK)
+            return false;
+        any_runs |= kernel->running != NULL;
+    }
+    return any_runs || count->started_us < session->disk.lenient_until_us;
 }
 
 static void judge(struct session *session, const struct count *count)
@@ -234,7 +239,8 @@ static void judge(struct session *session, const struct count *count)
     if (accused || evades || far_over)
         disk->problem = describe_problem(session);
     if (far_over) {
-        kernel_cancel_queue(&session->kernel, STOP_DISK);
+        kernels_for_each (kernel, session)
+            kernel_cancel_queue(kernel, STOP_DISK);
         disk->clear_tmp = disk->wanted = !count->clear_tmp; /* The API cannot reach /tmp. */
     }
     if (guest_running(session) != NULL && (accused || evades || far_over))
@@ -246,9 +252,10 @@ static void judge(struct session *session, const struct count *count)
 /* Saved variables are not the session's files, but it may still hold them open, and add to them. */
 static int64_t added_to_save(const struct count *count)
 {
-    const char *id = count->session->id;
-    int64_t added =
-        count->save_number > 0 ? save_files_measure(id, count->save_number) - count->save_bytes : 0;
+    int64_t added = 0;
+    for (size_t i = 0; i < count->saves.count; i++)
+        added += save_files_measure(count->session->id, count->saves.of[i].number) -
+                 count->saves.of[i].bytes;
     return added > SLACK.bytes ? added : 0;
 }
 
@@ -279,6 +286,14 @@ static void run_count(struct job *job)
     count->cost_us = clock_thread_us() - before_us;
 }
 
+static bool is_saving(const struct session *session)
+{
+    kernels_for_each (kernel, session)
+        if (saves_wanted(kernel))
+            return true;
+    return false;
+}
+
 static void on_counted(struct job *job);
 
 static void start_count(struct session *session)
@@ -292,9 +307,8 @@ static void start_count(struct session *session)
         .token = guest != NULL ? xstrdup(guest_backend->identify(guest->sandbox)) : NULL,
         .clear_tmp = disk->clear_tmp,
         .settles = disk->settling,
-        .save_number = session->saves.exists ? session->saves.number : 0,
-        .save_bytes = session->saves.bytes,
-        .saving_bytes = saves_wanted(session) && host.shortage == 0 ? saves_most_bytes(session) : 0,
+        .saves = saves_list(session),
+        .saving_bytes = is_saving(session) && host.shortage == 0 ? saves_most_bytes(session) : 0,
         .save_changes = session->saves.changes,
         .shortage = host.shortage,
         .started_us = clock_now_us(),
@@ -328,7 +342,8 @@ static void on_counted(struct job *job)
     if (disk->clear_tmp)
         list_move_all(&disk->waiters, &count->waiters);
     if (count->settles)
-        kernel_disk_settled(&session->kernel);
+        kernels_for_each (kernel, session)
+            kernel_disk_settled(kernel);
     waiters_finish(&count->waiters, NULL);
 
     disk->count = NULL;

@@ -1,11 +1,20 @@
 /* Starting and stopping executions, whichever kind they are. */
+#include <stdio.h>
+
 #include "server/session/admission.h"
 #include "server/session/pause.h"
 
 struct execution *session_execute(struct session *session, const struct execution_request *request,
                                   struct error *err)
 {
-    if (!admission_check_execution(session, request->kind, err))
+    struct kernel *kernel = request->kernel != NULL ? request->kernel : &session->kernel;
+    const struct execution *after = request->after;
+    if (after != NULL && after->kernel != NULL && !execution_finished(after) &&
+        (after->kernel != kernel || after->request.kind != EXECUTION_CELL)) {
+        error_set(err, ERROR_INVALID_REQUEST, "`after` must be a cell of the same kernel");
+        return NULL;
+    }
+    if (!admission_check_execution(kernel, request->kind, err))
         return NULL;
     struct execution *execution = execution_new(request, err);
     if (execution == NULL)
@@ -14,8 +23,40 @@ struct execution *session_execute(struct session *session, const struct executio
     if (request->kind == EXECUTION_COMMAND)
         commands_start(session, execution);
     else
-        kernel_enqueue(&session->kernel, execution);
+        kernel_enqueue(kernel, execution);
     return execution;
+}
+
+/* Stands for a stored execution, and ends as that did once it has been read. */
+struct prerequisite {
+    struct history_query query;
+    struct execution *stand_in;
+};
+
+static void on_prerequisite_read(struct history_query *query, const struct error *err)
+{
+    struct prerequisite *prerequisite = CONTAINER_OF(query, struct prerequisite, query);
+    prerequisite->stand_in->status = query->count > 0 ? query->found[0]->status : STATUS_ERROR;
+    history_query_clear(query);
+    kernels_advance(query->session);
+    session_unref(query->session);
+    execution_unref(prerequisite->stand_in);
+    free(prerequisite);
+}
+
+struct execution *session_prerequisite(struct session *session, const char *id)
+{
+    struct execution *recent = history_recent(session, id);
+    if (recent != NULL)
+        return execution_ref(recent);
+
+    struct prerequisite *prerequisite = xcalloc(1, sizeof *prerequisite);
+    struct execution *stand_in = prerequisite->stand_in = execution_blank();
+    snprintf(stand_in->id, sizeof stand_in->id, "%s", strlen(id) == EXECUTION_ID_DIGITS ? id : "");
+    prerequisite->query =
+        (struct history_query){ .id = stand_in->id, .most = 1, .done = on_prerequisite_read };
+    history_read(session_ref(session), &prerequisite->query);
+    return execution_ref(stand_in);
 }
 
 void session_stop(struct execution *execution, enum stop_reason reason)
@@ -25,7 +66,7 @@ void session_stop(struct execution *execution, enum stop_reason reason)
     if (execution->request.kind == EXECUTION_COMMAND)
         commands_stop(execution->session, execution, reason);
     else
-        kernel_stop(&execution->session->kernel, execution, reason);
+        kernel_stop(execution->kernel, execution, reason);
 }
 
 void session_abandon(struct execution *execution)
@@ -37,14 +78,18 @@ void session_abandon(struct execution *execution)
 
 bool session_is_running(const struct session *session)
 {
-    return session->kernel.running != NULL || !list_empty(&session->commands);
+    kernels_for_each (kernel, session)
+        if (kernel->running != NULL)
+            return true;
+    return !list_empty(&session->commands);
 }
 
 bool session_is_busy(const struct session *session)
 {
-    const struct kernel *kernel = &session->kernel;
-    return (kernel->running != NULL && !kernel->running->request.unasked) ||
-           kernel->victim != NULL || kernel->queue_length > 0 || !list_empty(&session->commands);
+    kernels_for_each (kernel, session)
+        if (kernel_is_busy(kernel))
+            return true;
+    return !list_empty(&session->commands);
 }
 
 void session_restart(struct session *session, struct waiter *waiter)
@@ -55,6 +100,18 @@ void session_restart(struct session *session, struct waiter *waiter)
         return;
     }
     pause_end(session_hold(session));
-    kernel_restart(&session->kernel, waiter);
+    kernels_restart_all(session, waiter);
+    session_release(session);
+}
+
+void session_resume(struct session *session, struct waiter *waiter)
+{
+    struct error err;
+    if (!session_check_open(session, &err) || !admission_check_resume(session, &err)) {
+        waiter->done(waiter, &err);
+        return;
+    }
+    pause_end(session_hold(session));
+    kernel_wait_ready(&session->kernel, waiter);
     session_release(session);
 }

@@ -50,6 +50,7 @@ void display_copy(struct display *copy, const struct display *display)
     *copy = (struct display){ .kind = display->kind,
                               .has_plain = display->has_plain,
                               .plain.cut_chars = display->plain.cut_chars };
+    buffer_add(&copy->id, buffer_slice(&display->id));
     buffer_add(&copy->metadata, buffer_slice(&display->metadata));
     buffer_add(&copy->parts, buffer_slice(&display->parts));
     buffer_add(&copy->plain.head, buffer_slice(&display->plain.head));

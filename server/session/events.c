@@ -97,19 +97,41 @@ void events_close(struct events *events)
     wake_readers(events);
 }
 
+struct event *event_new(enum event_type type, const struct execution *execution)
+{
+    struct event *event = xcalloc(1, sizeof *event);
+    *event = (struct event){ .references = 1, .type = type };
+    if (execution != NULL) {
+        memcpy(event->execution_id, execution->id, sizeof event->execution_id);
+        event->execution_count = execution->count;
+        event->max_output_chars = execution->request.max_output_chars;
+    }
+    return event;
+}
+
+void event_copy_content(struct event *event, const struct event *from)
+{
+    event->which = from->which;
+    event->number = from->number;
+    buffer_add(&event->text, buffer_slice(&from->text));
+    display_copy(&event->display, &from->display);
+}
+
+void event_measure(struct event *event)
+{
+    event->bytes = sizeof *event + event->text.length + display_bytes(&event->display);
+    if (event->execution != NULL)
+        event->bytes += execution_bytes_with_source(event->execution);
+}
+
 struct event *events_prepare(struct events *events, enum event_type type,
                              const struct execution *execution)
 {
     events->last_id++; /* Even unrecorded, so that a reader who comes back can tell. */
     if (list_empty(&events->readers) && !timer_running(&events->expiry))
         return NULL;
-    struct event *event = xcalloc(1, sizeof *event);
-    *event = (struct event){ .references = 1, .id = events->last_id, .type = type };
-    if (execution != NULL) {
-        memcpy(event->execution_id, execution->id, sizeof event->execution_id);
-        event->execution_count = execution->count;
-        event->max_output_chars = execution->request.max_output_chars;
-    }
+    struct event *event = event_new(type, execution);
+    event->id = events->last_id;
     return event;
 }
 
@@ -129,9 +151,7 @@ struct event *event_of_state(struct execution *execution, uint64_t id)
 
 void events_publish(struct events *events, struct event *event)
 {
-    event->bytes = sizeof *event + event->text.length + display_bytes(&event->display);
-    if (event->execution != NULL)
-        event->bytes += execution_bytes_with_source(event->execution);
+    event_measure(event);
     event->published_us = clock_now_us();
     list_append(&events->log, &event->node);
     budget_set(&events->charge, events->charge.bytes + event->bytes);

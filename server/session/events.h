@@ -15,6 +15,7 @@ enum event_type {
     EVENT_DISPLAY, /* `display`, `number` */
     EVENT_UPDATE,  /* The same, for the earlier display of that number. */
     EVENT_CLEAR,
+    EVENT_PROMPT,  /* `text`, and in `number` whether the answer is to be hidden. */
     EVENT_SESSION, /* `text`: "changed", "restarted", "paused" or "resumed". */
     EVENT_FILE,    /* `text`: a path that a request has changed. */
     EVENT_ENDED,   /* `text`: the reason. */
@@ -61,6 +62,15 @@ void events_close(struct events *events);
 
 /* There must be no reader left. */
 void events_drop(struct events *events);
+
+/* In no log yet. `execution` may be NULL. */
+struct event *event_new(enum event_type type, const struct execution *execution);
+
+/* Gives it copies of the `text`, `display`, `which` and `number` of another. */
+void event_copy_content(struct event *event, const struct event *from);
+
+/* Sets `bytes`, once it is filled in. */
+void event_measure(struct event *event);
 
 /* NULL if nobody is watching. Else fill it in and publish it. `execution` may be NULL. */
 struct event *events_prepare(struct events *events, enum event_type type,

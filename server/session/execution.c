@@ -24,6 +24,7 @@ struct execution *execution_blank(void)
     *execution = (struct execution){ .references = 1, .status = STATUS_QUEUED, .exit_code = -1 };
     list_init(&execution->node);
     list_init(&execution->waiters);
+    list_init(&execution->followers);
     transcript_init(&execution->transcript, 0);
     return execution;
 }
@@ -59,7 +60,11 @@ struct execution *execution_new(const struct execution_request *request, struct 
     execution->request = *request;
     execution->request.code = execution->request.input = slice_of("");
     execution->request.env = execution->request.argv = NULL;
-    execution->request.cwd = NULL;
+    execution->request.cwd = execution->request.tag = NULL;
+    execution->request.after = NULL;
+    execution->after = request->after != NULL ? execution_ref(request->after) : NULL;
+    execution->flow = request->manner & MANNER_WHOLE ? FLOW_WHOLE : FLOW_CLIPPED;
+    buffer_puts(&execution->tag, request->tag != NULL ? request->tag : "");
     execution->abandoned = request->silent;
     buffer_add(&execution->source, request->code);
     settings_put_env(&execution->payload, request->env);
@@ -68,6 +73,7 @@ struct execution *execution_new(const struct execution_request *request, struct 
     else
         wire_put_bytes(&execution->payload, request->code);
     execution->transcript.keep_bytes = bytes_to_keep(request->max_output_chars);
+    execution->transcript.whole_displays = request->manner & MANNER_WHOLE;
     execution->transcript.one_of_many = request->kind == EXECUTION_COMMAND;
     execution->charge.account = execution->transcript.charge.account = request->account;
     if (budget_hold(&execution->charge, execution->payload.length, err))
@@ -86,6 +92,10 @@ void execution_unref(struct execution *execution)
 {
     if (--execution->references > 0)
         return;
+    if (execution->after != NULL)
+        execution_unref(execution->after);
+    buffer_drop(&execution->tag);
+    buffer_drop(&execution->prompt_text);
     buffer_drop(&execution->source);
     buffer_drop(&execution->lost);
     budget_set(&execution->charge, 0);
@@ -140,26 +150,64 @@ size_t execution_bytes(const struct execution *execution)
 int64_t execution_admit(const struct execution *execution, unsigned type)
 {
     /* An omitted entry means refusal. */
-    static const size_t most_bytes[MESSAGE_TYPE_COUNT] = {
-        [MESSAGE_TEXT] = LINK_FRAME_BYTES,
-        [MESSAGE_DISPLAY] = DISPLAY_MAX_BYTES,
-        [MESSAGE_DROPPED] = sizeof(uint64_t),
-        [MESSAGE_CLEAR] = sizeof(uint64_t),
-        [MESSAGE_FAILURE] = DISPLAY_MAX_BYTES,
-        [MESSAGE_ARTIFACT] = 3 * sizeof(uint64_t) + PATH_MAX_BYTES,
-        [MESSAGE_END] = 3 * sizeof(uint64_t),
+    static const size_t most_bytes[EXECUTION_KIND_COUNT][MESSAGE_TYPE_COUNT] = {
+        [EXECUTION_CELL] = {
+            [MESSAGE_TEXT] = LINK_FRAME_BYTES,
+            [MESSAGE_DISPLAY] = DISPLAY_MAX_BYTES,
+            [MESSAGE_DROPPED] = sizeof(uint64_t),
+            [MESSAGE_CLEAR] = sizeof(uint64_t),
+            [MESSAGE_PROMPT] = 2 * sizeof(uint64_t) + PROMPT_MAX_BYTES,
+            [MESSAGE_FAILURE] = DISPLAY_MAX_BYTES,
+            [MESSAGE_ARTIFACT] = 3 * sizeof(uint64_t) + PATH_MAX_BYTES,
+            [MESSAGE_END] = 3 * sizeof(uint64_t),
+        },
+        [EXECUTION_COMMAND] = {
+            [MESSAGE_SPAWNED] = sizeof(uint64_t),
+            [MESSAGE_TEXT] = LINK_FRAME_BYTES,
+            [MESSAGE_TAKEN] = sizeof(uint64_t),
+            [MESSAGE_ARTIFACT] = 3 * sizeof(uint64_t) + PATH_MAX_BYTES,
+            [MESSAGE_END] = 3 * sizeof(uint64_t),
+        },
     };
-    bool allowed = !execution->ended && most_bytes[type] > 0 &&
-                   !(type == MESSAGE_FAILURE && execution->failed);
-    allowed &= execution->request.kind == EXECUTION_CELL || type == MESSAGE_TEXT ||
-               type == MESSAGE_ARTIFACT || type == MESSAGE_END;
-    return allowed ? (int64_t)most_bytes[type] : -1;
+    size_t most = most_bytes[execution->request.kind][type];
+    bool out_of_turn = execution->ended || (type == MESSAGE_FAILURE && execution->failed) ||
+                       (type == MESSAGE_SPAWNED && execution->pid != 0) ||
+                       (type == MESSAGE_PROMPT && !(execution->request.manner & MANNER_LISTENS));
+    return most > 0 && !out_of_turn ? (int64_t)most : -1;
+}
+
+static bool take_spawned(struct execution *execution, struct wire *fields)
+{
+    uint64_t pid = wire_number(fields);
+    if (!wire_finished(fields) || pid == 0 || pid > INT32_MAX)
+        return false;
+    execution->pid = (int)pid;
+    return true;
+}
+
+static bool take_taken(struct execution *execution, struct wire *fields)
+{
+    uint64_t bytes = wire_number(fields);
+    execution->unread_input_bytes -= MIN(bytes, execution->unread_input_bytes);
+    return wire_finished(fields);
+}
+
+static bool take_prompt(struct execution *execution, struct wire *fields)
+{
+    uint64_t prompt = wire_number(fields);
+    struct slice text = wire_bytes(fields);
+    if (!wire_finished(fields) || prompt >= PROMPT_COUNT)
+        return false;
+    execution->prompt = prompt;
+    buffer_drop(&execution->prompt_text);
+    utf8_repair(&execution->prompt_text, text, NULL);
+    return true;
 }
 
 static bool take_failure(struct execution *execution, struct wire *fields)
 {
     uint64_t cause = wire_number(fields);
-    size_t keep_bytes = execution->transcript.keep_bytes;
+    size_t keep_bytes = transcript_display_keep_bytes(&execution->transcript);
     struct error unused;
     if (!budget_hold(&execution->charge, execution->payload.length + fields->rest.length, &unused))
         keep_bytes = 16 * KIB;
@@ -219,6 +267,12 @@ static bool take_end(struct execution *execution, struct wire *fields)
 bool execution_take(struct execution *execution, enum message_type type, struct wire *fields)
 {
     switch (type) {
+    case MESSAGE_SPAWNED:
+        return take_spawned(execution, fields);
+    case MESSAGE_TAKEN:
+        return take_taken(execution, fields);
+    case MESSAGE_PROMPT:
+        return take_prompt(execution, fields);
     case MESSAGE_FAILURE:
         return take_failure(execution, fields);
     case MESSAGE_ARTIFACT:

@@ -8,10 +8,15 @@
 #include "server/session/transcript.h"
 
 struct execution;
+struct kernel;
 struct session;
 
-enum { EXECUTION_ID_DIGITS = 32 };
+enum { EXECUTION_ID_DIGITS = 32, KERNEL_ID_DIGITS = 32, TAG_MAX_BYTES = 256 };
 enum execution_kind { EXECUTION_CELL, EXECUTION_COMMAND, EXECUTION_KIND_COUNT };
+
+struct terminal_size {
+    uint16_t columns, rows;
+};
 
 struct execution_request {
     enum execution_kind kind;
@@ -19,7 +24,13 @@ struct execution_request {
     json_t *argv;      /* These three are a command's. Borrowed. */
     const char *cwd;   /* Or NULL. */
     struct slice input;
-    json_t *env; /* Borrowed, or NULL. */
+    struct terminal_size terminal; /* Unless this is zero it has one, and all its text is stdout. */
+    struct kernel *kernel;         /* A cell's. NULL for the main one. */
+    struct execution
+        *after;      /* Borrowed, or NULL. Unless that one ends well, the cell is skipped. */
+    unsigned manner; /* enum manner */
+    const char *tag; /* The client's own label. Borrowed, or NULL. */
+    json_t *env;     /* Borrowed, or NULL. */
     double timeout_s;
     size_t max_output_chars;
     struct account *account;
@@ -48,6 +59,7 @@ enum execution_status {
 /* Why the server asked for a stop. A later one in this list overrides an earlier. */
 enum stop_reason {
     STOP_NONE,
+    STOP_SKIPPED,
     STOP_INTERRUPT,
     STOP_PAUSE,
     STOP_RESTART,
@@ -79,27 +91,36 @@ struct execution {
     uint64_t ticket;
     unsigned references;
     char id[EXECUTION_ID_DIGITS + 1];
-    struct buffer source;
-    struct execution_request request; /* Without what it borrowed, which is in `payload`. */
+    struct buffer source, tag;
+    char kernel_id[KERNEL_ID_DIGITS + 1]; /* A cell's. Empty for the main one. */
+    struct execution_request request;     /* Without what it borrowed, which is in `payload`. */
     struct buffer payload;
     struct charge charge;
 
-    /* For history.c. `session` is valid until it has ended and been stored. */
+    /* For history.c. The first two are valid until it has ended and been stored. */
     struct session *session;
-    struct list in_history, waiters;
+    struct kernel *kernel;   /* For a command, the main one. */
+    struct execution *after; /* A reference until it ends, or NULL. */
+    struct list in_history, waiters, followers;
     int64_t serial; /* When it arrived, in microseconds since the epoch. No two are equal. */
     struct job storing;
     struct timer providing;
     bool provided; /* The store has something to stand for it, should the server die. */
 
-    uint32_t stream;
-    uint64_t count; /* 0 unless it was started. */
+    uint32_t stream; /* 0 unless it is with a sandbox. */
+    uint64_t count;  /* 0 unless it was started. */
     int64_t started_us, duration_us;
     enum stop_reason stop;
     bool abandoned; /* Nobody will read its reply. */
+    enum flow flow; /* As the sandbox was last told. */
+    size_t unread_input_bytes;
+    bool input_ended;
 
     /* From the sandbox. */
     struct transcript transcript;
+    int pid;            /* A command's, inside the sandbox. 0 until it is known. */
+    enum prompt prompt; /* Whether a cell is waiting for input. */
+    struct buffer prompt_text;
     bool failed; /* It raised an exception. */
     enum failure_cause cause;
     struct text error[ERROR_TEXT_COUNT];
@@ -132,6 +153,12 @@ static inline bool execution_finished(const struct execution *execution)
 
 /* So far, if it is running. */
 int64_t execution_duration_us(const struct execution *execution);
+
+/* Whether it has been sent to a sandbox, which has yet to report its end or to be lost. */
+static inline bool execution_is_live(const struct execution *execution)
+{
+    return execution->status == STATUS_RUNNING && execution->stream != 0 && !execution->ended;
+}
 
 /* Whether the process that ran it was lost meanwhile. */
 static inline bool execution_died(const struct execution *execution)

@@ -2,6 +2,7 @@
 
 #include "server/limits.h"
 #include "server/session/admission.h"
+#include "server/session/halt.h"
 #include "server/session/standing.h"
 #include "server/store/save_files.h"
 #include "server/workspace/workspace.h"
@@ -10,25 +11,17 @@
 struct fork {
     struct session *parent;
     struct timer start;
-    bool has_turn;
-    struct turn turn;
+    struct halt halt;
     struct waiter step;
     struct job job;
-    int64_t save_number; /* Or 0. */
-    int64_t copy_bytes;  /* The most to copy of that save, or 0 if it can be shared as it is. */
+    struct save_list saves;
+    int64_t copy_bytes; /* The most to copy of each, or 0 if they can be shared as they are. */
     struct tree_size most;
     bool copied;
     struct error error;
     size_t count;
     struct session *children[];
 };
-
-static void end_turn(struct fork *fork)
-{
-    if (fork->has_turn)
-        kernel_end_turn(&fork->parent->kernel);
-    fork->has_turn = false;
-}
 
 static void on_kernel_ready(struct waiter *waiter, const struct error *err)
 {
@@ -38,7 +31,7 @@ static void on_kernel_ready(struct waiter *waiter, const struct error *err)
 static void finish(struct waiter *step, const struct error *err)
 {
     struct fork *fork = CONTAINER_OF(step, struct fork, step);
-    end_turn(fork);
+    halt_end(&fork->halt);
     while (fork->count > 0) {
         struct session *child = session_ref(fork->children[--fork->count]);
         child->opening.done(&child->opening, err);
@@ -51,13 +44,13 @@ static void finish(struct waiter *step, const struct error *err)
     free(fork);
 }
 
-static bool pass_on_save(struct fork *fork, size_t i)
+static bool pass_on_save(struct fork *fork, size_t i, int64_t number)
 {
     const char *from = i == 0 ? fork->parent->id : fork->children[0]->id;
     const char *to = fork->children[i]->id;
     if (i == 0 && fork->copy_bytes > 0)
-        return save_files_copy(from, to, fork->save_number, fork->copy_bytes, &fork->error);
-    return save_files_share(from, to, fork->save_number, &fork->error);
+        return save_files_copy(from, to, number, fork->copy_bytes, &fork->error);
+    return save_files_share(from, to, number, &fork->error);
 }
 
 static void run_copy(struct job *job)
@@ -68,8 +61,9 @@ static void run_copy(struct job *job)
     fork->copied = true;
     for (size_t i = 0; fork->copied && i < fork->count; i++) {
         const char *to = fork->children[i]->id;
-        fork->copied = workspace_copy(from, to, fork->most, err) &&
-                       (fork->save_number == 0 || pass_on_save(fork, i));
+        fork->copied = workspace_copy(from, to, fork->most, err);
+        for (size_t j = 0; fork->copied && j < fork->saves.count; j++)
+            fork->copied = pass_on_save(fork, i, fork->saves.of[j].number);
     }
     for (size_t i = 0; fork->copied && i < fork->count; i++)
         fork->copied = workspace_sync(fork->children[i]->id, err);
@@ -78,7 +72,7 @@ static void run_copy(struct job *job)
 static void on_copied(struct job *job)
 {
     struct fork *fork = CONTAINER_OF(job, struct fork, job);
-    end_turn(fork);
+    halt_end(&fork->halt);
     fork->step.done = finish;
     if (fork->copied)
         standing_store_all(fork->children, fork->count, &fork->step);
@@ -86,16 +80,28 @@ static void on_copied(struct job *job)
         finish(&fork->step, &fork->error);
 }
 
-static void inherit(struct session *child, const struct session *parent)
+static void inherit_kernel(struct kernel *child, const struct kernel *parent)
 {
     struct saves *saves = &child->saves;
+    memcpy(child->id, parent->id, sizeof child->id);
+    child->language = parent->language;
+    child->cwd = parent->cwd != NULL ? xstrdup(parent->cwd) : NULL;
     saves->exists = parent->saves.exists;
-    saves->number = saves->last_number = parent->saves.number;
+    saves->number = parent->saves.number;
     saves->bytes = parent->saves.bytes;
     json_object_update(saves->lost, parent->saves.lost);
     child->recovery.fate = parent->recovery.fate;
     json_object_update(child->recovery.lost, parent->recovery.lost);
     recovery_note_pause(child);
+}
+
+static void inherit(struct session *child, const struct session *parent)
+{
+    kernels_for_each (kernel, parent)
+        if (kernel->id[0] != '\0')
+            inherit_kernel(kernel == &parent->kernel ? &child->kernel : kernels_extend(child),
+                           kernel);
+    child->saves.last_number = parent->saves.last_number;
     child->disk.counted = false;
 }
 
@@ -108,31 +114,29 @@ static void on_saved(struct waiter *step, const struct error *err)
     }
     for (size_t i = 0; i < fork->count; i++)
         inherit(fork->children[i], fork->parent);
-    fork->save_number = fork->parent->saves.exists ? fork->parent->saves.number : 0;
+    fork->saves = saves_list(fork->children[0]);
 
     /* The sandbox that wrote it may still hold it open, to change it or to add to it. */
     fork->copy_bytes = fork->parent->guest != NULL ? saves_most_bytes(fork->parent) : 0;
     work_submit(LANE_SAVE, &fork->job, run_copy, on_copied);
 }
 
-static void on_turn(struct waiter *waiter, const struct error *err)
+static void on_halted(struct waiter *step, const struct error *err)
 {
-    struct fork *fork = CONTAINER_OF(waiter, struct fork, turn.waiter);
-    fork->has_turn = err == NULL;
-    fork->step.done = on_saved;
+    step->done = on_saved;
     if (err == NULL)
-        saves_request(fork->parent, &fork->step);
+        halt_save(&CONTAINER_OF(step, struct fork, step)->halt, step);
     else
-        finish(&fork->step, err);
+        finish(step, err);
 }
 
 /* A moment later, so that whoever asked is waiting before anything can fail. */
 static void on_start(struct timer *timer)
 {
     struct fork *fork = CONTAINER_OF(timer, struct fork, start);
-    fork->turn.waiter.done = on_turn;
+    fork->step.done = on_halted;
     if (session_check_open(fork->parent, &fork->error))
-        kernel_take_turn(&fork->parent->kernel, &fork->turn);
+        halt_begin(&fork->halt, fork->parent, &fork->step);
     else
         finish(&fork->step, &fork->error);
 }

@@ -89,8 +89,10 @@ static int64_t admit(struct link *link, uint32_t stream, unsigned type)
     if (guest->dropped)
         return -1;
     const struct execution *command = commands_find(guest->session, stream);
-    return command != NULL ? execution_admit(command, type)
-                           : kernel_admit(&guest->session->kernel, stream, type);
+    const struct kernel *kernel = kernel_on_stream(guest->session, stream);
+    return command != NULL  ? execution_admit(command, type)
+           : kernel != NULL ? kernel_admit(kernel, stream, type)
+                            : -1;
 }
 
 static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
@@ -104,8 +106,8 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
     }
     struct execution *command = commands_find(session, stream);
     if (command == NULL)
-        return kernel_take(&session->kernel, type, fields);
-    if (!execution_take(command, type, fields))
+        return kernel_take(kernel_on_stream(session, stream), type, fields);
+    if (!history_take(command, type, fields))
         return false;
     if (type == MESSAGE_END)
         commands_ended(session, command);
@@ -120,15 +122,14 @@ static void on_broken(struct link *link, const char *why)
     OWNED_STRING fate = why != NULL ? xasprintf("it broke the protocol (%s)", why)
                                     : xstrdup("its init process ended");
     log_line("session %s: the sandbox is lost: %s", guest->session->id, fate);
-    kernel_guest_lost(&guest->session->kernel, fate);
+    kernel_guest_lost(guest->session, fate);
 }
 
 static void on_failed(void *owner, const struct error *err)
 {
     const struct guest *guest = owner;
     log_line("session %s: cannot start a sandbox: %s", guest->session->id, err->message);
-    kernel_guest_lost(&guest->session->kernel,
-                      "it could not be started; the server's log says why");
+    kernel_guest_lost(guest->session, "it could not be started; the server's log says why");
 }
 
 static void on_started(void *owner, int link_fd)
@@ -142,7 +143,7 @@ static void on_started(void *owner, int link_fd)
 
     /* They may have been changed since the sandbox was ordered. */
     if (guest_backend->set_limits(guest->sandbox, &guest->session->settings.limits, &guest->error))
-        kernel_guest_started(&guest->session->kernel);
+        kernel_guest_started(guest->session);
     else
         on_failed(guest, &guest->error);
 }
@@ -150,7 +151,9 @@ static void on_started(void *owner, int link_fd)
 static void on_kernel_reaped(void *owner, uint32_t stream, int wait_status)
 {
     const struct guest *guest = owner;
-    kernel_reaped(&guest->session->kernel, stream, wait_status);
+    struct kernel *kernel = kernel_on_stream(guest->session, stream);
+    if (kernel != NULL && kernel->stream == stream)
+        kernel_reaped(kernel, wait_status);
 }
 
 static void prepare(struct job *job)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/session/codec.h"
+#include "server/session/follower.h"
 #include "server/session/session.h"
 #include "server/session/unfinished.h"
 #include "server/store/journal.h"
@@ -24,21 +25,60 @@ static void publish_execution(struct session *session, enum event_type type,
     }
 }
 
+/* `content` borrows all that it holds. */
+static void publish(struct execution *execution, const struct event *content)
+{
+    struct event *event = events_prepare(&execution->session->events, content->type, execution);
+    if (event != NULL) {
+        event_copy_content(event, content);
+        events_publish(&execution->session->events, event);
+    }
+    if (execution->request.kind == EXECUTION_CELL)
+        followers_tell(execution, content);
+}
+
+static struct buffer borrow(struct slice text)
+{
+    return (struct buffer){ .data = (char *)text.data, .length = text.length };
+}
+
 static void on_output(struct transcript *transcript, const struct transcript_news *news)
 {
-    const struct execution *execution = CONTAINER_OF(transcript, struct execution, transcript);
-    enum event_type type = news->display != NULL ? (news->replaces ? EVENT_UPDATE : EVENT_DISPLAY)
-                           : news->cleared       ? EVENT_CLEAR
-                                                 : EVENT_TEXT;
-    struct event *event = events_prepare(&execution->session->events, type, execution);
-    if (event == NULL)
-        return;
-    event->which = news->which;
-    event->number = news->number;
-    buffer_add(&event->text, news->text);
-    if (news->display != NULL)
-        display_copy(&event->display, news->display);
-    events_publish(&execution->session->events, event);
+    const struct event content = {
+        .type = news->display != NULL ? (news->replaces ? EVENT_UPDATE : EVENT_DISPLAY)
+                : news->cleared       ? EVENT_CLEAR
+                                      : EVENT_TEXT,
+        .which = news->which,
+        .number = news->number,
+        .text = borrow(news->text),
+        .display = news->display != NULL ? *news->display : (struct display){ 0 },
+    };
+    publish(CONTAINER_OF(transcript, struct execution, transcript), &content);
+}
+
+/* The transcript repairs text, and a command's followers want its bytes. */
+static void tell_raw_text(struct execution *command, struct wire fields)
+{
+    struct event content = { .type = EVENT_TEXT, .which = (enum text_stream)wire_number(&fields) };
+    wire_number(&fields);
+    content.text = borrow(wire_bytes(&fields));
+    followers_tell(command, &content);
+}
+
+bool history_take(struct execution *execution, enum message_type type, struct wire *fields)
+{
+    const struct wire unread = *fields;
+    if (!execution_take(execution, type, fields))
+        return false;
+    if (type == MESSAGE_SPAWNED)
+        followers_tell(execution, &(struct event){ .type = EVENT_STARTED });
+    else if (type == MESSAGE_TEXT && execution->request.kind == EXECUTION_COMMAND)
+        tell_raw_text(execution, unread);
+    else if (type == MESSAGE_PROMPT && execution->prompt != PROMPT_NONE)
+        publish(execution, &(struct event){ .type = EVENT_PROMPT,
+                                            .text = execution->prompt_text,
+                                            .number = execution->prompt == PROMPT_HIDDEN });
+    return true;
 }
 
 void history_add(struct session *session, struct execution *execution)
@@ -61,8 +101,11 @@ void history_started(struct session *session, struct execution *execution)
     execution->started_us = clock_now_us();
     session->disk.exact = false;
     guest_give_head_start(session->guest);
-    if (first_try && !execution->request.silent)
-        publish_execution(session, EVENT_STARTED, execution);
+    if (!first_try || execution->request.silent)
+        return;
+    publish_execution(session, EVENT_STARTED, execution);
+    if (execution->request.kind == EXECUTION_CELL)
+        followers_tell(execution, &(struct event){ .type = EVENT_STARTED });
 }
 
 /* Writing */
@@ -105,17 +148,22 @@ static void store(struct session *session, struct execution *execution)
 void history_conclude(struct session *session, struct execution *execution,
                       struct circumstances known)
 {
+    execution->stream = 0;
     known.settings = &session->settings;
     known.disk_problem = session->disk.problem;
     if (!execution->request.silent)
-        recovery_report(session, execution);
+        recovery_report(execution->kernel, execution);
     if (execution->started_us != 0 && !execution->ended) {
         execution->duration_us = clock_now_us() - execution->started_us;
         execution->artifacts_truncated = true;
     }
     verdict_give(execution, &known);
     buffer_drop(&execution->payload);
+    if (execution->after != NULL)
+        execution_unref(execution->after);
+    execution->after = NULL;
 
+    followers_tell(execution, &(struct event){ .type = EVENT_DONE });
     if (!execution->request.silent)
         publish_execution(session, EVENT_DONE, execution);
     if (execution->request.done != NULL)

@@ -13,6 +13,9 @@ struct session;
 void history_add(struct session *session, struct execution *execution);
 void history_started(struct session *session, struct execution *execution);
 
+/* As execution_take, and passes the news on. */
+bool history_take(struct execution *execution, enum message_type type, struct wire *fields);
+
 /* Gives the verdict, tells whoever waits, and drops the caller's reference and hold. */
 void history_conclude(struct session *session, struct execution *execution,
                       struct circumstances known);

@@ -44,7 +44,7 @@ static void on_check(struct timer *timer)
     struct session *hoarder = watches_are_short() ? find_hoarder() : NULL;
     if (hoarder != NULL) {
         log_line("session %s: killed for using up fs.epoll.max_user_watches", hoarder->id);
-        kernel_guest_lost(&hoarder->kernel, "it used up the host's epoll watches");
+        kernel_guest_lost(hoarder, "it used up the host's epoll watches");
     }
     timer_start(timer, hoarder != NULL ? RELEASE_MS : CHECK_MS, on_check);
 }

@@ -16,6 +16,16 @@ void kernel_init(struct kernel *kernel, struct session *session)
     list_init(&kernel->queue);
     list_init(&kernel->turns);
     list_init(&kernel->waiters);
+    recovery_init(&kernel->recovery);
+    saves_init(&kernel->saves);
+    list_append(&session->kernels, &kernel->node);
+}
+
+void kernel_drop(struct kernel *kernel)
+{
+    recovery_drop(&kernel->recovery);
+    saves_drop(&kernel->saves);
+    free(kernel->cwd);
 }
 
 /* Ending executions */
@@ -36,7 +46,7 @@ static void cancel_queue(struct kernel *kernel, enum stop_reason reason, const c
     }
 }
 
-static void release_victim(struct kernel *kernel)
+void kernel_release_victim(struct kernel *kernel)
 {
     struct execution *victim = kernel->victim;
     if (victim == NULL)
@@ -48,7 +58,7 @@ static void release_victim(struct kernel *kernel)
 
 static bool can_recover(const struct kernel *kernel)
 {
-    return kernel->twin_of != 0 || kernel->session->saves.exists;
+    return kernel->twin_of != 0 || kernel->saves.exists;
 }
 
 void kernel_answer(struct kernel *kernel, struct execution *execution, struct circumstances known)
@@ -65,7 +75,7 @@ void kernel_answer(struct kernel *kernel, struct execution *execution, struct ci
     } else {
         history_conclude(session, execution, known);
     }
-    kernel_advance(kernel);
+    kernels_advance(session);
     session_unref(session);
 }
 
@@ -84,17 +94,20 @@ static void give_up(struct kernel *kernel)
               "no kernel could be started; the server's log says why. Try again later");
     struct session *session = session_ref(kernel->session);
     kernel->failed_starts = kernel->starts = 0;
-    kernel_drop_sandbox(kernel, NULL);
-    release_victim(kernel);
+    if (!kernel_has_neighbour(kernel))
+        kernel_drop_sandbox(kernel, NULL);
+    else if (kernel->twin_of != 0 || saves_wanted(kernel))
+        kernel_abandon_twin(kernel);
+    kernel_release_victim(kernel);
     cancel_queue(kernel, STOP_NONE, "no kernel could be started in it; the server's log says why");
     waiters_finish(&kernel->waiters, &err);
-    kernel_advance(kernel);
+    kernels_advance(session);
     session_unref(session);
 }
 
 static void start_if_needed(struct kernel *kernel)
 {
-    bool urgent = kernel->victim != NULL || saves_wanted(kernel->session);
+    bool urgent = kernel->victim != NULL || saves_wanted(kernel);
     bool wanted = urgent || !list_empty(&kernel->queue) || !list_empty(&kernel->waiters);
     if (!wanted)
         kernel->failed_starts = kernel->starts = 0; /* Whoever comes next gets every try. */
@@ -114,15 +127,32 @@ static void start_if_needed(struct kernel *kernel)
 static bool can_advance(const struct kernel *kernel)
 {
     return (kernel->state == KERNEL_IDLE || kernel->state == KERNEL_ABSENT) &&
-           kernel->running == NULL && !kernel->closed && !kernel->restart_pending &&
-           saves_are_settled(kernel->session);
+           kernel->running == NULL && !kernel->closed && !kernel->session->replacing_sandbox &&
+           saves_are_settled(kernel);
+}
+
+static bool is_doomed(const struct execution *cell)
+{
+    return cell->after != NULL && execution_finished(cell->after) &&
+           cell->after->status != STATUS_OK;
+}
+
+static void on_skip(struct timer *timer)
+{
+    struct kernel *kernel = CONTAINER_OF(timer, struct kernel, skip);
+    struct session *session = session_ref(kernel->session);
+    struct execution *next = list_first(&kernel->queue, struct execution, node);
+    if (next != NULL && is_doomed(next))
+        kernel_stop(kernel, next, STOP_SKIPPED);
+    kernel_advance(kernel);
+    session_unref(session);
 }
 
 /* Chores come first, then a victim's reply, and then cells and turns as they arrived. */
 void kernel_advance(struct kernel *kernel)
 {
     bool idle = kernel->state == KERNEL_IDLE;
-    if (!can_advance(kernel) || (idle && recovery_step(kernel->session)))
+    if (!can_advance(kernel) || (idle && recovery_step(kernel)))
         return;
 
     struct execution *next = list_first(&kernel->queue, struct execution, node);
@@ -130,7 +160,7 @@ void kernel_advance(struct kernel *kernel)
     bool is_free = !kernel->held && kernel->victim == NULL;
     if (kernel->victim != NULL && (idle || !can_recover(kernel))) {
         struct session *session = session_ref(kernel->session);
-        release_victim(kernel);
+        kernel_release_victim(kernel);
         kernel_advance(kernel);
         session_unref(session);
     } else if (is_free && turn != NULL && (next == NULL || turn->ticket < next->ticket)) {
@@ -138,7 +168,11 @@ void kernel_advance(struct kernel *kernel)
         kernel->starts = 0;
         list_remove(&turn->waiter.node);
         turn->waiter.done(&turn->waiter, NULL);
-    } else if (is_free && idle && next != NULL) {
+    } else if (is_free && (idle || list_empty(&kernel->waiters)) && next != NULL &&
+               is_doomed(next)) {
+        timer_start(&kernel->skip, 0, on_skip);
+    } else if (is_free && idle && next != NULL &&
+               (next->after == NULL || execution_finished(next->after))) {
         dequeue(kernel, next);
         kernel_dispatch(kernel, next);
     } else if (!idle) {
@@ -162,6 +196,11 @@ void kernel_wait_ready(struct kernel *kernel, struct waiter *waiter)
 
 void kernel_enqueue(struct kernel *kernel, struct execution *execution)
 {
+    execution->kernel = kernel;
+    if (kernel != &kernel->session->kernel)
+        memcpy(execution->kernel_id, kernel->id, sizeof execution->kernel_id);
+    if (kernel->language == LANGUAGE_BASH)
+        execution->request.manner |= MANNER_BASH;
     history_add(kernel->session, execution);
     execution->ticket = ++kernel->last_ticket;
     list_append(&kernel->queue, &execution->node);
@@ -189,6 +228,8 @@ void kernel_stop(struct kernel *kernel, struct execution *execution, enum stop_r
     bool needs_telling = execution_request_stop(execution, reason);
     if (execution != kernel->running) {
         dequeue(kernel, execution);
+        if (!list_empty(&kernel->queue) || !list_empty(&kernel->turns))
+            timer_start(&kernel->skip, 0, on_skip); /* They may have been waiting behind it. */
         history_conclude(kernel->session, execution, (struct circumstances){ 0 });
     } else if (needs_telling) {
         kernel_send_stop(kernel);
@@ -212,37 +253,9 @@ void kernel_interrupt(struct kernel *kernel)
         kernel_stop(kernel, current, STOP_INTERRUPT);
 }
 
-void kernel_restart(struct kernel *kernel, struct waiter *waiter)
+void kernel_stop_cells(struct kernel *kernel, enum stop_reason reason)
 {
-    kernel->restart_pending = true;
-    recovery_reset(kernel->session);
-    cancel_queue(kernel, STOP_RESTART, NULL);
-    release_victim(kernel);
-    commands_stop(kernel->session, NULL, STOP_RESTART);
-    events_publish_text(&kernel->session->events, EVENT_SESSION, "restarted");
-    list_append(&kernel->waiters, &waiter->node);
-
-    /* A running cell is stopped first, so that its reply has all of its output. */
-    if (kernel->running != NULL && !kernel->running->request.silent) {
-        kernel_stop(kernel, kernel->running, STOP_RESTART);
-        return;
-    }
-    if (kernel->running != NULL)
-        kernel->running->stop = STOP_RESTART;
-    kernel->failed_starts = kernel->starts = 0;
-    kernel_guest_lost(kernel, "it was replaced");
-}
-
-void kernel_close(struct kernel *kernel, enum stop_reason reason, const struct error *err)
-{
-    kernel->closed = true;
     cancel_queue(kernel, reason, NULL);
-    commands_stop(kernel->session, NULL, reason);
-    waiters_finish(&kernel->waiters, err);
-    waiters_finish(&kernel->turns, err);
-    saves_give_up(kernel->session, err);
-    if (kernel->running != NULL)
-        kernel->running->stop = reason;
-    kernel_guest_lost(kernel, "it was closed");
-    release_victim(kernel);
+    if (kernel->running != NULL && !kernel->running->request.silent)
+        kernel_stop(kernel, kernel->running, reason);
 }

@@ -18,17 +18,55 @@ static void forget_process(struct kernel *kernel, bool left_twin)
 {
     kernel->state = KERNEL_ABSENT;
     kernel->twin_of = left_twin ? kernel->stream : 0;
+    kernel->twinned &= left_twin;
     timer_stop(&kernel->deadline);
-    recovery_note_death(kernel->session, left_twin, kernel->running);
+    if (kernel->running != NULL)
+        kernel->running->stream = 0;
+    recovery_note_death(kernel, left_twin, kernel->running);
+}
+
+bool kernel_has_neighbour(const struct kernel *kernel)
+{
+    kernels_for_each (other, kernel->session)
+        if (other != kernel && (other->state != KERNEL_ABSENT || other->twin_of != 0))
+            return true;
+    return false;
+}
+
+void kernel_abandon_twin(struct kernel *kernel)
+{
+    if (kernel->twin_of != 0) {
+        link_send(link_of(kernel), kernel->twin_of, MESSAGE_END_KERNEL, slice_of(""));
+        link_retire(link_of(kernel), kernel->twin_of);
+    }
+    forget_process(kernel, false);
+}
+
+static void lose_neighbour(struct kernel *kernel, const char *fate)
+{
+    struct circumstances known = { .sandbox_fate = fate };
+    kernel->failed_starts += kernel->state == KERNEL_STARTING;
+    forget_process(kernel, false);
+    struct execution *execution = kernel->running;
+    if (execution == NULL)
+        return;
+    known.refusals = guest_refusals_since(kernel->session->guest, kernel->refusals_before);
+    kernel->running = NULL;
+    kernel_answer(kernel, execution, known);
 }
 
 void kernel_drop_sandbox(struct kernel *kernel, const char *fate)
 {
-    kernel->restart_pending = true; /* Those who hear of the loss must start nothing in it. */
+    struct session *session = kernel->session;
+    fate = fate != NULL ? fate : "it was replaced";
+    session->replacing_sandbox = true; /* Those who hear of the loss must start nothing in it. */
     forget_process(kernel, false);
-    commands_lose(kernel->session, fate != NULL ? fate : "it was replaced");
-    guest_drop(kernel->session);
-    kernel->restart_pending = false;
+    kernels_for_each (other, session)
+        if (other != kernel)
+            lose_neighbour(other, fate);
+    commands_lose(session, fate);
+    guest_drop(session);
+    session->replacing_sandbox = false;
 }
 
 /* Ends the running cell, and first the whole sandbox if that is lost or due for a restart. */
@@ -42,7 +80,7 @@ static void conclude(struct kernel *kernel, struct circumstances known)
     kernel->failed_starts = 0;
     if (kernel->state == KERNEL_BUSY)
         kernel->state = KERNEL_IDLE;
-    if (known.sandbox_fate != NULL || kernel->restart_pending)
+    if (known.sandbox_fate != NULL || kernel->session->replacing_sandbox)
         kernel_drop_sandbox(kernel, known.sandbox_fate);
     kernel->running = NULL;
     kernel_answer(kernel, execution, known);
@@ -54,9 +92,11 @@ static void lose_sandbox(struct kernel *kernel, struct circumstances known)
         conclude(kernel, known);
         return;
     }
+    struct session *session = session_ref(kernel->session);
     kernel->failed_starts += kernel->state == KERNEL_STARTING;
     kernel_drop_sandbox(kernel, known.sandbox_fate);
-    kernel_advance(kernel);
+    kernels_advance(session);
+    session_unref(session);
 }
 
 static void on_deadline(struct timer *timer)
@@ -74,19 +114,17 @@ void kernel_replace(struct kernel *kernel)
     guest_last_deadline(&kernel->deadline, 0, on_deadline);
 }
 
-/* Starting */
-
-void kernel_start(struct kernel *kernel)
+void kernel_discard_process(struct kernel *kernel)
 {
-    kernel->state = KERNEL_STARTING;
-    timer_start(&kernel->deadline, START_PATIENCE_MS, on_deadline);
-    if (kernel->session->guest != NULL)
-        kernel_guest_started(kernel);
+    if (kernel->state == KERNEL_IDLE)
+        kernel_replace(kernel);
     else
-        guest_start(kernel->session);
+        kernel_abandon_twin(kernel);
 }
 
-void kernel_guest_started(struct kernel *kernel)
+/* Starting */
+
+static void spawn(struct kernel *kernel)
 {
     struct guest *guest = kernel->session->guest;
     kernel->stream = guest_new_stream(guest);
@@ -97,13 +135,37 @@ void kernel_guest_started(struct kernel *kernel)
         guest_backend->spawn_kernel(guest->sandbox, kernel->stream);
 }
 
-void kernel_configure(struct kernel *kernel, json_t *env)
+void kernel_start(struct kernel *kernel)
 {
-    if (kernel->state != KERNEL_IDLE && kernel->state != KERNEL_BUSY)
-        return;
+    kernel->state = KERNEL_STARTING;
+    kernel->stream = 0;
+    kernel->reaped = false;
+    timer_start(&kernel->deadline, START_PATIENCE_MS, on_deadline);
+    if (guest_running(kernel->session) != NULL)
+        spawn(kernel);
+    else if (kernel->session->guest == NULL)
+        guest_start(kernel->session);
+}
+
+void kernel_guest_started(struct session *session)
+{
+    kernels_for_each (kernel, session)
+        if (kernel->state == KERNEL_STARTING)
+            spawn(kernel);
+}
+
+static void configure(struct kernel *kernel, json_t *env, const char *folder)
+{
     OWNED_BUFFER fields = { 0 };
     settings_put_process(&fields, &kernel->session->settings, env);
+    wire_put_bytes(&fields, slice_of(folder != NULL ? folder : ""));
     link_send(link_of(kernel), kernel->stream, MESSAGE_CONFIGURE, buffer_slice(&fields));
+}
+
+void kernel_configure(struct kernel *kernel, json_t *env)
+{
+    if (kernel->state == KERNEL_IDLE || kernel->state == KERNEL_BUSY)
+        configure(kernel, env, NULL);
 }
 
 /* Executions */
@@ -121,7 +183,7 @@ void kernel_dispatch(struct kernel *kernel, struct execution *execution)
         if (kernel->notice != NULL)
             transcript_notice(&execution->transcript, kernel->notice);
         kernel->notice = NULL;
-        recovery_note_cell(kernel->session);
+        recovery_note_cell(kernel);
     }
 
     OWNED_BUFFER fields = { 0 };
@@ -131,6 +193,7 @@ void kernel_dispatch(struct kernel *kernel, struct execution *execution)
     wire_put_number(&fields, (uint64_t)mb_to_bytes(kernel->session->settings.limits.memory_mb));
     wire_put_number(&fields, execution->transcript.keep_bytes);
     wire_put_number(&fields, execution->count);
+    wire_put_number(&fields, execution->request.manner);
     buffer_add(&fields, buffer_slice(&execution->payload));
     link_send(link_of(kernel), execution->stream, MESSAGE_EXECUTE, buffer_slice(&fields));
     guest_last_deadline(&kernel->deadline, timeout_ms, on_deadline);
@@ -150,55 +213,65 @@ void kernel_do_chore(struct kernel *kernel, json_t *request, void (*done)(struct
     };
     struct error unused;
     struct execution *chore = execution_new(&order, &unused);
+    chore->kernel = kernel;
     history_add(kernel->session, chore);
     kernel_dispatch(kernel, chore);
 }
 
 void kernel_send_stop(struct kernel *kernel)
 {
+    if (!execution_is_live(kernel->running))
+        return;
     link_send(link_of(kernel), kernel->running->stream, MESSAGE_STOP, slice_of(""));
     guest_last_deadline(&kernel->deadline, 0, on_deadline);
 }
 
 /* What the sandbox says */
 
-void kernel_guest_lost(struct kernel *kernel, const char *fate)
+void kernel_guest_lost(struct session *session, const char *fate)
 {
-    lose_sandbox(kernel, (struct circumstances){ .sandbox_fate = fate });
+    lose_sandbox(&session->kernel, (struct circumstances){ .sandbox_fate = fate });
 }
 
-void kernel_reaped(struct kernel *kernel, uint32_t stream, int wait_status)
+struct kernel *kernel_on_stream(const struct session *session, uint32_t stream)
 {
-    if (stream != kernel->stream || kernel->state == KERNEL_ABSENT)
-        return;
-    if (kernel->state == KERNEL_STARTING) {
-        /* Perhaps what the last kernel left behind killed it. A new sandbox has none of that. */
+    kernels_for_each (kernel, session)
+        if (stream != STREAM_SANDBOX && kernel->state != KERNEL_ABSENT &&
+            (kernel->stream == stream ||
+             (kernel->running != NULL && kernel->running->stream == stream)))
+            return kernel;
+    return NULL;
+}
+
+void kernel_reaped(struct kernel *kernel, int wait_status)
+{
+    if (kernel->state == KERNEL_STARTING)
         log_line("session %s: a kernel ended while starting (wait status %#x)", kernel->session->id,
                  wait_status);
-        kernel_guest_lost(kernel, "its kernel did not start");
+
+    /* Perhaps what the last kernel left behind killed it. A new sandbox has none of that. */
+    if (kernel->state == KERNEL_STARTING && !kernel_has_neighbour(kernel)) {
+        kernel_guest_lost(kernel->session, "its kernel did not start");
         return;
     }
-    link_send_number(link_of(kernel), stream, MESSAGE_KERNEL_REAPED, (unsigned)wait_status);
+    kernel->failed_starts += kernel->state == KERNEL_STARTING;
+    kernel->reaped = true;
+    link_send_number(link_of(kernel), kernel->stream, MESSAGE_KERNEL_REAPED, (unsigned)wait_status);
     guest_last_deadline(&kernel->deadline, 0, on_deadline);
 }
 
 int64_t kernel_admit(const struct kernel *kernel, uint32_t stream, unsigned type)
 {
-    /* The one thing that may be said of the kernel itself in each state. A twin may be gone too. */
-    static const unsigned expected[KERNEL_STATE_COUNT] = {
-        [KERNEL_ABSENT] = MESSAGE_TYPE_COUNT,  [KERNEL_STARTING] = MESSAGE_KERNEL_READY,
-        [KERNEL_IDLE] = MESSAGE_KERNEL_GONE,   [KERNEL_BUSY] = MESSAGE_KERNEL_GONE,
-        [KERNEL_ENDING] = MESSAGE_KERNEL_GONE,
-    };
-    if (stream == kernel->stream)
-        return type == expected[kernel->state] ||
-                       (type == MESSAGE_KERNEL_GONE && kernel->state == KERNEL_STARTING &&
-                        kernel->twin_of != 0)
-                   ? (int64_t)sizeof(uint64_t)
-                   : -1;
-    return kernel->running != NULL && stream == kernel->running->stream
-               ? execution_admit(kernel->running, type)
-               : -1;
+    if (stream != kernel->stream)
+        return execution_admit(kernel->running, type);
+
+    /* One that is starting can be gone only if it is a twin, or if its parent has said so. */
+    bool starting = kernel->state == KERNEL_STARTING;
+    bool allowed =
+        type == MESSAGE_KERNEL_READY
+            ? starting
+            : type == MESSAGE_KERNEL_GONE && (!starting || kernel->twin_of != 0 || kernel->reaped);
+    return allowed ? (int64_t)sizeof(uint64_t) : -1;
 }
 
 static void on_ready(struct kernel *kernel)
@@ -208,8 +281,8 @@ static void on_ready(struct kernel *kernel)
     timer_stop(&kernel->deadline);
     kernel->state = KERNEL_IDLE;
     kernel->twin_of = 0;
-    kernel_configure(kernel, was_twin ? NULL : session->settings.env);
-    recovery_note_birth(session, was_twin);
+    configure(kernel, was_twin ? NULL : session->settings.env, was_twin ? NULL : kernel->cwd);
+    recovery_note_birth(kernel, was_twin);
     if (list_empty(&kernel->queue))
         kernel->failed_starts = 0;
     kernel_advance(kernel);
@@ -231,16 +304,17 @@ static void tell_of_undone_cell(struct kernel *kernel)
 static void on_gone(struct kernel *kernel, uint64_t left)
 {
     struct execution *execution = kernel->running;
-    bool left_twin = left != LEFT_NOTHING && kernel->session->recovery.used &&
+    bool left_twin = left != LEFT_NOTHING && kernel->recovery.used &&
                      (kernel->state == KERNEL_IDLE || kernel->state == KERNEL_BUSY);
     link_retire(link_of(kernel), kernel->stream);
     if (execution != NULL && !execution->ended) {
         /* It died before the cell reached it, so the cell can run in the next one. */
         link_retire(link_of(kernel), execution->stream);
         if (execution->count > 0)
-            recovery_retract_cell(kernel->session);
+            recovery_retract_cell(kernel);
         execution->count = 0;
         execution->started_us = 0;
+        execution->flow = execution->request.manner & MANNER_WHOLE ? FLOW_WHOLE : FLOW_CLIPPED;
     }
     if (left_twin && left == LEFT_FORMER_TWIN)
         tell_of_undone_cell(kernel);
@@ -264,7 +338,7 @@ static void on_end(struct kernel *kernel)
         return; /* KERNEL_GONE follows. */
     timer_stop(&kernel->deadline);
     kernel->bytes = kernel->running->kernel_bytes;
-    twin_renew(kernel->session, kernel->running);
+    twin_renew(kernel, kernel->running);
     if (!disk_settle(kernel->session, kernel->running->duration_us))
         conclude(kernel, (struct circumstances){ 0 });
 }
@@ -273,7 +347,7 @@ bool kernel_take(struct kernel *kernel, enum message_type type, struct wire *fie
 {
     bool of_kernel = type == MESSAGE_KERNEL_READY || type == MESSAGE_KERNEL_GONE;
     uint64_t left = type == MESSAGE_KERNEL_GONE ? wire_number(fields) : LEFT_NOTHING;
-    if (of_kernel ? !wire_finished(fields) : !execution_take(kernel->running, type, fields))
+    if (of_kernel ? !wire_finished(fields) : !history_take(kernel->running, type, fields))
         return false;
     if (type == MESSAGE_KERNEL_READY)
         on_ready(kernel);

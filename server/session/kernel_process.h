@@ -15,7 +15,16 @@ void kernel_dispatch(struct kernel *kernel, struct execution *execution);
 /* To the running execution. */
 void kernel_send_stop(struct kernel *kernel);
 
-/* `fate` is for the commands in it, and may be NULL. The caller must then advance. */
+/* Whether another kernel has a process or a twin, and so a reason to keep the sandbox. */
+bool kernel_has_neighbour(const struct kernel *kernel);
+
+/* While it is absent. Its variables fall back as if it had left no twin. */
+void kernel_abandon_twin(struct kernel *kernel);
+
+/*
+ * Ends all that runs in it but this kernel's cell. `fate` is for those, and may be NULL. The caller
+ * must then advance every kernel.
+ */
 void kernel_drop_sandbox(struct kernel *kernel, const char *fate);
 
 /* The way back, for an execution that is no longer running: it has ended, or it never arrived. */

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "server/session/admission.h"
+#include "server/session/halt.h"
 #include "server/session/standing.h"
 #include "server/workspace/workspace.h"
 
@@ -11,8 +12,8 @@ struct pause {
     enum pause_reason reason;
     struct waiter *waiter;
     int64_t last_used_ms;
-    bool has_turn, was_live;
-    struct turn turn;
+    bool was_live;
+    struct halt halt;
     struct waiter step;
     struct job job;
     bool synced;
@@ -27,10 +28,9 @@ static void finish(struct pause *pause, const struct error *err)
         pause->waiter->done(pause->waiter, err);
     else if (err != NULL && session->phase != SESSION_ENDED)
         log_line("session %s: cannot be paused: %s", session->id, err->message);
-    if (pause->has_turn) {
+    if (pause->halt.in_force)
         session->pausing = false;
-        kernel_end_turn(&session->kernel);
-    }
+    halt_end(&pause->halt);
     if (pause->reason == PAUSE_ASKED) {
         session_release(session);
     } else {
@@ -65,10 +65,13 @@ static void on_stored(struct waiter *step, const struct error *err)
      */
     if (pause->was_live && session->paused && !session->kernel.closed) {
         commands_stop(session, NULL, STOP_PAUSE);
-        kernel_guest_lost(&session->kernel, "it was paused");
-        recovery_note_pause(session);
+        kernel_guest_lost(session, "it was paused");
+        kernels_for_each (kernel, session)
+            recovery_note_pause(kernel);
         events_publish_text(&session->events, EVENT_SESSION, "paused");
     }
+    if (err == NULL && session->paused_by_user)
+        lease_end(&session->lease);
     finish(pause, err);
 }
 
@@ -97,18 +100,17 @@ static void on_saved(struct waiter *step, const struct error *err)
         work_submit(LANE_SAVE, &pause->job, run_sync, on_synced);
 }
 
-static void on_turn(struct waiter *waiter, const struct error *err)
+static void on_halted(struct waiter *step, const struct error *err)
 {
-    struct pause *pause = CONTAINER_OF(waiter, struct pause, turn.waiter);
+    struct pause *pause = CONTAINER_OF(step, struct pause, step);
     struct session *session = pause->session;
-    pause->has_turn = err == NULL;
     if (err == NULL && !session->paused && pause->reason != PAUSE_SHUTDOWN &&
         !admission_check_pause(&pause->error))
         err = &pause->error;
     session->pausing |= err == NULL;
     pause->step.done = on_saved;
     if (goes_on(pause, err))
-        saves_request(session, &pause->step);
+        halt_save(&pause->halt, step);
 }
 
 void pause_begin(struct session *session, enum pause_reason reason, struct waiter *waiter)
@@ -119,10 +121,10 @@ void pause_begin(struct session *session, enum pause_reason reason, struct waite
         .reason = reason,
         .waiter = waiter,
         .last_used_ms = session->last_used_ms,
-        .turn.waiter.done = on_turn,
+        .step.done = on_halted,
     };
     session->pauses++;
-    kernel_take_turn(&session->kernel, &pause->turn);
+    halt_begin(&pause->halt, session, &pause->step);
 }
 
 void pause_end(struct session *session)

@@ -23,7 +23,7 @@ static void discard(struct session *session)
 {
     struct error closed = { ERROR_UNAVAILABLE, "" };
     list_remove(&session->node);
-    kernel_close(&session->kernel, STOP_SHUTDOWN, &closed);
+    kernels_close(session, STOP_SHUTDOWN, &closed);
     session_unref(session);
 }
 

@@ -60,119 +60,119 @@ json_t *recovery_read_answer(const struct execution *chore)
 
 /* Keeping track */
 
-static void note(struct session *session, enum fate fate)
+static void note(struct kernel *kernel, enum fate fate)
 {
-    session->recovery.fate = MAX(session->recovery.fate, fate);
+    kernel->recovery.fate = MAX(kernel->recovery.fate, fate);
 }
 
-static void start_afresh(struct session *session)
+static void start_afresh(struct kernel *kernel)
 {
-    note(session, FATE_RESET);
-    json_object_clear(session->recovery.lost);
-    session->kernel.count = 0;
-    session->recovery.failed_restores = 0;
-    saves_discard(session);
+    note(kernel, FATE_RESET);
+    json_object_clear(kernel->recovery.lost);
+    kernel->count = 0;
+    kernel->recovery.failed_restores = 0;
+    saves_discard(kernel);
 }
 
-void recovery_note_birth(struct session *session, bool was_twin)
+void recovery_note_birth(struct kernel *kernel, bool was_twin)
 {
-    session->recovery.due = was_twin                ? DUE_TAKE_OVER
-                            : session->saves.exists ? DUE_RESTORE
-                                                    : DUE_NOTHING;
+    kernel->recovery.due = was_twin               ? DUE_TAKE_OVER
+                           : kernel->saves.exists ? DUE_RESTORE
+                                                  : DUE_NOTHING;
 }
 
-void recovery_note_cell(struct session *session)
+void recovery_note_cell(struct kernel *kernel)
 {
-    struct recovery *recovery = &session->recovery;
+    struct recovery *recovery = &kernel->recovery;
     recovery->used = true;
     recovery->move_failed = false;
-    if (recovery->cells_since_save++ == 0 && session->saves.exists)
-        standing_store(session, false, NULL);
+    if (recovery->cells_since_save++ == 0 && kernel->saves.exists)
+        standing_store(kernel->session, false, NULL);
 }
 
-void recovery_retract_cell(struct session *session)
+void recovery_retract_cell(struct kernel *kernel)
 {
     /* A restart may have come in between. */
-    session->kernel.count -= session->kernel.count > 0;
-    session->recovery.cells_since_save -= session->recovery.cells_since_save > 0;
+    kernel->count -= kernel->count > 0;
+    kernel->recovery.cells_since_save -= kernel->recovery.cells_since_save > 0;
 }
 
 /* What `cells` cells did is gone with the kernel. */
-static void fall_back(struct session *session, uint64_t cells)
+static void fall_back(struct kernel *kernel, uint64_t cells)
 {
-    if (cells > 0 && !(session->saves.exists && session->settings.recovers))
-        start_afresh(session);
-    else if (session->saves.exists)
-        note(session, cells > 0 ? FATE_RESTORED_EARLIER : FATE_RESTORED);
+    if (cells > 0 && !(kernel->saves.exists && kernel->session->settings.recovers))
+        start_afresh(kernel);
+    else if (kernel->saves.exists)
+        note(kernel, cells > 0 ? FATE_RESTORED_EARLIER : FATE_RESTORED);
 }
 
-void recovery_note_death(struct session *session, bool left_twin, const struct execution *running)
+void recovery_note_death(struct kernel *kernel, bool left_twin, const struct execution *running)
 {
-    struct recovery *recovery = &session->recovery;
+    struct recovery *recovery = &kernel->recovery;
     recovery->due = DUE_NOTHING;
     if (left_twin) {
-        note(session, FATE_ROLLED_BACK);
+        note(kernel, FATE_ROLLED_BACK);
         return;
     }
-    session->kernel.bytes = 0;
+    kernel->bytes = 0;
     if (!recovery->used)
         return;
 
     /* If the only cell since the save is the one that failed, to go back there is to roll back. */
     uint64_t cells = recovery->cells_since_save;
     if (cells == 1 && running != NULL && running->count > 0 && execution_died(running) &&
-        session->settings.recovers) {
-        note(session, FATE_ROLLED_BACK);
+        kernel->session->settings.recovers) {
+        note(kernel, FATE_ROLLED_BACK);
         cells = 0;
     }
     recovery->used = recovery->too_large = false;
     recovery->cells_since_save = 0;
-    if (!session->kernel.closed)
-        fall_back(session, cells);
+    if (!kernel->closed)
+        fall_back(kernel, cells);
     else if (cells > 0)
-        note(session, session->saves.exists ? FATE_RESTORED_EARLIER : FATE_RESET);
+        note(kernel, kernel->saves.exists ? FATE_RESTORED_EARLIER : FATE_RESET);
 
     struct error err;
     error_set(&err, ERROR_CONFLICT, "the kernel was lost meanwhile");
-    saves_give_up(session, &err);
+    saves_give_up(kernel, &err);
 }
 
-void recovery_note_pause(struct session *session)
+void recovery_note_pause(struct kernel *kernel)
 {
     /* A rollback that nobody has heard of was within the save, or between cells. */
-    if (session->recovery.fate <= FATE_ROLLED_BACK)
-        session->recovery.fate = FATE_RESTORED;
+    if (kernel->recovery.fate <= FATE_ROLLED_BACK)
+        kernel->recovery.fate = FATE_RESTORED;
 }
 
-void recovery_note_outage(struct session *session)
+void recovery_note_outage(struct kernel *kernel)
 {
-    struct recovery *recovery = &session->recovery;
-    if (!session->saves.exists)
-        start_afresh(session);
+    struct recovery *recovery = &kernel->recovery;
+    if (!kernel->saves.exists)
+        start_afresh(kernel);
     else if (recovery->cells_since_save == 0)
-        recovery_note_pause(session);
+        recovery_note_pause(kernel);
     else
         recovery->fate = FATE_RESTORED_EARLIER;
     recovery->cells_since_save = 0;
 }
 
-void recovery_reset(struct session *session)
+void recovery_reset(struct kernel *kernel)
 {
-    struct recovery *recovery = &session->recovery;
+    struct recovery *recovery = &kernel->recovery;
     recovery->used = recovery->too_large = false;
     recovery->cells_since_save = 0;
-    session->kernel.bytes = 0;
-    session->kernel.notice = NULL;
-    start_afresh(session);
+    kernel->bytes = 0;
+    kernel->notice = NULL;
+    start_afresh(kernel);
 
     struct error err;
     error_set(&err, ERROR_CONFLICT, "the session was restarted meanwhile");
-    saves_give_up(session, &err);
+    saves_give_up(kernel, &err);
 }
 
-void recovery_report(struct session *session, struct execution *execution)
+void recovery_report(struct kernel *kernel, struct execution *execution)
 {
-    struct recovery *recovery = &session->recovery;
+    struct recovery *recovery = &kernel->recovery;
     execution->fate = recovery->fate;
     if (json_object_size(recovery->lost) > 0) {
         OWNED_JSON names = recovery_list_names(recovery->lost);
@@ -190,23 +190,23 @@ void recovery_report(struct session *session, struct execution *execution)
 
     /* Stored with a save, it would be told again by the next server, of variables that are there.
      */
-    bool may_be_stored = recovery->fate > FATE_ROLLED_BACK && session->saves.exists;
+    bool may_be_stored = recovery->fate > FATE_ROLLED_BACK && kernel->saves.exists;
     recovery->fate = FATE_KEPT;
     json_object_clear(recovery->lost);
-    if (may_be_stored && !session->kernel.closed)
-        standing_store(session, false, NULL);
+    if (may_be_stored && !kernel->closed)
+        standing_store(kernel->session, false, NULL);
 }
 
 /* Chores */
 
 static void on_taken_over(struct execution *chore)
 {
-    struct session *session = chore->session;
-    struct recovery *recovery = &session->recovery;
+    struct kernel *kernel = chore->kernel;
+    struct recovery *recovery = &kernel->recovery;
     OWNED_JSON answer = recovery_read_answer(chore);
     if (answer == NULL && chore->stop == STOP_NONE)
-        log_line("session %s: a twin failed to take over", session->id);
-    if (session->kernel.state == KERNEL_IDLE) {
+        log_line("session %s: a twin failed to take over", kernel->session->id);
+    if (kernel->state == KERNEL_IDLE) {
         recovery_add_names(recovery->lost, json_object_get(answer, "lost"));
         recovery->due = answer == NULL || json_is_true(json_object_get(answer, "fragile"))
                             ? DUE_MOVE
@@ -217,26 +217,26 @@ static void on_taken_over(struct execution *chore)
 
 static void on_moved(struct waiter *waiter, const struct error *err)
 {
-    struct session *session = CONTAINER_OF(waiter, struct session, recovery.move);
-    session->recovery.move_failed = err != NULL;
-    if (err == NULL && session->kernel.state == KERNEL_IDLE)
-        session->recovery.due = DUE_REPLACE;
+    struct kernel *kernel = CONTAINER_OF(waiter, struct kernel, recovery.move);
+    kernel->recovery.move_failed = err != NULL;
+    if (err == NULL && kernel->state == KERNEL_IDLE)
+        kernel->recovery.due = DUE_REPLACE;
 }
 
 static void on_restored(struct execution *chore)
 {
-    struct session *session = chore->session;
-    struct recovery *recovery = &session->recovery;
-    struct kernel *kernel = &session->kernel;
+    struct kernel *kernel = chore->kernel;
+    struct recovery *recovery = &kernel->recovery;
     OWNED_JSON answer = recovery_read_answer(chore);
     bool called_off = chore->stop == STOP_RESTART || kernel->closed;
+    saves_unlock(kernel);
     bool cut_short = execution_died(chore) || chore->stop != STOP_NONE;
     execution_unref(chore);
     if (called_off)
         return;
 
     if (answer != NULL) {
-        note(session, FATE_RESTORED);
+        note(kernel, FATE_RESTORED);
         recovery->failed_restores = 0;
         recovery_add_names(recovery->lost, json_object_get(answer, "lost"));
         double count = json_number_value(json_object_get(answer, "count"));
@@ -247,32 +247,34 @@ static void on_restored(struct execution *chore)
         recovery->due = DUE_REPLACE; /* It holds some of them. */
     if (cut_short && ++recovery->failed_restores < RECOVERY_ATTEMPTS)
         return;
-    log_line("session %s: its saved variables cannot be restored", session->id);
+    log_line("session %s: its saved variables cannot be restored", kernel->session->id);
     kernel->notice = "the saved variables could not be restored: they are damaged, from a newer "
                      "warmcell, or took too long (save_timeout_s)";
-    start_afresh(session);
+    start_afresh(kernel);
 }
 
-static json_t *restore_request(const struct session *session)
+static json_t *restore_request(const struct kernel *kernel)
 {
     return json_pack("{s:s, s:o, s:i}", "task", "restore", "path",
-                     json_sprintf(SAVES_FOLDER "/%" PRId64, session->saves.number), "attempt",
-                     (int)session->recovery.failed_restores);
+                     json_sprintf(SAVES_FOLDER "/%" PRId64, kernel->saves.number), "attempt",
+                     (int)kernel->recovery.failed_restores);
 }
 
-bool recovery_step(struct session *session)
+bool recovery_step(struct kernel *kernel)
 {
-    struct recovery *recovery = &session->recovery;
-    struct kernel *kernel = &session->kernel;
+    struct recovery *recovery = &kernel->recovery;
     if (recovery->due == DUE_TAKE_OVER) {
         kernel_do_chore(kernel, json_pack("{s:s}", "task", "take_over"), on_taken_over);
     } else if (recovery->due == DUE_RESTORE) {
+        if (!saves_lock(kernel))
+            return true;
         recovery->due = DUE_NOTHING;
-        kernel_do_chore(kernel, restore_request(session), on_restored);
+        kernel_do_chore(kernel, restore_request(kernel), on_restored);
     } else if (recovery->due == DUE_REPLACE) {
         kernel_replace(kernel);
-    } else if (saves_wanted(session)) {
-        saves_begin(session);
+    } else if (saves_wanted(kernel)) {
+        if (saves_lock(kernel))
+            saves_begin(kernel);
     } else if (recovery->due == DUE_MOVE && recovery->move_failed) {
         recovery->due = DUE_NOTHING;
         kernel->notice =
@@ -281,7 +283,7 @@ bool recovery_step(struct session *session)
         return false;
     } else if (recovery->due == DUE_MOVE && !kernel->held) {
         recovery->move.done = on_moved;
-        saves_request(session, &recovery->move);
+        saves_request(kernel, &recovery->move);
     } else {
         return false;
     }

@@ -1,5 +1,5 @@
 /*
- * What becomes of a session's variables when its kernel goes, and how a new one gets them back:
+ * What becomes of a kernel's variables when its process goes, and how a new one gets them back:
  *
  *     from the twin, which takes over       rolled back
  *     else from the save, if there is one   restored
@@ -42,22 +42,22 @@ json_t *recovery_list_names(const json_t *set);
 json_t *recovery_read_answer(const struct execution *chore);
 
 /* From the kernel, as things happen. `running` may be NULL. */
-void recovery_note_birth(struct session *session, bool was_twin);
-void recovery_note_cell(struct session *session);
-void recovery_retract_cell(struct session *session);
-void recovery_note_death(struct session *session, bool left_twin, const struct execution *running);
+void recovery_note_birth(struct kernel *kernel, bool was_twin);
+void recovery_note_cell(struct kernel *kernel);
+void recovery_retract_cell(struct kernel *kernel);
+void recovery_note_death(struct kernel *kernel, bool left_twin, const struct execution *running);
 
-/* For an idle kernel. True if it has now been given something to do. */
-bool recovery_step(struct session *session);
+/* For an idle kernel. True if it has now been given something to do, or must wait to be. */
+bool recovery_step(struct kernel *kernel);
 
 /* Tells an execution that is about to get its verdict. */
-void recovery_report(struct session *session, struct execution *execution);
+void recovery_report(struct kernel *kernel, struct execution *execution);
 
 /* The kernel is gone on purpose, and all that it held is in the save. */
-void recovery_note_pause(struct session *session);
+void recovery_note_pause(struct kernel *kernel);
 
 /* For a session that is loaded, and that was live when the server died. */
-void recovery_note_outage(struct session *session);
+void recovery_note_outage(struct kernel *kernel);
 
 /* Gives up the variables, saved ones too. The caller ends the kernel. */
-void recovery_reset(struct session *session);
+void recovery_reset(struct kernel *kernel);

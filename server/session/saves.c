@@ -28,32 +28,73 @@ int64_t saves_most_bytes(const struct session *session)
     return mb_to_bytes(2 * session->settings.limits.memory_mb + SPARE_MB);
 }
 
+struct save_list saves_list(const struct session *session)
+{
+    struct save_list list = { 0 };
+    kernels_for_each (kernel, session)
+        if (kernel->saves.exists)
+            list.of[list.count++] = (struct save_file){ kernel->saves.number, kernel->saves.bytes };
+    return list;
+}
+
+bool saves_lock(struct kernel *kernel)
+{
+    struct saves_shared *shared = &kernel->session->saves;
+    if (shared->owner == NULL)
+        shared->owner = kernel;
+    return shared->owner == kernel;
+}
+
+static void on_released(struct timer *timer)
+{
+    struct session *session = CONTAINER_OF(timer, struct session, saves.release);
+    kernels_advance(session);
+    session_unref(session);
+}
+
+void saves_unlock(struct kernel *kernel)
+{
+    struct session *session = kernel->session;
+    if (session->saves.owner != kernel)
+        return;
+    session->saves.owner = NULL;
+    if (session->kernels.next != session->kernels.previous &&
+        !timer_running(&session->saves.release))
+        timer_start(&session_ref(session)->saves.release, 0, on_released);
+}
+
 /* Removing */
 
 struct removal {
     struct job job;
     struct waiter stored;
-    struct session *session;
+    struct kernel *kernel;
     int64_t first, last;
+    struct save_list spared;
 };
 
 static void run_removal(struct job *job)
 {
     const struct removal *removal = CONTAINER_OF(job, struct removal, job);
-    save_files_remove(removal->session->id, removal->first, removal->last);
+    save_files_remove(removal->kernel->session->id, removal->first, removal->last,
+                      &removal->spared);
 }
 
 static void on_removed(struct job *job)
 {
     struct removal *removal = CONTAINER_OF(job, struct removal, job);
-    session_unref(removal->session);
+    session_unref(removal->kernel->session);
     free(removal);
 }
 
-static struct removal *removal_of(struct session *session, int64_t first, int64_t last)
+/* Of those numbers, but for the saves that there are now. */
+static struct removal *removal_of(struct kernel *kernel, int64_t first, int64_t last)
 {
     struct removal *removal = xcalloc(1, sizeof *removal);
-    *removal = (struct removal){ .session = session_ref(session), .first = first, .last = last };
+    *removal = (struct removal){ .kernel = kernel,
+                                 .first = first,
+                                 .last = last,
+                                 .spared = saves_list(session_ref(kernel->session)) };
     return removal;
 }
 
@@ -66,32 +107,35 @@ static void start_removal(struct removal *removal)
 static void on_discarded(struct waiter *stored, const struct error *err)
 {
     struct removal *removal = CONTAINER_OF(stored, struct removal, stored);
-    struct session *session = removal->session;
+    struct kernel *kernel = removal->kernel;
     if (err != NULL)
-        log_line("session %s: %s", session->id, err->message);
-    session->saves.discards--;
-    kernel_advance(&session->kernel);
+        log_line("session %s: %s", kernel->session->id, err->message);
+    kernel->saves.discards--;
+    kernel_advance(kernel);
     start_removal(removal);
 }
 
-void saves_discard(struct session *session)
+void saves_discard(struct kernel *kernel)
 {
-    struct saves *saves = &session->saves;
+    struct saves *saves = &kernel->saves;
     if (!saves->exists)
         return;
     saves->exists = false;
     saves->discards++;
     json_object_clear(saves->lost);
-    unfinished_revise(session);
+    unfinished_revise(kernel->session);
 
-    struct removal *removal = removal_of(session, 0, saves->number);
+    /* With any that a failed write left behind, unless another kernel's write is under way. */
+    const struct kernel *owner = kernel->session->saves.owner;
+    struct removal *removal =
+        removal_of(kernel, owner == NULL || owner == kernel ? 0 : saves->number, saves->number);
     removal->stored.done = on_discarded;
-    standing_store(session, true, &removal->stored);
+    standing_store(kernel->session, true, &removal->stored);
 }
 
-bool saves_are_settled(const struct session *session)
+bool saves_are_settled(const struct kernel *kernel)
 {
-    return session->saves.commit == NULL && session->saves.discards == 0;
+    return kernel->saves.commit == NULL && kernel->saves.discards == 0;
 }
 
 /* Committing */
@@ -99,7 +143,7 @@ bool saves_are_settled(const struct session *session)
 struct commit {
     struct job job;
     struct waiter stored;
-    struct session *session;
+    struct kernel *kernel;
     int64_t number, most_bytes, bytes;
     json_t *answer;
     bool ok;
@@ -107,7 +151,7 @@ struct commit {
     struct error error;
 };
 
-static void finish(struct session *session, const struct error *err)
+static void finish(struct kernel *kernel, const struct error *err)
 {
     struct error explained;
     if (err != NULL) {
@@ -115,20 +159,22 @@ static void finish(struct session *session, const struct error *err)
         if (err->kind != ERROR_SESSION_ENDED)
             error_prefix(&explained, "the variables could not be saved");
     }
-    session->saves.attempts = 0;
-    session->saves.changes += saves_wanted(session);
-    waiters_finish(&session->saves.waiters, err != NULL ? &explained : NULL);
+    kernel->saves.attempts = 0;
+    if (saves_wanted(kernel))
+        saves_unlock(kernel);
+    kernel->session->saves.changes += saves_wanted(kernel);
+    waiters_finish(&kernel->saves.waiters, err != NULL ? &explained : NULL);
 }
 
 static void end_commit(struct commit *commit, const struct error *err)
 {
-    struct session *session = commit->session;
+    struct kernel *kernel = commit->kernel;
     if (!commit->abandoned) {
-        session->saves.commit = NULL;
-        finish(session, err);
+        kernel->saves.commit = NULL;
+        finish(kernel, err);
     }
-    kernel_advance(&session->kernel);
-    session_unref(session);
+    kernel_advance(kernel);
+    session_unref(kernel->session);
     json_decref(commit->answer);
     free(commit);
 }
@@ -137,7 +183,7 @@ static void on_stored(struct waiter *stored, const struct error *err)
 {
     struct commit *commit = CONTAINER_OF(stored, struct commit, stored);
     if (err == NULL) /* Or the store may still name one of them. */
-        start_removal(removal_of(commit->session, 0, commit->number - 1));
+        start_removal(removal_of(commit->kernel, 0, commit->number - 1));
     end_commit(commit, err);
 }
 
@@ -145,17 +191,17 @@ static void run_accept(struct job *job)
 {
     struct commit *commit = CONTAINER_OF(job, struct commit, job);
     commit->ok =
-        !commit->abandoned && save_files_accept(commit->session->id, commit->number,
+        !commit->abandoned && save_files_accept(commit->kernel->session->id, commit->number,
                                                 commit->most_bytes, &commit->bytes, &commit->error);
 }
 
 static void on_accepted(struct job *job)
 {
     struct commit *commit = CONTAINER_OF(job, struct commit, job);
-    struct session *session = commit->session;
-    struct saves *saves = &session->saves;
+    struct kernel *kernel = commit->kernel;
+    struct saves *saves = &kernel->saves;
     if (!commit->ok || commit->abandoned) {
-        start_removal(removal_of(session, commit->number, commit->number));
+        start_removal(removal_of(kernel, commit->number, commit->number));
         end_commit(commit, &commit->error);
         return;
     }
@@ -165,10 +211,10 @@ static void on_accepted(struct job *job)
     saves->bytes = commit->bytes;
     json_object_clear(saves->lost);
     recovery_add_names(saves->lost, json_object_get(commit->answer, "lost"));
-    session->recovery.cells_since_save = 0;
-    standing_store(session, true, &commit->stored);
+    kernel->recovery.cells_since_save = 0;
+    standing_store(kernel->session, true, &commit->stored);
     if (is_first)
-        unfinished_revise(session);
+        unfinished_revise(kernel->session);
 }
 
 /* The kernel's part */
@@ -199,69 +245,70 @@ static void explain_failure(const struct execution *chore, struct error *err)
 
 static void on_written(struct execution *chore)
 {
-    struct session *session = chore->session;
-    struct saves *saves = &session->saves;
+    struct kernel *kernel = chore->kernel;
+    struct saves *saves = &kernel->saves;
     OWNED_JSON answer = recovery_read_answer(chore);
     bool may_retry = execution_died(chore) && chore->stop == STOP_NONE;
     struct error err;
     explain_failure(chore, &err);
     execution_unref(chore);
 
-    if (answer != NULL && saves_wanted(session)) {
+    if (answer != NULL && saves_wanted(kernel)) {
+        session_ref(kernel->session);
         saves->commit = xcalloc(1, sizeof *saves->commit);
         *saves->commit = (struct commit){ .stored.done = on_stored,
-                                          .session = session_ref(session),
-                                          .number = ++saves->last_number,
-                                          .most_bytes = saves_most_bytes(session),
+                                          .kernel = kernel,
+                                          .number = ++kernel->session->saves.last_number,
+                                          .most_bytes = saves_most_bytes(kernel->session),
                                           .answer = json_incref(answer) };
         work_submit(LANE_SAVE, &saves->commit->job, run_accept, on_accepted);
-    } else if (saves_wanted(session) && !(may_retry && saves->attempts < RECOVERY_ATTEMPTS)) {
-        saves_give_up(session, &err);
+    } else if (saves_wanted(kernel) && !(may_retry && saves->attempts < RECOVERY_ATTEMPTS)) {
+        saves_give_up(kernel, &err);
     }
 }
 
-void saves_begin(struct session *session)
+void saves_begin(struct kernel *kernel)
 {
-    session->saves.changes++;
-    twin_insist(session);
-    kernel_do_chore(&session->kernel,
+    kernel->session->saves.changes++;
+    twin_insist(kernel);
+    kernel_do_chore(kernel,
                     json_pack("{s:s, s:s, s:I, s:i}", "task", "save", "path",
                               "/tmp/" SAVE_OUTGOING_NAME, "most_bytes",
-                              (json_int_t)saves_most_bytes(session), "attempt",
-                              (int)session->saves.attempts++),
+                              (json_int_t)saves_most_bytes(kernel->session), "attempt",
+                              (int)kernel->saves.attempts++),
                     on_written);
 }
 
-bool saves_wanted(const struct session *session)
+bool saves_wanted(const struct kernel *kernel)
 {
-    return !list_empty(&session->saves.waiters);
+    return !list_empty(&kernel->saves.waiters);
 }
 
-void saves_request(struct session *session, struct waiter *waiter)
+void saves_request(struct kernel *kernel, struct waiter *waiter)
 {
     struct error err;
-    if (!session->recovery.used) {
+    if (!kernel->recovery.used) {
         waiter->done(waiter, NULL);
         return;
     }
-    list_append(&session->saves.waiters, &waiter->node);
+    list_append(&kernel->saves.waiters, &waiter->node);
     if (!disk_check_host(&err))
-        saves_give_up(session, &err);
-    kernel_advance(&session->kernel);
+        saves_give_up(kernel, &err);
+    kernel_advance(kernel);
 }
 
-void saves_give_up(struct session *session, const struct error *err)
+void saves_give_up(struct kernel *kernel, const struct error *err)
 {
-    struct saves *saves = &session->saves;
+    struct saves *saves = &kernel->saves;
     if (saves->commit != NULL)
         saves->commit->abandoned = true;
     saves->commit = NULL;
 
     /* What the kernel has written would count as one of the session's files from now on. */
     if (saves->attempts > 0) {
-        int64_t number = ++saves->last_number;
-        save_files_set_aside(session->id, number);
-        start_removal(removal_of(session, number, number));
+        int64_t number = ++kernel->session->saves.last_number;
+        save_files_set_aside(kernel->session->id, number);
+        start_removal(removal_of(kernel, number, number));
     }
-    finish(session, err);
+    finish(kernel, err);
 }

@@ -65,9 +65,10 @@ struct session *session_new(const char *id)
     session->settings = settings_default();
     list_init(&session->node);
     list_init(&session->waiters);
+    session->lease.notes = json_object();
+    list_init(&session->kernels);
     kernel_init(&session->kernel, session);
-    recovery_init(&session->recovery);
-    saves_init(&session->saves);
+    memcpy(session->kernel.id, KERNEL_MAIN, sizeof KERNEL_MAIN);
     list_init(&session->commands);
     list_init(&session->recent);
     disk_init(&session->disk);
@@ -90,8 +91,8 @@ static void on_files_removed(struct job *job)
 {
     struct session *session = CONTAINER_OF(job, struct session, removal);
     settings_drop(&session->settings);
-    recovery_drop(&session->recovery);
-    saves_drop(&session->saves);
+    json_decref(session->lease.notes);
+    kernels_drop(session);
     free(session->tenant);
     free(session->end_reason);
     free(session);
@@ -225,6 +226,7 @@ static void mark_ended(struct session *session, const char *reason, int64_t file
     if (files_until_ms > 0)
         list_append(&sessions.kept, &session->node);
     timer_stop(&session->idle);
+    timer_stop(&session->lease.timer);
     timer_start(&session->lifetime, MAX(files_until_ms - clock_wall_ms(), 0), on_files_expired);
 }
 
@@ -236,7 +238,7 @@ void session_end(struct session *session, const char *reason, int64_t files_unti
         struct error ended;
         mark_ended(session, reason, files_until_ms);
         fail_ended(reason, &ended);
-        kernel_close(&session->kernel, STOP_SESSION_ENDED, &ended);
+        kernels_close(session, STOP_SESSION_ENDED, &ended);
         events_publish_text(&session->events, EVENT_ENDED, reason);
         events_close(&session->events);
     }
@@ -335,6 +337,7 @@ static void on_opened(struct waiter *waiter, const struct error *err)
     if (err == NULL) {
         session->phase = SESSION_OPEN;
         session_start_lifetime(session);
+        lease_start(session);
     }
     waiters_finish(&session->waiters, err);
     session_release(session);
@@ -366,7 +369,7 @@ struct session *session_create(const char *tenant, struct settings *settings, bo
     if (session == NULL)
         session = session_new(NULL);
     if (!session_adopt_settings(session, settings, err)) {
-        kernel_close(&session->kernel, STOP_SESSION_ENDED, err);
+        kernels_close(session, STOP_SESSION_ENDED, err);
         session_unref(session);
         return NULL;
     }
@@ -415,6 +418,7 @@ static bool restore(const struct record *record, struct error *err)
         return false;
     sort_in(session);
     session_start_lifetime(session);
+    lease_start(session);
     session_start_idle(session);
     return true;
 }
@@ -447,5 +451,6 @@ void sessions_refuse(void)
     list_for_each (session, &sessions.all, struct session, node) {
         timer_stop(&session->idle);
         timer_stop(&session->lifetime);
+        timer_stop(&session->lease.timer);
     }
 }

@@ -2,7 +2,7 @@
  * The session core, which every protocol translates into. It knows nothing of HTTP. Main thread
  * only.
  *
- * A session is its settings and its files. Its sandbox and kernel come and go beneath it.
+ * A session is its settings and its files. Its sandbox and kernels come and go beneath it.
  */
 #pragma once
 
@@ -11,9 +11,8 @@
 #include "server/session/events.h"
 #include "server/session/guest.h"
 #include "server/session/history.h"
-#include "server/session/kernel.h"
-#include "server/session/recovery.h"
-#include "server/session/saves.h"
+#include "server/session/kernels.h"
+#include "server/session/lease.h"
 #include "server/session/settings.h"
 
 enum { SESSION_ID_DIGITS = 32 };
@@ -32,6 +31,8 @@ struct session {
     struct list node; /* In the pool, or in sessions_all(). */
     char *tenant;
     struct settings settings;
+    struct lease lease;
+    bool recorded; /* It has been sent to the store. */
     bool one_shot; /* For one cell: neither listed nor stored. */
     int64_t created_ms, last_used_ms;
     int64_t stored_use_ms;                 /* The `last_used_ms` that the store has. */
@@ -45,10 +46,12 @@ struct session {
     bool wound_down;     /* The shutdown has tried to pause it. */
     unsigned pauses;     /* Under way. */
 
-    struct guest *guest; /* Or NULL. */
-    struct kernel kernel;
-    struct recovery recovery;
-    struct saves saves;
+    struct guest *guest;    /* Or NULL. */
+    bool replacing_sandbox; /* Nothing more is to start in this one. */
+    struct kernel kernel;   /* The main one, and the first in the list. */
+    struct list kernels;
+    bool halted; /* See halt.h. */
+    struct saves_shared saves;
     struct list commands;
     struct disk disk;
     struct list recent;   /* Executions that are not in the store yet. */
@@ -114,6 +117,9 @@ bool session_check_open(const struct session *session, struct error *err);
 struct execution *session_execute(struct session *session, const struct execution_request *request,
                                   struct error *err);
 
+/* A reference, for a request's `after`. One that is not in the history counts as failed. */
+struct execution *session_prerequisite(struct session *session, const char *id);
+
 /* These do nothing to one that has ended. The second is for one whose client has gone. */
 void session_stop(struct execution *execution, enum stop_reason reason);
 void session_abandon(struct execution *execution);
@@ -126,6 +132,9 @@ bool session_is_busy(const struct session *session);
 
 /* Ends every process, and gives up the variables. */
 void session_restart(struct session *session, struct waiter *waiter);
+
+/* The waiter hears when the main kernel has started, which one that is not paused may have. */
+void session_resume(struct session *session, struct waiter *waiter);
 
 /* A reference keeps the structure and the files, even after the session has ended. */
 struct session *session_ref(struct session *session);

@@ -16,11 +16,11 @@ static struct {
 /* Returns whether there is still something to wait for. */
 static bool wind_down(struct session *session, bool interrupt)
 {
-    struct execution *running = session->kernel.running;
     if (interrupt) {
         commands_stop(session, NULL, STOP_SHUTDOWN);
-        if (running != NULL && !running->request.unasked)
-            kernel_stop(&session->kernel, running, STOP_SHUTDOWN);
+        kernels_for_each (kernel, session)
+            if (kernel->running != NULL && !kernel->running->request.unasked)
+                kernel_stop(kernel, kernel->running, STOP_SHUTDOWN);
     }
     if (session_is_busy(session) || session->pauses > 0)
         return true;
@@ -48,7 +48,8 @@ void shutdown_begin(void)
     sessions_refuse();
     pool_stop();
     list_for_each (session, sessions_all(), struct session, node)
-        kernel_cancel_queue(&session->kernel, STOP_SHUTDOWN);
+        kernels_for_each (kernel, session)
+            kernel_cancel_queue(kernel, STOP_SHUTDOWN);
     shutdown_state.interrupt_us = clock_now_us() + seconds_to_ms(limits.drain_s) * 1000;
     shutdown_state.give_up_us =
         shutdown_state.interrupt_us +
@@ -78,7 +79,7 @@ void shutdown_finish(void)
     for (struct list *node = sessions_all()->previous; node != sessions_all();) {
         struct session *session = CONTAINER_OF(node, struct session, node);
         node = node->previous;
-        kernel_close(&session->kernel, STOP_SHUTDOWN, &stopping);
+        kernels_close(session, STOP_SHUTDOWN, &stopping);
         events_close(&session->events);
     }
 }

@@ -45,6 +45,7 @@ void transcript_drop(struct transcript *transcript)
     transcript_init(transcript, old.keep_bytes);
     transcript->charge = old.charge;
     transcript->observer = old.observer;
+    transcript->whole_displays = old.whole_displays;
     transcript->one_of_many = old.one_of_many;
     transcript->last_display = old.last_display;
 }
@@ -258,7 +259,7 @@ static bool take_display(struct transcript *transcript, struct wire *fields)
     int64_t left = limits.max_cell_display_bytes - (int64_t)transcript->display_bytes;
     size_t room = (size_t)MAX(MIN(left, limits.max_display_bytes), 0);
     __attribute__((cleanup(display_drop))) struct display display;
-    if (!display_read(&display, fields, transcript->keep_bytes, room))
+    if (!display_read(&display, fields, transcript_display_keep_bytes(transcript), room))
         return false;
     transcript->dropped_displays += !keep_display(transcript, &display);
     return true;

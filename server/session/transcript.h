@@ -31,8 +31,9 @@ struct transcript {
     void (*observer)(struct transcript *transcript, const struct transcript_news *news);
     uint64_t last_display;
     struct list entries;
-    size_t keep_bytes; /* Of each end of each stream. */
-    bool one_of_many;  /* A session can have dozens, so each gets less where memory is short. */
+    size_t keep_bytes;   /* Of each end of each stream. */
+    bool whole_displays; /* Their plain text is not held to that. */
+    bool one_of_many;    /* A session can have dozens, so each gets less where memory is short. */
     struct stream_record {
         struct utf8_carry carry;
         bool returned; /* For overwrite_next. */
@@ -63,6 +64,12 @@ void transcript_finish(struct transcript *transcript);
 void transcript_restore_text(struct transcript *transcript, enum text_stream which, bool in_tail,
                              struct slice text);
 void transcript_restore_display(struct transcript *transcript, struct display *display);
+
+/* Of each end of a display's plain text, or of an error. */
+static inline size_t transcript_display_keep_bytes(const struct transcript *transcript)
+{
+    return transcript->whole_displays ? DISPLAY_MAX_BYTES : transcript->keep_bytes;
+}
 
 size_t transcript_bytes(const struct transcript *transcript);
 

@@ -1,4 +1,4 @@
-/* When a session's kernel has a twin to roll back to, and who pays for its memory. */
+/* When a kernel has a twin to roll back to, and who pays for its memory. */
 #pragma once
 
 #include "server/session/execution.h"
@@ -8,7 +8,7 @@
 int64_t twin_most_mb(const struct settings *settings);
 
 /* After an execution that left the kernel alive, and that may be given a notice. */
-void twin_renew(struct session *session, struct execution *execution);
+void twin_renew(struct kernel *kernel, struct execution *execution);
 
 /* Before a save, which runs the variables' own code: whatever the settings say. */
-void twin_insist(struct session *session);
+void twin_insist(struct kernel *kernel);

@@ -51,7 +51,9 @@ static void provide(struct timer *timer)
     crashed->serial = execution->serial;
     crashed->count = execution->count;
     crashed->artifacts_truncated = true;
-    crashed->fate = session->saves.exists ? FATE_RESTORED_EARLIER : FATE_RESET;
+    crashed->fate = execution->kernel->saves.exists ? FATE_RESTORED_EARLIER : FATE_RESET;
+    memcpy(crashed->kernel_id, execution->kernel_id, sizeof crashed->kernel_id);
+    buffer_add(&crashed->tag, buffer_slice(&execution->tag));
     buffer_add(&crashed->source, buffer_slice(&execution->source));
     verdict_give(crashed, &(struct circumstances){
                               .settings = &session->settings,

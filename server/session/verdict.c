@@ -79,6 +79,7 @@ static void describe(const struct execution *execution, const struct circumstanc
                      struct buffer *out)
 {
     static const char *const stops[] = {
+        [STOP_SKIPPED] = "because the cell before it did not succeed",
         [STOP_INTERRUPT] = "on request",
         [STOP_PAUSE] = "because the session was paused",
         [STOP_RESTART] = "because the session was restarted",
@@ -186,12 +187,13 @@ static void note_exit(struct execution *execution)
 void verdict_give(struct execution *execution, const struct circumstances *circumstances)
 {
     transcript_finish(&execution->transcript);
+    execution->prompt = PROMPT_NONE;
     if (execution->request.kind == EXECUTION_COMMAND && execution->ended)
         note_exit(execution);
     execution->status = decide(execution, circumstances);
     if (execution->status == STATUS_ERROR && circumstances->refusals.forks > 0)
         mention_process_limit(execution, circumstances->settings);
-    const char *name = names[execution->status].error;
+    const char *name = execution->stop == STOP_SKIPPED ? "Skipped" : names[execution->status].error;
     struct text *error = execution->error;
     if (name != NULL) {
         text_drop(&error[ERROR_NAME]);

@@ -162,24 +162,32 @@ bool save_files_copy(const char *from, const char *to, int64_t number, int64_t m
            explain(err);
 }
 
-void save_files_remove(const char *session, int64_t first, int64_t last)
+static bool is_listed(const struct save_list *list, int64_t number)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->of[i].number == number)
+            return true;
+    return false;
+}
+
+void save_files_remove(const char *session, int64_t first, int64_t last,
+                       const struct save_list *spared)
 {
     OWNED_STRING folder = folder_of(session);
     OWNED_DIR dir = dir_open(AT_FDCWD, folder);
     for (struct dirent *entry; dir != NULL && (entry = dir_next(dir)) != NULL;) {
         int64_t number = strtoll(entry->d_name, NULL, 10);
-        if (number >= first && number <= last)
+        if (number >= first && number <= last && !is_listed(spared, number))
             (void)tree_remove(dirfd(dir), entry->d_name);
     }
 }
 
-void save_files_tidy(const char *session, int64_t number)
+void save_files_tidy(const char *session, const struct save_list *spared)
 {
     OWNED_STRING outgoing = path_of(session, SAVE_OUTGOING);
     (void)unlink(outgoing);
     remove_notes(session);
-    save_files_remove(session, 0, number - 1);
-    save_files_remove(session, number + 1, INT64_MAX);
+    save_files_remove(session, 0, INT64_MAX, spared);
 }
 
 int64_t save_files_measure(const char *session, int64_t number)

@@ -5,9 +5,20 @@
  */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
+
+enum { KERNELS_MAX = 64 };
+
+/* A session has at most one for each kernel. */
+struct save_list {
+    size_t count;
+    struct save_file {
+        int64_t number, bytes;
+    } of[KERNELS_MAX];
+};
 
 /* After workspace_prepare. Also removes what a save that was cut short left in /tmp. */
 bool save_files_prepare(const char *session, struct error *err);
@@ -27,11 +38,12 @@ bool save_files_share(const char *from, const char *to, int64_t number, struct e
 bool save_files_copy(const char *from, const char *to, int64_t number, int64_t most_bytes,
                      struct error *err);
 
-/* Removes all that a server which died may have left, but for that number, which may be 0. */
-void save_files_tidy(const char *session, int64_t number);
+/* Removes all that a server which died may have left, but for these. */
+void save_files_tidy(const char *session, const struct save_list *spared);
 
 /* Those from `first` to `last`. */
-void save_files_remove(const char *session, int64_t first, int64_t last);
+void save_files_remove(const char *session, int64_t first, int64_t last,
+                       const struct save_list *spared);
 
 /* The disk use of that one, or with SAVE_OUTGOING of the one that is being written. */
 enum { SAVE_OUTGOING = -1 };

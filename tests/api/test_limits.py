@@ -41,6 +41,7 @@ TIGHT = {
     "max_timeout_s": 7000,
     "max_code_bytes": 1000,
     "max_queued": 2,
+    "max_kernels": 2,
     "output_chars": 200,
     "max_output_chars": 5000,
     "max_displays": 4,
@@ -231,6 +232,15 @@ def test_queue(session):
     session.client.post(f"{session.path}/interrupt")
     assert running.result().json()["status"] == "interrupted"
     assert [cell.result().json()["result"] for cell in waiting if cell is not refused] == ["1"] * 2
+
+
+@covers("max_kernels")
+def test_kernels(session):
+    kernels = f"{session.path}/kernels"
+    second = session.client.post(kernels).json()["id"]
+    assert "max_kernels" in refusal(session.client.post(kernels), 429, "quota_exceeded")
+    session.client.delete(f"{kernels}/{second}")
+    assert session.client.post(kernels).status_code == 201
 
 
 @covers("output_chars", "max_output_chars")

@@ -137,6 +137,7 @@ static void start_cell(struct kernel *kernel)
     wire_put_number(&fields, INT32_MAX);
     wire_put_number(&fields, KIB);
     wire_put_number(&fields, 1);
+    wire_put_number(&fields, MANNER_LISTENS);
     require(kernel_execute(kernel, CELL, &(struct wire){ .rest = buffer_slice(&fields) }));
 }
 

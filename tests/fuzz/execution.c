@@ -94,6 +94,7 @@ static void fuzz(struct slice input)
     struct error err;
     const struct execution_request request = {
         .code = slice_of(""),
+        .manner = MANNER_LISTENS,
         .max_output_chars = 1 + (unsigned char)input.data[0],
     };
     struct execution *execution = execution_new(&request, &err);

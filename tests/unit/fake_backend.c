@@ -127,6 +127,7 @@ static void execute(struct sandbox *sandbox, uint32_t stream, struct wire *field
     sandbox->cell_count = wire_number(fields);
     sandbox->stop_asked = false;
     sandbox->cells_given++;
+    wire_number(fields);
     wire_bytes(fields);
     fake_kernel_begin(&sandbox->python, sandbox->cell_count, wire_bytes(fields));
 }

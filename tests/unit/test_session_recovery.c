@@ -97,13 +97,13 @@ TEST(a_fragile_twin_whose_every_save_crashes_goes_on_as_it_is)
         fake_kernel_died(core_reach_chore(session, TASK_SAVE), SIGSEGV);
     core_settle();
     ck_assert(cell.execution == NULL && cell.fate == FATE_ROLLED_BACK);
-    ck_assert(!session->saves.exists);
+    ck_assert(!session->kernel.saves.exists);
     struct cell next = core_run_marked(session, 2, 1);
     assert_mentions(next.notice, "could not be moved");
 
     crash(&cell, session);
     core_settle();
-    ck_assert_msg(session->saves.exists, "the next rollback did not try again");
+    ck_assert_msg(session->kernel.saves.exists, "the next rollback did not try again");
     finish(session);
 }
 
@@ -258,7 +258,7 @@ TEST(only_so_many_lost_names_are_kept_and_only_plain_ones)
     kernel_wait_ready(&session->kernel, answer_await(&ready));
     fake_fail_chore(core_reach_chore(session, TASK_TAKE_OVER), buffer_slice(&answer).data);
     core_settle();
-    ck_assert_uint_eq(json_object_size(session->recovery.lost), 1000);
+    ck_assert_uint_eq(json_object_size(session->kernel.recovery.lost), 1000);
     struct cell next = core_run_marked(session, 2, 1);
     assert_mentions(next.lost, "[\"v0000\",\"v0001\",");
     finish(session);

@@ -94,7 +94,7 @@ TEST_EACH(restart_cancels_every_cell_and_replaces_the_sandbox, STAGE_COUNT)
     struct session *session = reach(run, &cell);
     unsigned created = fake.created;
     ck_assert(cell_submit(&queued, session, slice_of("next")));
-    kernel_restart(&session->kernel, answer_await(&restarted));
+    kernels_restart_all(session, answer_await(&restarted));
     carry_on(session, run);
     assert_stopped(&cell, run, "restarted");
     assert_stopped(&queued, PREPARING, "restarted");

@@ -85,7 +85,8 @@ static void on_paused(struct answer *answer)
 {
     const struct session *session = CONTAINER_OF(answer, struct request, answer)->paused;
     for (struct client *client = clients; client < &clients[CLIENTS]; client++)
-        if (answer->ok && client->session == session && session->recovery.fate <= FATE_ROLLED_BACK)
+        if (answer->ok && client->session == session &&
+            session->kernel.recovery.fate <= FATE_ROLLED_BACK)
             belief_hear_pause(&client->belief);
 }
 
@@ -456,7 +457,7 @@ TEST_EACH(in_any_order_of_events_all_are_answered_truly_and_nothing_is_left, 48)
 
     core_dismiss_bystander();
     list_for_each (session, sessions_all(), struct session, node)
-        if (session->phase == SESSION_OPEN && session->saves.exists)
+        if (session->phase == SESSION_OPEN && session->kernel.saves.exists)
             ck_assert_int_eq(core_count_files(session, "saves"), 1);
     for (int i = 0; i < CLIENTS; i++)
         leave(&clients[i]);
