@@ -164,16 +164,16 @@ static void put_summary(const struct execution *execution, const struct view *vi
                   verdict_status_name(execution->status), created,
                   (double)execution->duration_us / 1000);
     put_optional(out, ",\"execution_count\":", execution->count > 0, (int64_t)execution->count);
-    if (execution->tag.length > 0)
-        put_string(out, ",\"tag\":", buffer_slice(&execution->tag));
-    else
-        buffer_puts(out, ",\"tag\":null");
     if (is_cell)
         put_cell_summary(execution, out);
     else
         put_optional(out, ",\"exit_code\":", execution->exit_code >= 0, execution->exit_code);
     if (view->with_source)
         put_string(out, is_cell ? ",\"code\":" : ",\"command\":", buffer_slice(&execution->source));
+    if (execution->tag.length > 0)
+        put_string(out, ",\"tag\":", buffer_slice(&execution->tag));
+    else
+        buffer_puts(out, ",\"tag\":null");
 }
 
 void render_execution(const struct execution *execution, const struct view *view,

@@ -104,14 +104,11 @@ void session_restart(struct session *session, struct waiter *waiter)
     session_release(session);
 }
 
-void session_resume(struct session *session, struct waiter *waiter)
+bool session_resume(struct session *session, struct error *err)
 {
-    struct error err;
-    if (!session_check_open(session, &err) || !admission_check_resume(session, &err)) {
-        waiter->done(waiter, &err);
-        return;
-    }
+    if (!session_check_open(session, err) || !admission_check_resume(session, err))
+        return false;
     pause_end(session_hold(session));
-    kernel_wait_ready(&session->kernel, waiter);
     session_release(session);
+    return true;
 }

@@ -9,7 +9,7 @@
  *     EVENT_TEXT      a cell's is valid UTF-8; a command's is the bytes as they were written
  *     EVENT_DISPLAY, EVENT_UPDATE   `display` has its `kind` and `id`. The kind is DISPLAY_UPDATE
  *                     in an EVENT_DISPLAY that updates what an earlier cell showed
- *     EVENT_CLEAR
+ *     EVENT_CLEAR     in `number`, whether it is to wait for the next output
  *     EVENT_PROMPT    `text`, and in `number` whether to hide the answer
  *     EVENT_DONE      always, and last. Its `execution` is the finished one
  */

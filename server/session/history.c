@@ -33,7 +33,7 @@ static void publish(struct execution *execution, const struct event *content)
         event_copy_content(event, content);
         events_publish(&execution->session->events, event);
     }
-    if (execution->request.kind == EXECUTION_CELL)
+    if (execution->request.kind == EXECUTION_CELL && content->type != EVENT_CLEAR)
         followers_tell(execution, content);
 }
 
@@ -67,13 +67,16 @@ static void tell_raw_text(struct execution *command, struct wire fields)
 
 bool history_take(struct execution *execution, enum message_type type, struct wire *fields)
 {
-    const struct wire unread = *fields;
+    struct wire unread = *fields;
     if (!execution_take(execution, type, fields))
         return false;
     if (type == MESSAGE_SPAWNED)
         followers_tell(execution, &(struct event){ .type = EVENT_STARTED });
     else if (type == MESSAGE_TEXT && execution->request.kind == EXECUTION_COMMAND)
         tell_raw_text(execution, unread);
+    else if (type == MESSAGE_CLEAR) /* The transcript puts off one that is to wait. */
+        followers_tell(execution,
+                       &(struct event){ .type = EVENT_CLEAR, .number = wire_number(&unread) != 0 });
     else if (type == MESSAGE_PROMPT && execution->prompt != PROMPT_NONE)
         publish(execution, &(struct event){ .type = EVENT_PROMPT,
                                             .text = execution->prompt_text,

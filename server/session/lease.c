@@ -54,6 +54,7 @@ void lease_set(struct session *session, int64_t until_ms, bool pauses, struct wa
     session->lease.until_ms = until_ms;
     session->lease.pauses = pauses;
     lease_start(session);
+    session_start_idle(session);
     store(session, waiter);
 }
 

@@ -1,6 +1,7 @@
 /*
  * What a protocol keeps with a session, beside its settings: a time at which it ends or pauses
- * however busy it is, and notes of the protocol's own. Both are stored, and no fork inherits them.
+ * however busy or idle it is, and notes of the protocol's own. Both are stored, and no fork
+ * inherits them.
  */
 #pragma once
 

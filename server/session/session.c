@@ -142,7 +142,9 @@ static void on_idle(struct timer *timer)
 /* Retention goes by the calendar, or frequent restarts would put it off for ever. */
 void session_start_idle(struct session *session)
 {
-    if (session->holds > 0 || session->phase != SESSION_OPEN || sessions.stopped)
+    timer_stop(&session->idle);
+    if (session->holds > 0 || session->lease.until_ms > 0 || session->phase != SESSION_OPEN ||
+        sessions.stopped)
         return;
     int64_t delay_ms =
         is_retained(session)

@@ -133,8 +133,8 @@ bool session_is_busy(const struct session *session);
 /* Ends every process, and gives up the variables. */
 void session_restart(struct session *session, struct waiter *waiter);
 
-/* The waiter hears when the main kernel has started, which one that is not paused may have. */
-void session_resume(struct session *session, struct waiter *waiter);
+/* Makes it count as live, if there is room. Its kernels start when they are needed. */
+bool session_resume(struct session *session, struct error *err);
 
 /* A reference keeps the structure and the files, even after the session has ended. */
 struct session *session_ref(struct session *session);
