@@ -26,6 +26,8 @@ export interface Options {
   body?: BodyInit;
   headers?: Record<string, string>;
   signal?: AbortSignal;
+  /** In place of the one that we are signed in with. */
+  key?: string;
 }
 
 export const isRefusal = (error: unknown, ...statuses: number[]): error is ApiError =>
@@ -59,9 +61,9 @@ async function connected<T>(transfer: Promise<T>, signal?: AbortSignal): Promise
 export async function request(
   method: string,
   path: string,
-  { json, body, headers, signal }: Options = {},
+  { json, body, headers, signal, key: other }: Options = {},
 ): Promise<Response> {
-  const sent = authorization();
+  const sent = other === undefined ? authorization() : `Bearer ${other}`;
   const response = await connected(
     fetch(path, {
       method,

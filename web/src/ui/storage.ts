@@ -18,3 +18,12 @@ export function remember(name: string, value: string | null): boolean {
     return false;
   }
 }
+
+export function rememberedNames(prefix: string): string[] {
+  try {
+    const names = Object.keys(localStorage).filter((name) => name.startsWith(`warmcell.${prefix}`));
+    return names.map((name) => name.slice("warmcell.".length));
+  } catch {
+    return [];
+  }
+}

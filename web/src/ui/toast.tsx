@@ -25,6 +25,15 @@ export const tell = (text: string, action?: Toast["action"]): void => show({ tex
 
 export const complain = (error: unknown): void => show({ text: messageOf(error), failed: true });
 
+/** Does what a person asked for, and tells them if it fails. */
+export async function attempt(action: () => unknown): Promise<void> {
+  try {
+    await action();
+  } catch (error) {
+    complain(error);
+  }
+}
+
 export function Toasts() {
   return (
     <div class="toasts" role="status">

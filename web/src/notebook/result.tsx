@@ -1,0 +1,87 @@
+/** What stands under a code cell. */
+import { Info, TriangleAlert } from "lucide-preact";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import type { Prompt } from "../api/types";
+import type { Cell } from "../document/cell";
+import { isUnfinished, type Run } from "../document/result";
+import { Artifacts } from "../files/artifacts";
+import { Outputs } from "../output/outputs";
+import { Button } from "../ui/button";
+import { attempt } from "../ui/toast";
+import type { Desk } from "./desk";
+import { explanationOf, outputsToShow } from "./outcome";
+
+interface Props {
+  desk: Desk;
+  cell: Cell;
+}
+
+function Explanation({ desk, cell, run }: Props & { run: Run }) {
+  const text = explanationOf(run);
+  if (text === "") return null;
+  const isCalm =
+    run.lost_variables.length === 0 && (run.status === "interrupted" || run.message === "");
+  const canRaise = run.status === "out_of_memory" || (run.status === "timeout" && !cell.guest);
+  const Icon = isCalm ? Info : TriangleAlert;
+  return (
+    <div class={isCalm ? "notice explanation muted" : "notice explanation warning"}>
+      <Icon size={15} aria-hidden="true" />
+      <p>{text}</p>
+      {canRaise && <Button onClick={() => (desk.dialog.value = "limits")}>Change limits</Button>}
+    </div>
+  );
+}
+
+function Question({ desk, cell, prompt }: Props & { prompt: Prompt }) {
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    const typedIn = document.activeElement?.closest(".cm-content, input");
+    const isBusyElsewhere = typedIn && desk.selection.current.peek().source.peek() !== "";
+    if (!cell.guest && !isBusyElsewhere) input.current?.focus();
+  }, []);
+
+  function submit(event: Event): void {
+    event.preventDefault();
+    const field = input.current as HTMLInputElement;
+    void attempt(async () => {
+      await desk.runner.answer(cell, field.value);
+      field.value = "";
+    });
+  }
+  return (
+    <form class="question" onSubmit={submit}>
+      <label>
+        <span class={prompt.text ? "" : "visually-hidden"}>{prompt.text || "Input"}</span>
+        <input
+          ref={input}
+          class="field"
+          type={prompt.password ? "password" : "text"}
+          autocomplete="off"
+        />
+      </label>
+      <Button type="submit">Send</Button>
+    </form>
+  );
+}
+
+export function CellResult({ desk, cell }: Props) {
+  const result = cell.result.value;
+  const { run, prompt } = result;
+  const outputs = useMemo(() => outputsToShow(result), [result]);
+  const showMore =
+    run?.truncated && !isUnfinished(run) ? () => desk.runner.showMore(cell) : undefined;
+  return (
+    <div class="cell-result">
+      {outputs.length > 0 && <Outputs outputs={outputs} session={desk.id} onShowMore={showMore} />}
+      {prompt && <Question desk={desk} cell={cell} prompt={prompt} />}
+      {run && <Explanation desk={desk} cell={cell} run={run} />}
+      {run && run.artifacts.length > 0 && (
+        <Artifacts
+          session={desk.id}
+          artifacts={run.artifacts}
+          truncated={run.artifacts_truncated}
+        />
+      )}
+    </div>
+  );
+}
