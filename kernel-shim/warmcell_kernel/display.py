@@ -15,13 +15,14 @@ from IPython.lib import pretty
 
 import _warmcell
 
-from . import figures
+from . import descriptions, figures
 from .encoding import to_json, to_part, to_utf8
 
 _Bundle = dict[str, Any]
 _Kind = Literal["display_data", "update_display_data", "execute_result"]
 
-_PLAIN_TYPES = frozenset((int, float, complex, str, bytes, tuple, list, dict, set))
+_CONTAINERS = frozenset((tuple, list, dict, set))
+_PLAIN_TYPES = _CONTAINERS | {int, float, complex, str, bytes}
 
 _muted = False
 
@@ -45,7 +46,8 @@ def _publish(kind: _Kind, data: _Bundle, metadata: _Bundle | None, display_id: s
 
 
 def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundle]:
-    if _has_only_text(formatter, type(value)):
+    is_described = type(value) in _CONTAINERS and descriptions.are_wanted()
+    if not is_described and _has_only_text(formatter, type(value)):
         text = _plain_text(formatter.formatters["text/plain"], value)
         return ({} if text is None else {"text/plain": text}), {}
     exclude = ["image/png"] if figures.is_on_show(value) else None

@@ -10,6 +10,10 @@ from collections.abc import Mapping
 REPAIR = "warmcell.repair"  # An error handler for str.encode.
 
 
+class JsonText(bytes):
+    """A part of a display that is strict JSON already."""
+
+
 def _repair(error: UnicodeError) -> tuple[bytes, int]:
     """Joins surrogates that form a pair, and replaces the others with U+FFFD."""
     if not isinstance(error, UnicodeEncodeError):
@@ -31,6 +35,8 @@ def to_json(value: object) -> bytes:
 
 def to_part(mime_type: str, body: object) -> tuple[bytes, bool, bytes]:
     """One entry of a MIME bundle, as `_warmcell.publish` takes it."""
+    if isinstance(body, JsonText):
+        return to_utf8(mime_type), True, body
     if mime_type == "application/json" or mime_type.endswith("+json"):
         return to_utf8(mime_type), True, to_json(body)
     return to_utf8(mime_type), False, _to_text(mime_type, body)

@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
-from . import commands, errors, eventloop, sources
+from . import commands, descriptions, errors, eventloop, sources
 from .compiler import compile_cell
 from .display import Publisher, ResultHook
 
@@ -159,6 +159,10 @@ class Shell(InteractiveShell):
         super().init_builtins()
         self.builtin_trap.auto_builtins.clear()
         vars(builtins).update(get_ipython=self.get_ipython, exit=_exit, quit=_exit)
+
+    def init_display_formatter(self) -> None:
+        self.display_formatter = descriptions.Formatter(parent=self)
+        self.configurables.append(self.display_formatter)
 
     def init_user_ns(self) -> None:
         """Leaves out IPython's stand-ins for three builtins."""

@@ -16,6 +16,7 @@ from matplotlib import font_manager
 
 from . import (
     commands,
+    descriptions,
     display,
     environment,
     figures,
@@ -78,6 +79,7 @@ def warm_up() -> None:
     workers.install()
     fonts.install()
     plotly_output.install()
+    descriptions.install()
     progress.install()
     frames.install()
     threadpools.resize(_USUAL_CPUS, {})

@@ -14,6 +14,7 @@ fuzz_targets = {
   'origin': [],
   'path': [],
   'range': ['request_header'],
+  'results': [],
   'settings': [],
   'url': [],
   'utf8': [],

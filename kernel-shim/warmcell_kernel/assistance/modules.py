@@ -46,7 +46,9 @@ def _submodules(package: str) -> dict[str, str]:
     folders = spec.submodule_search_locations if spec else None
     names = [found.name for found in pkgutil.iter_modules(folders or [])]
     loaded = (name.rpartition(".") for name in list(sys.modules))  # Such as os.path.
-    return dict.fromkeys(names + [name for parent, _, name in loaded if parent == package], "module")
+    return dict.fromkeys(
+        names + [name for parent, _, name in loaded if parent == package], "module"
+    )
 
 
 def _find(name: str) -> ModuleSpec | None:

@@ -21,7 +21,7 @@ import pandas as pd
 from matplotlib import font_manager
 from pandas._config import config as pandas_config
 
-from .. import environment, imports, sources
+from .. import bash, environment, imports, sources
 from ..shell import Shell
 from . import inherited
 
@@ -155,6 +155,7 @@ _SETTINGS = {
         lambda: dict.fromkeys(inherited.names() - Shell.instance().user_ns.keys()),
         _set_each(lambda name, _: Shell.instance().user_ns.pop(name)),
     ),
+    "bash": _Setting(bash.saved, bash.adopt),
     "recursion": _one(sys.getrecursionlimit, sys.setrecursionlimit),
     "future": _one(
         lambda: Shell.instance().compile.flags,
