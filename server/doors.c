@@ -1,11 +1,13 @@
 #include "server/api/rest.h"
 #include "server/e2b/control.h"
+#include "server/e2b/interpreter.h"
 #include "server/web/door.h"
 
 const struct door *const doors[] = {
     &rest_door,
     &e2b_control_door,
     &e2b_health_door,
+    &e2b_interpreter_door,
     &web_door,
     NULL,
 };

@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 from . import (
+    bash,
     children,
     chores,
     display,
@@ -53,6 +54,9 @@ def _execute(code: str, env: dict[str, str], count: int) -> Failure | None:
     imports.forget_session_folders()
     previous_env = environment.update(env)
     try:
+        code = code.removeprefix("\ufeff")
+        if manner.Manner.BASH in manner.current:
+            return interrupts.allowing(bash.run, code, env)
         return interrupts.allowing(_run, shell, code)
     except KeyboardInterrupt as interrupt:
         # Time is short: open figures go undrawn, and no other exception's code gets to run.
@@ -69,7 +73,7 @@ def _run(shell: Shell, code: str) -> Failure | None:
     pid = os.getpid()
     failure = None
     try:
-        shell.run_cell(code.removeprefix("\ufeff"), store_history=True)
+        shell.run_cell(code, store_history=True)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
