@@ -2,6 +2,7 @@ import { signal, useSignal } from "@preact/signals";
 import { call, isRefusal, messageOf, request } from "./api/client";
 import { key, setKey } from "./api/key";
 import { Button } from "./ui/button";
+import { Problem } from "./ui/problem";
 import { tell } from "./ui/toast";
 import { Logo } from "./ui/topbar";
 
@@ -66,11 +67,7 @@ export function SignIn() {
         <Button kind="primary" type="submit">
           Sign in
         </Button>
-        {problem.value && (
-          <div class="notice danger" role="alert">
-            <p>{problem}</p>
-          </div>
-        )}
+        {problem.value && <Problem error={problem.value} />}
       </form>
     </main>
   );

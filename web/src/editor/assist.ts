@@ -1,4 +1,5 @@
 /** Completion and help from the live kernel. */
+
 import {
   acceptCompletion,
   autocompletion,
@@ -10,7 +11,8 @@ import {
 import { globalCompletion, localCompletionSource } from "@codemirror/lang-python";
 import { type EditorState, type Extension, StateEffect, StateField } from "@codemirror/state";
 import { EditorView, keymap, showTooltip, type Tooltip } from "@codemirror/view";
-import { call, messageOf, sessionPath } from "../api/client";
+import { call, sessionPath } from "../api/client";
+import { sentenceOf } from "../ui/problem";
 
 interface Completions {
   matches: { text: string; type: string }[];
@@ -82,7 +84,7 @@ async function explain(session: string, view: EditorView): Promise<void> {
   ).then(
     ({ found, text }) =>
       found ? text : "Nothing is known of this yet. Run the cell that defines it.",
-    messageOf,
+    sentenceOf,
   );
   if (view.state.doc !== doc || !view.hasFocus) return;
   const dom = Object.assign(document.createElement("pre"), {

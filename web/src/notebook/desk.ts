@@ -1,6 +1,7 @@
 /** An open session: its notebook, and everything that keeps that in step with the server. */
+
 import { computed, signal } from "@preact/signals";
-import { call, isRefusal, isTransient, messageOf, sessionPath, sleep } from "../api/client";
+import { call, isRefusal, isTransient, sessionPath, sleep } from "../api/client";
 import { follow } from "../api/events";
 import type { Session, SessionEvent } from "../api/types";
 import { fieldsOf } from "../document/json";
@@ -8,6 +9,7 @@ import { Notebook } from "../document/notebook";
 import { Saver } from "../document/saver";
 import { History } from "../running/history";
 import { Runner } from "../running/runner";
+import { sentenceOf } from "../ui/problem";
 import { complain } from "../ui/toast";
 import { Editing } from "./editing";
 import { Selection } from "./selection";
@@ -106,7 +108,7 @@ export class Desk {
   private end(error: unknown): void {
     this.ending.value = isRefusal(error, 404)
       ? "There is no such session, or it belongs to another key."
-      : messageOf(error);
+      : sentenceOf(error);
   }
 
   private onVisibility(): void {
@@ -154,7 +156,7 @@ export class Desk {
         this.catchUp();
         break;
       case "ended":
-        this.ending.value = event.data.reason;
+        this.ending.value = sentenceOf(event.data.reason);
         this.history.abandon();
         break;
       case "file":

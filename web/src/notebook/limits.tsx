@@ -4,6 +4,7 @@ import { serverLimits } from "../api/server";
 import { setTimeLimit, timeLimitSeconds } from "../running/outbox";
 import { Button } from "../ui/button";
 import { Dialog } from "../ui/dialog";
+import { Problem } from "../ui/problem";
 import type { Desk } from "./desk";
 
 async function apply(desk: Desk, form: FormData): Promise<void> {
@@ -57,11 +58,7 @@ export function LimitsDialog({ desk, onClose }: { desk: Desk; onClose: () => voi
           />
         </label>
         <p class="muted">For this session, whoever runs code in it.</p>
-        {problem.value && (
-          <div class="notice danger" role="alert">
-            <p>{problem}</p>
-          </div>
-        )}
+        {problem.value && <Problem error={problem.value} />}
         <div class="dialog-buttons">
           <Button onClick={onClose}>Cancel</Button>
           <Button kind="primary" type="submit">

@@ -1,11 +1,12 @@
 import { useSignal, useSignalEffect } from "@preact/signals";
 import { useLayoutEffect, useMemo } from "preact/hooks";
-import { isTransient, messageOf } from "../api/client";
+import { isTransient } from "../api/client";
 import { uploadDropped } from "../files/uploads";
 import { LIST_ADDRESS } from "../route";
 import { titleOf } from "../sessions/actions";
 import { Button } from "../ui/button";
 import { useDrop } from "../ui/drop";
+import { sentenceOf } from "../ui/problem";
 import { recall, remember } from "../ui/storage";
 import { attempt } from "../ui/toast";
 import { Logo } from "../ui/topbar";
@@ -29,8 +30,8 @@ function Trouble({ desk }: { desk: Desk }) {
     <div class="notice danger trouble" role="alert">
       <p>
         {ending !== null
-          ? `This session has ended: ${ending}. Its notebook is now only in this tab.`
-          : `The notebook is not being saved: ${messageOf(problem)}`}
+          ? `This session has ended, and its notebook is now only in this tab. ${ending}`
+          : `The notebook is not being saved. ${sentenceOf(problem)}`}
       </p>
       {ending === null && <Button onClick={() => desk.saver.save()}>Try again</Button>}
       <Button onClick={() => perform(desk, SESSION.download)}>Download .ipynb</Button>
@@ -67,7 +68,7 @@ function Opened({ desk }: { desk: Desk }) {
       <div class="desk">
         {sidebar.value && desk.ending.value === null && <Sidebar desk={desk} panel={panel} />}
         <Cells desk={desk} />
-        {isDragging && <div class="drop-target">Drop files to upload them</div>}
+        {isDragging && <div class="drop-sheet">Drop files to upload them</div>}
       </div>
       <Dialogs desk={desk} />
     </div>

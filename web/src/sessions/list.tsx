@@ -8,6 +8,7 @@ import { Button, IconButton } from "../ui/button";
 import { useDrop } from "../ui/drop";
 import { counted, formatAge, formatBytes, formatDuration, MIB } from "../ui/format";
 import { usePolling } from "../ui/polling";
+import { Problem } from "../ui/problem";
 import { attempt } from "../ui/toast";
 import { Logo, SignOutButton, ThemeButton } from "../ui/topbar";
 import {
@@ -198,11 +199,7 @@ export function SessionList() {
         <SignOutButton />
       </header>
       <main class="list">
-        {problem.value && (
-          <div class="notice danger" role="alert">
-            <p>{problem}</p>
-          </div>
-        )}
+        {problem.value && <Problem error={problem.value} />}
         {sessions.value?.length === 0 && <Welcome />}
         {!!sessions.value?.length && (
           <>
@@ -213,7 +210,7 @@ export function SessionList() {
             />
           </>
         )}
-        {isDragging && <div class="drop-target">Drop an .ipynb file to open it</div>}
+        {isDragging && <div class="drop-sheet">Drop an .ipynb file to open it</div>}
       </main>
     </div>
   );

@@ -1,7 +1,7 @@
 import { signal } from "@preact/signals";
 import { X } from "lucide-preact";
-import { messageOf } from "../api/client";
 import { Button, IconButton } from "./button";
+import { sentenceOf } from "./problem";
 
 interface Toast {
   text: string;
@@ -23,7 +23,7 @@ function show(toast: Toast): void {
 
 export const tell = (text: string, action?: Toast["action"]): void => show({ text, action });
 
-export const complain = (error: unknown): void => show({ text: messageOf(error), failed: true });
+export const complain = (error: unknown): void => show({ text: sentenceOf(error), failed: true });
 
 /** Does what a person asked for, and tells them if it fails. */
 export async function attempt(action: () => unknown): Promise<void> {
