@@ -124,6 +124,7 @@ server = static_library(
   'server/api/answer.c',
   'server/api/archive_download.c',
   'server/api/archive_upload.c',
+  'server/api/completion.c',
   'server/api/document.c',
   'server/api/door.c',
   'server/api/execute.c',

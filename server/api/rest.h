@@ -20,6 +20,7 @@ route_handler executions_list, executions_get, executions_cancel, executions_inp
 route_handler kernels_list, kernels_create, kernels_reset, kernels_delete;
 route_handler stream_session;
 route_handler variables_list, variables_get;
+route_handler completion_suggest, completion_explain;
 route_handler document_get, document_put;
 route_handler files_list, files_download, files_delete;
 route_handler upload_begin;

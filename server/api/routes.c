@@ -35,6 +35,8 @@ const struct route rest_routes[] = {
     { "GET",    SESSION "/events",                   stream_session,     ACCESS_SESSION, BODY_NONE,   "" },
     { "GET",    SESSION "/variables",                variables_list,     ACCESS_SESSION, BODY_NONE,   "limit cursor kernel" },
     { "GET",    SESSION "/variables/{name}",         variables_get,      ACCESS_SESSION, BODY_NONE,   "limit cursor kernel" },
+    { "POST",   SESSION "/complete",                 completion_suggest, ACCESS_SESSION, BODY_JSON,   "" },
+    { "POST",   SESSION "/explain",                  completion_explain, ACCESS_SESSION, BODY_JSON,   "" },
 
     { "GET",    SESSION "/kernels",                  kernels_list,       ACCESS_SESSION, BODY_NONE,   "" },
     { "POST",   SESSION "/kernels",                  kernels_create,     ACCESS_SESSION, BODY_JSON,   "" },

@@ -11,7 +11,8 @@ import requests
 import schemathesis
 from schemathesis.specs.openapi import checks
 
-from .harness import ADMIN_KEY, PATIENCE, ROOT, Server, finish
+from .containment import in_background
+from .harness import ADMIN_KEY, PATIENCE, ROOT, Server, finish, wait_until
 
 DOCUMENT = json.loads((ROOT / "server/api/openapi.json").read_text())
 OPERATIONS = {
@@ -200,7 +201,21 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
             call(name)
         call("getExecution", headers=EVENTS)
 
+        asking = {"json": {"code": "input()", "allow_input": True, "tag": "x"}, "headers": EVENTS}
+        streamed = in_background(call, "runCell", **asking)
+        wait_until(lambda: call("listExecutions").json()["executions"][-1].get("prompt"), "it asks")
+        asked = call("listExecutions").json()["executions"][-1]["id"]
+        call("sendInput", {"execution_id": asked}, json={"text": "an answer"})
+        streamed.result()
+
+        ids["kernel_id"] = call("createKernel", json={"language": "bash", "cwd": "in"}).json()["id"]
+        call("runCell", json={"code": "true", "kernel": ids["kernel_id"], "after": asked})
+        for name in ("listKernels", "restartKernel", "deleteKernel"):
+            call(name)
+
         session.ok(A_TABLE)
+        assert call("completeCode", json={"code": "tab", "cursor": 3}).json()["matches"]
+        call("explainCode", json={"code": "table", "detail": 1})
         call("listVariables")
         assert call("getVariable", {"name": "table"}).json()["rows"]
         call("getVariable", {"name": "table"}, params={"limit": 1})
@@ -256,7 +271,7 @@ def bound(case, real):
     path = case.path_parameters or {}
     if "id" in path:
         path["id"] = real["id"]
-    for key in path.keys() & {"execution_id", "name", "path"}:
+    for key in path.keys() & {"execution_id", "kernel_id", "name", "path"}:
         if len(str(path[key])) % 2:  # The rest stay as generated, to be refused or not found.
             path[key] = real[key]
 
@@ -296,6 +311,7 @@ def test_generated_requests_get_documented_replies(fuzzed, name):
         session.upload("real.txt", b"0123456789")
         cell = session.ok("real = [1, 2]")
         real = {"id": session.id, "execution_id": cell["id"], "name": "real", "path": "real.txt"}
+        real["kernel_id"] = fuzzed.client.post(f"{session.path}/kernels").json()["id"]
 
     @hypothesis.seed(1)
     @hypothesis.settings(

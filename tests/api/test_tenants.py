@@ -9,6 +9,7 @@ import pytest
 
 from .archives import zip_of
 from .containment import covers, refusal, set_limits, value_of
+from .executions import submit_command
 from .harness import ADMIN_KEY, BINARY, ROOT, Session, wait_until
 
 
@@ -35,6 +36,9 @@ OF_THE_ADMIN = [route for route in WITH_KEY if route[1].startswith("/v1/keys")]
 BODIES = {
     "execute": {"code": "open('data', 'w').write('changed')"},
     "commands": {"command": "echo changed >data"},
+    "complete": {"code": "ear"},
+    "explain": {"code": "earlier"},
+    "input": {"close": True},
     "links": {"path": "data"},
     "keys": {"tenant": "made"},
     "mcp": {"jsonrpc": "2.0", "id": 1, "method": "ping"},
@@ -72,6 +76,10 @@ def furnish(session, route):
     session.upload("data", b"mine")
     session.client.put(f"{session.path}/document", json={}, headers={"If-None-Match": "*"})
     execution = session.ok("earlier = 1")
+    if route[1].endswith("/input"):
+        return submit_command(session, "cat", allow_input=True)
+    if "/kernels/" in route[1]:
+        return session.client.post(f"{session.path}/kernels").json()["id"]
     return execution["id"] if "/executions/" in route[1] else "earlier"
 
 
