@@ -151,7 +151,15 @@ static bool open_terminal(const struct winsize *size, int ours[STDIO_COUNT],
     return true;
 }
 
-static bool spawn(struct command *command, const struct launch *launch)
+/* Before the fork, so that the server can tell this from a command that ran and failed. */
+static bool check_folder(struct slice cwd, struct error *err)
+{
+    OWNED_STRING path = text_of(cwd);
+    OWNED_FD folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return folder >= 0 || fail_errno(err, "cannot enter %.400s", path);
+}
+
+static bool spawn(struct command *command, const struct launch *launch, struct error *err)
 {
     struct capture *capture = &command->run.capture;
     int ours[STDIO_COUNT] = { -1, -1, -1 };
@@ -161,6 +169,10 @@ static bool spawn(struct command *command, const struct launch *launch)
     pid_t pid = opened ? fork() : -1;
     if (pid == 0)
         become_command(launch, theirs);
+    if (!opened && errno == ENOSPC)
+        error_set(err, ERROR_QUOTA, "cannot start the command: all terminals are in use; end one");
+    else if (pid < 0)
+        error_set_errno(err, "cannot start the command");
     if (pid > 0) {
         command->run.leader = pid;
         link_send_number(capture->link, capture->stream, MESSAGE_SPAWNED, (uint64_t)pid);
@@ -213,8 +225,9 @@ bool command_start(struct link *link, uint32_t stream, struct wire *fields)
     };
     list_append(&commands, &command->node);
     run_start(&command->run, timeout_ms);
-    if (!spawn(command, &launch)) {
-        OWNED_STRING why = xasprintf("warmcell: cannot start the command: %m\n");
+    struct error err;
+    if (!check_folder(launch.cwd, &err) || !spawn(command, &launch, &err)) {
+        OWNED_STRING why = xasprintf("warmcell: %s\n", err.message);
         capture_add(&command->run.capture, TEXT_STDERR, slice_of(why));
         finish(command, W_EXITCODE(EXIT_CANNOT_RUN, 0));
     }

@@ -30,7 +30,7 @@ static const struct {
     { "/{usr,bin,sbin,lib,lib32,lib64}", READ_ONLY },
     { "/etc/{alternatives,fonts,ld.so.cache,mime.types,protocols,python3.*,services,ssl/certs}",
       READ_ONLY },
-    { "/dev/{null,zero,full,random,urandom}", DEVICE },
+    { "/dev/{null,zero,full,random,urandom,tty}", DEVICE },
 };
 
 /* For login shells. Debian's would take the session's Python off the PATH. */

@@ -8,5 +8,11 @@ e2b_sources = files(
   'interpreter.c',
   'interpreter_lines.c',
   'interpreter_stream.c',
+  'process.c',
+  'process_end.c',
+  'process_input.c',
+  'process_start.c',
+  'process_stream.c',
+  'process_table.c',
   'sandbox.c',
 )

@@ -13,6 +13,17 @@ static struct {
     bool over;
 } shutdown_state;
 
+/* A terminal, or a server that was left in the background, would only use up the time. */
+static void stop_endless_commands(struct session *session)
+{
+    list_for_each (execution, &session->recent, struct execution, in_history) {
+        const struct execution_request *request = &execution->request;
+        bool left = (request->manner & MANNER_WHOLE) && list_empty(&execution->followers);
+        if (request->kind == EXECUTION_COMMAND && (left || request->terminal.columns > 0))
+            session_stop(execution, STOP_SHUTDOWN);
+    }
+}
+
 /* Returns whether there is still something to wait for. */
 static bool wind_down(struct session *session, bool interrupt)
 {
@@ -22,6 +33,7 @@ static bool wind_down(struct session *session, bool interrupt)
             if (kernel->running != NULL && !kernel->running->request.unasked)
                 kernel_stop(kernel, kernel->running, STOP_SHUTDOWN);
     }
+    stop_endless_commands(session);
     if (session_is_busy(session) || session->pauses > 0)
         return true;
     if (session->paused || session->one_shot || session->phase != SESSION_OPEN ||

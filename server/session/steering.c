@@ -5,6 +5,9 @@
 /* More is accepted while less than this is unread, so one piece may be of any size. */
 #define MOST_UNREAD_BYTES (4 * MIB)
 
+/* Room for a burst of resizes, and for those that wait their turn behind input. */
+#define MOST_ORDER_BYTES (4 * KIB)
+
 static struct link *link_of(const struct execution *execution)
 {
     return &execution->session->guest->link;
@@ -69,7 +72,7 @@ static bool send_order(struct execution *command, enum message_type type,
 {
     if (!check_running(command, err))
         return false;
-    if (link_backlog(link_of(command), command->stream) > 0)
+    if (link_backlog(link_of(command), command->stream) > MOST_ORDER_BYTES)
         return fail(err, ERROR_QUEUE_FULL, "the sandbox is not keeping up; try again shortly");
     link_send(link_of(command), command->stream, type, buffer_slice(fields));
     return true;

@@ -171,7 +171,7 @@ def test_a_kernels_mounts_are_these_and_no_more(session):
     assert len(mounts) == len(table)
 
     writable = {"/home/user", "/tmp", "/run", "/proc", "/dev/pts"}
-    devices = {f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")}
+    devices = {f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")}
     devices |= {
         path for path in ("/proc/cmdline", "/proc/keys", "/proc/key-users") if os.path.exists(path)
     }
