@@ -7,9 +7,8 @@ export const dropTarget = signal<string>();
 /** Handlers that make an element take files for a folder. The innermost such element wins. */
 export function takesDrops(session: string, folder: string) {
   const claim = (event: DragEvent) => {
-    if (!event.dataTransfer?.types.includes("Files")) return undefined;
+    if (event.defaultPrevented || !event.dataTransfer?.types.includes("Files")) return undefined;
     event.preventDefault();
-    event.stopPropagation();
     return event.dataTransfer;
   };
   return {

@@ -24,7 +24,7 @@ export function FilesPanel({ session, revision }: Props) {
   const own = uploads.value.filter((upload) => upload.session === session);
   return (
     <section
-      class={dropTarget.value === "" ? "panel drop-target" : "panel"}
+      class={dropTarget.value === "" ? "panel takes-drop" : "panel"}
       aria-label="Files"
       {...takesDrops(session, "")}
     >

@@ -70,7 +70,7 @@ function Item({ session, revision, entry }: Place & { entry: Entry }) {
     );
   const Chevron = isOpen ? ChevronDown : ChevronRight;
   return (
-    <li class={dropTarget.value === path ? "drop-target" : ""} {...takesDrops(session, path)}>
+    <li class={dropTarget.value === path ? "takes-drop" : ""} {...takesDrops(session, path)}>
       <div class="file-row">
         <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
           <Chevron size={15} aria-hidden="true" />

@@ -1,5 +1,5 @@
 /** Draws a plotly figure. The script is ours, and the figure is a stranger's. */
-import { type Fields, fieldsOf } from "../output/model";
+import { type Fields, fieldsOf } from "../document/json";
 import "./chart.css";
 import type { ChartTheme, Order } from "./messages";
 

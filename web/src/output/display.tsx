@@ -1,10 +1,11 @@
 import type { ComponentChild } from "preact";
+import type { Fields } from "../document/json";
 import { lazy } from "../ui/lazy";
 import { Chart } from "./chart";
 import { IMAGE_TYPES, Image } from "./image";
 import { Json } from "./json";
 import { Markdown } from "./markdown";
-import { type Fields, textOf } from "./model";
+import { textOf } from "./model";
 import { Scripted } from "./scripted";
 import { Terminal } from "./terminal";
 

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
+import { fieldsOf } from "../document/json";
 import type { Order } from "../frame/messages";
-import { fieldsOf } from "./model";
 
 const SHORTEST = 24;
 const TALLEST = 2400;

@@ -1,5 +1,6 @@
 import { useMemo } from "preact/hooks";
-import { type Fields, fieldsOf, textOf } from "./model";
+import { type Fields, fieldsOf, plain } from "../document/json";
+import { textOf } from "./model";
 
 const SVG = "image/svg+xml";
 export const IMAGE_TYPES = [SVG, "image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -32,7 +33,7 @@ interface Props {
 export function Image({ type, data, metadata }: Props) {
   const text = textOf(data[type]);
   const address = useMemo(() => imageAddress(type, text), [type, text]);
-  const { width, height, alt } = { ...metadata, ...fieldsOf(metadata[type]) };
+  const { width, height, alt } = plain({ ...metadata, ...fieldsOf(metadata[type]) });
   const pixels = (size: unknown) => (typeof size === "number" && size > 0 ? size : undefined);
   return (
     <img

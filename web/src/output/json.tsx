@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { isFields } from "../document/json";
 import { counted } from "../ui/format";
 import { Scroller } from "./scroller";
 
@@ -27,12 +28,12 @@ function Node({ name, value, startsOpen = false }: NodeProps) {
   const [shown, setShown] = useState(PAGE);
   const label = name !== undefined && `${name}: `;
   const isList = Array.isArray(value);
-  const entries = isList || isPlainObject(value) ? Object.entries(value) : [];
+  const entries = isList || isFields(value) ? Object.entries(value) : [];
   if (entries.length === 0)
     return (
       <div class="json-leaf">
         {label}
-        <span class={`json-${typeof value}`}>{leaf(value)}</span>
+        <Leaf value={value} />
       </div>
     );
   return (
@@ -54,13 +55,12 @@ function Node({ name, value, startsOpen = false }: NodeProps) {
   );
 }
 
-/** A number too large for JavaScript arrives as an object of a class of its own. */
-function isPlainObject(value: unknown): value is object {
-  return typeof value === "object" && Object.getPrototypeOf(value ?? 0) === Object.prototype;
-}
-
-function leaf(value: unknown): string {
-  const isJson = typeof value === "string" || Array.isArray(value) || isPlainObject(value);
-  const text = isJson ? JSON.stringify(value) : String(value);
-  return text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text;
+function Leaf({ value }: { value: unknown }) {
+  const text = JSON.stringify(value);
+  const kind = text.startsWith('"') ? "string" : /^[-\d]/.test(text) ? "number" : "keyword";
+  return (
+    <span style={{ color: `var(--code-${kind})` }}>
+      {text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text}
+    </span>
+  );
 }

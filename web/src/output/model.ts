@@ -11,14 +11,6 @@ export interface Output {
   readonly traceback?: unknown;
 }
 
-export type Fields = Readonly<Record<string, unknown>>;
-
-/** The value if it is a JSON object, else an empty one. */
-export function fieldsOf(value: unknown): Fields {
-  const isObject = typeof value === "object" && value !== null && !Array.isArray(value);
-  return isObject ? (value as Fields) : {};
-}
-
 /** nbformat's text, which is a string or a list of them. */
 export function textOf(value: unknown, separator = ""): string {
   if (Array.isArray(value)) return value.filter((line) => typeof line === "string").join(separator);

@@ -1,10 +1,11 @@
 import { Component } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { fieldsOf } from "../document/json";
 import { Button } from "../ui/button";
 import { counted } from "../ui/format";
 import { complain } from "../ui/toast";
 import { Display } from "./display";
-import { continuesStream, fieldsOf, type Output, textOf } from "./model";
+import { continuesStream, type Output, textOf } from "./model";
 import "./output.css";
 import { Terminal } from "./terminal";
 import { Traceback } from "./traceback";

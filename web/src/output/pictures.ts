@@ -1,8 +1,8 @@
 /** Gives the images of sanitized content their bytes, from an attachment or the workspace. */
 import { messageOf } from "../api/client";
+import { fieldsOf } from "../document/json";
 import { pathOf, readImage } from "../files/workspace";
 import { imageIn } from "./image";
-import { fieldsOf } from "./model";
 
 const ATTACHMENT = "attachment:";
 const MOST_PICTURES = 100;

@@ -1,6 +1,7 @@
 import { Marked } from "marked";
 import { render } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { fieldsOf } from "../document/json";
 import { complainOfLoading } from "../ui/lazy";
 import { formulas } from "./formulas";
 import { highlighted } from "./highlight";
@@ -33,7 +34,7 @@ export default function Prose({ source, attachments, session }: ProseProps) {
     followLinks(body, session);
     loadPictures(body, session, attachments);
     holder.current?.replaceChildren(body);
-  }, [source, attachments, session]);
+  }, [source, session, ...Object.values(fieldsOf(attachments))]);
   return (
     <Scroller class="markdown">
       <div ref={holder} />
