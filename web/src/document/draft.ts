@@ -32,8 +32,10 @@ export function forgetDraft(name: string): void {
 }
 
 export function draftsOf(session: string): Draft[] {
-  return rememberedNames(draftName(session, "")).map((name) => {
-    const notebook = readNotebook(recall(name) ?? "");
+  return rememberedNames(draftName(session, "")).flatMap((name) => {
+    const text = recall(name);
+    if (text === null) return []; // Its own tab has just saved it.
+    const notebook = readNotebook(text);
     return { name, notebook, ancestry: notebook.notes.ancestry as Ancestry };
   });
 }

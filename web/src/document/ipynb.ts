@@ -6,7 +6,7 @@ import { messageOf } from "../api/client";
 import type { Output } from "../api/types";
 import { type CellData, cellData, isKnownType, randomId } from "./cell";
 import { type Fields, fieldsOf, isFields, parseExactly, plain } from "./json";
-import { runOf } from "./result";
+import { NO_RESULT, runOf } from "./result";
 
 export interface NotebookData {
   cells: CellData[];
@@ -39,7 +39,7 @@ function withNotes(rest: Fields, warmcell: Fields | null): Fields {
   return { ...rest, metadata: { ...fieldsOf(rest.metadata), ...(warmcell && { warmcell }) } };
 }
 
-export function readCell(value: unknown, place: string): CellData {
+function readCell(value: unknown, place: string): CellData {
   if (!isFields(value) || typeof value.cell_type !== "string")
     throw new Error(`${place} has no cell_type`);
   const { id, cell_type: type, ...fields } = value;
@@ -121,7 +121,7 @@ export function readFile(bytes: Uint8Array): NotebookData {
   return { cells, rest: { ...rest, nbformat_minor: rest.nbformat_minor ?? 0 }, notes: {} };
 }
 
-export function writeCell(cell: CellData, notes: Fields | null): Fields {
+function writeCell(cell: CellData, notes: Fields | null): Fields {
   const { id, type, source, result } = cell;
   const fields: Fields = { cell_type: type, id, ...withNotes(cell.rest, notes) };
   if (type === "code") {
@@ -133,10 +133,15 @@ export function writeCell(cell: CellData, notes: Fields | null): Fields {
   return fields;
 }
 
+/** A guest's outputs stay in the history, which may hold far more than a document can. */
 export function storedCell(cell: CellData): Fields {
-  const { result, guest, rivalOf } = cell;
+  const { guest, rivalOf } = cell;
+  const result = guest && cell.result.isInHistory ? NO_RESULT : cell.result;
   const noted = result.run || guest || rivalOf;
-  return writeCell(cell, noted ? { run: result.run, guest, rival_of: rivalOf } : null);
+  return writeCell(
+    { ...cell, result },
+    noted ? { run: result.run, guest, rival_of: rivalOf } : null,
+  );
 }
 
 /** A cell that has not changed is not encoded again, so saving does not hold up typing. */

@@ -6,12 +6,10 @@ import { Cell, type CellData, cellData, type Writing } from "./cell";
 import { blankNotebook, type NotebookData } from "./ipynb";
 import { type Fields, stringsOf } from "./json";
 import { merge } from "./merge";
-import { isUnfinished, later, type Result, resultOf } from "./result";
+import { isFinal, isUnfinished, later, type Result, resultOf } from "./result";
 
 /** What every tab shows of a session that has no document, so their first edits can be merged. */
 export const UNWRITTEN = blankNotebook([cellData({ id: "first" })]);
-
-const LOST = "The server has no record of how this run ended.";
 
 function guestCell(execution: Execution): CellData {
   const kind = execution.kind === "command" ? "command" : (execution.language ?? "python");
@@ -25,7 +23,7 @@ function guestCell(execution: Execution): CellData {
 /** A server that was killed forgets what a cell had printed, but we may have seen it. */
 function keepingOutputs(held: Result, heard: Result): Result {
   const forgot = heard.run?.status === "crashed" && heard.outputs.length <= 1;
-  if (!forgot || held.run?.id !== heard.run?.id || !isUnfinished(held.run)) return heard;
+  if (!forgot) return heard;
   return { ...heard, count: held.count, outputs: [...held.outputs, ...heard.outputs] };
 }
 
@@ -64,6 +62,11 @@ export class Notebook {
       this.show(cells);
       this.touch();
     });
+  }
+
+  /** Whether the history has to be read from its start to fill in the stored document. */
+  leansOnHistory(): boolean {
+    return this.cells.peek().some((cell) => cell.guest && cell.result.peek().isInHistory);
   }
 
   snapshot(): NotebookData {
@@ -115,8 +118,7 @@ export class Notebook {
       }
       const result = cell.result.peek();
       if (result.run === null || !isUnfinished(result.run) || isActive(result.run.id)) continue;
-      const run = { ...result.run, status: "interrupted" as const, message: LOST };
-      cell.result.value = { ...result, run, prompt: null };
+      cell.result.value = { ...result, run: { ...result.run, status: "lost" }, prompt: null };
     }
   }
 
@@ -173,10 +175,12 @@ export class Notebook {
       cell.skipped.value = wasSkipped && isLatest;
       return;
     }
-    const result = later(held, keepingOutputs(held, resultOf(execution)));
+    const heard = resultOf(execution);
+    const isNews = held.run?.id === execution.id && !isFinal(held.run);
+    const result = isNews ? keepingOutputs(held, heard) : later(held, heard);
     if (result === held) return;
     cell.result.value = result;
     cell.skipped.value = false;
-    if (cell.guest === null && !isUnfinished(execution)) this.touch();
+    if (cell.isRunnable && !isUnfinished(execution)) this.touch();
   }
 }

@@ -5,7 +5,8 @@ import { fieldsOf, isFields, stringsOf } from "./json";
 export interface Run {
   id: string;
   created_at: string;
-  status: Status;
+  /** "lost" if the server has no record of its end. */
+  status: Status | "lost";
   duration_ms: number;
   /** Why the server ended it, if it did. */
   message: string;
@@ -26,11 +27,13 @@ export interface Result {
   /** The same, with numbers exactly as a file had them. */
   exactOutputs?: unknown[];
   prompt?: Prompt | null;
+  /** Whether it came from this session's history, which can give it again. */
+  isInHistory?: boolean;
 }
 
 export const NO_RESULT: Result = { run: null, count: null, outputs: [] };
 
-export const isUnfinished = (run: { status: Status } | null): boolean =>
+export const isUnfinished = (run: { status: string } | null): boolean =>
   run?.status === "queued" || run?.status === "running";
 
 /** From an execution, or from a stored document, where anyone may have written anything. */
@@ -60,18 +63,23 @@ export function runOf(value: unknown): Run | null {
 
 export function resultOf(execution: Execution): Result {
   const { execution_count: count, outputs, prompt = null } = execution;
-  return { run: runOf(execution), count, outputs, prompt };
+  return { run: runOf(execution), count, outputs, prompt, isInHistory: true };
 }
 
 export function cleared({ run }: Result): Result {
   return { ...NO_RESULT, run: run && { ...run, artifacts: [], truncated: false, cleared: true } };
 }
 
-/** The later of two accounts of a cell. Where nothing tells them apart, `heard` wins. */
+export const isFinal = (run: Run | null): boolean => !isUnfinished(run) && run?.status !== "lost";
+
+const progressOf = (run: Run): number =>
+  [!isUnfinished(run), isFinal(run), run.cleared].filter(Boolean).length;
+
+/** The later of two accounts of a cell. */
 export function later(held: Result, heard: Result): Result {
   if (held.run === null) return heard;
   if (heard.run === null) return held;
   if (held.run.id !== heard.run.id)
     return held.run.created_at > heard.run.created_at ? held : heard;
-  return isUnfinished(held.run) || heard.run.cleared ? heard : held;
+  return progressOf(heard.run) > progressOf(held.run) ? heard : held;
 }

@@ -29,10 +29,10 @@ function Tools({ desk, cell }: Props) {
   const isCode = cell.type.value === "code";
   const buttons = cell.guest
     ? [CELLS.editCopy, CELLS.remove]
-    : [CELLS.moveUp, CELLS.moveDown, CELLS.remove];
+    : [CELLS.addBelow, CELLS.moveUp, CELLS.moveDown, CELLS.remove];
   const groups: Command[][] = [
     [RUNNING.above, RUNNING.below],
-    [CELLS.cut, CELLS.copy, CELLS.paste, CELLS.undo],
+    [CELLS.addAbove, CELLS.cut, CELLS.copy, CELLS.paste, CELLS.undo],
     cell.isEditable ? [isCode ? CELLS.markdown : CELLS.code, CELLS.join] : [],
     isCode ? [CELLS.clear] : [],
   ];
@@ -75,7 +75,7 @@ function Gutter({ desk, cell, status, isCurrent }: Props & { status: Shown; isCu
           tabIndex={isCurrent ? 0 : -1}
           onClick={press}
         >
-          <Icon size={12} aria-hidden="true" />
+          <Icon size={11} fill="currentColor" aria-hidden="true" />
         </button>
       )}
     </div>

@@ -2,6 +2,7 @@ import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { ArrowDown, Plus } from "lucide-preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { Button } from "../ui/button";
+import { counted } from "../ui/format";
 import { CellView } from "./cell";
 import type { Desk } from "./desk";
 import { listenForKeys } from "./keys";
@@ -21,6 +22,14 @@ function Adders({ desk }: { desk: Desk }) {
         Markdown
       </Button>
     </div>
+  );
+}
+
+function Dropped({ desk }: { desk: Desk }) {
+  const count = desk.history.dropped.value;
+  if (count === 0 || !desk.notebook.cells.value.some((cell) => cell.guest)) return null;
+  return (
+    <p class="empty">The history is full, and has lost its first {counted(count, "execution")}.</p>
   );
 }
 
@@ -83,6 +92,7 @@ export function Cells({ desk }: { desk: Desk }) {
   return (
     <main ref={scroller} class="notebook" aria-label="Notebook" tabIndex={-1} onScroll={onScroll}>
       <div ref={sheet} class="sheet">
+        <Dropped desk={desk} />
         <List desk={desk} />
         <Adders desk={desk} />
       </div>

@@ -4,6 +4,7 @@ import {
   ArrowDownToLine,
   ArrowUp,
   ArrowUpToLine,
+  BetweenHorizontalStart,
   ClipboardPaste,
   Code,
   Copy,
@@ -18,6 +19,7 @@ import {
   Merge,
   Pause,
   PencilLine,
+  Plus,
   RotateCcw,
   Scissors,
   Square,
@@ -46,7 +48,10 @@ export interface Command {
   run(desk: Desk): unknown;
 }
 
-const sessionOf = (desk: Desk) => desk.session.peek() as Session;
+const sessionOf = (desk: Desk): Session => ({
+  ...(desk.session.peek() as Session),
+  state: desk.state.peek(),
+});
 const cellsOf = (desk: Desk): Cell[] => desk.notebook.cells.peek();
 
 function runSelected({ runner, selection }: Desk): void {
@@ -81,6 +86,18 @@ function download(desk: Desk): void {
   const name = `${titleOf(sessionOf(desk))}.ipynb`;
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** The fork has no history of its own, and has not run what guests send from now on. */
+function fork(desk: Desk): Promise<void> {
+  const earlier = new Set(cellsOf(desk).map(({ id }) => id));
+  return forkSession(sessionOf(desk), () => {
+    const notebook = desk.notebook.snapshot();
+    const cells = notebook.cells
+      .filter(({ id, guest }) => guest === null || earlier.has(id))
+      .map((cell) => ({ ...cell, result: { ...cell.result, isInHistory: false } }));
+    return { ...notebook, cells };
+  });
 }
 
 function step({ selection }: Desk, by: number, how: "select" | "extendTo"): void {
@@ -161,11 +178,13 @@ export const MOVING = {
 export const CELLS = {
   addAbove: {
     label: "Add a cell above",
+    icon: BetweenHorizontalStart,
     keys: ["A"],
     run: ({ editing }) => editing.insert(editing.placeOf("above"), {}, "command"),
   },
   addBelow: {
     label: "Add a cell below",
+    icon: Plus,
     keys: ["B"],
     run: ({ editing }) => editing.insert(editing.placeOf("below"), {}, "command"),
   },
@@ -268,13 +287,12 @@ export const SESSION = {
   pause: {
     label: "Pause session",
     icon: Pause,
-    run: (desk) => pauseSession({ ...sessionOf(desk), state: desk.state.peek() }),
+    run: (desk) => pauseSession(sessionOf(desk)),
   },
   fork: {
     label: "Fork",
     icon: GitFork,
-    run: (desk) =>
-      forkSession({ ...sessionOf(desk), state: desk.state.peek() }, () => desk.notebook.snapshot()),
+    run: fork,
   },
   remove: {
     label: "Delete session",

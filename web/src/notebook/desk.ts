@@ -28,7 +28,7 @@ export class Desk {
 
   readonly session = signal<Session | null>(null);
   readonly isLoaded = signal(false);
-  readonly isCaughtUp = signal(false);
+
   readonly isOffline = signal(false);
   /** Why the session cannot be used any more, or could not be opened. */
   readonly ending = signal<string | null>(null);
@@ -48,7 +48,8 @@ export class Desk {
   constructor(readonly id: string) {
     const { notebook, selection } = this;
     this.saver = new Saver(id, notebook, {
-      notes: () => ({ history: { session: id, cursor: this.history.cursor } }),
+      notes: () =>
+        notebook.leansOnHistory() ? {} : { history: { session: id, cursor: this.history.cursor } },
       clashed: (rivals) => {
         const own = rivals.find((rival) => rival.rivalOf.peek() === selection.current.peek().id);
         const isTyping = document.activeElement?.matches(".cm-content");
@@ -57,10 +58,7 @@ export class Desk {
     });
     this.history = new History(id, this.closing.signal, {
       changed: (executions) => notebook.absorb(executions),
-      caughtUp: () => {
-        notebook.settle((execution) => this.history.isActive(execution));
-        this.isCaughtUp.value = true;
-      },
+      caughtUp: () => notebook.settle((execution) => this.history.isActive(execution)),
       failed: (error) => isTransient(error) || complain(error),
     });
     this.runner = new Runner(id, notebook, this.history);

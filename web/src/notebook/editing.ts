@@ -72,7 +72,14 @@ export class Editing {
     const pasted = clipboard.map((data) => {
       const result = { ...data.result, prompt: null };
       if (isUnfinished(result.run)) result.run = null;
-      return new Cell({ ...data, id: randomId(), source: asPython(data), guest: null, result });
+      return new Cell({
+        ...data,
+        id: randomId(),
+        source: asPython(data),
+        guest: null,
+        rivalOf: null,
+        result,
+      });
     });
     if (pasted[0] === undefined) return;
     this.put(this.placeOf(side), pasted);

@@ -1,8 +1,9 @@
 /** How a run ended, in words for a person. */
-import type { KernelState, Output, Status } from "../api/types";
+import type { KernelState, Output } from "../api/types";
 import { isUnfinished, type Result, type Run } from "../document/result";
 
-export const STATUS_WORDS: Record<Status, string> = {
+export const STATUS_WORDS: Record<Run["status"], string> = {
+  lost: "Unknown",
   queued: "Queued",
   running: "Running",
   ok: "Done",
@@ -31,15 +32,17 @@ function reword(message: string): string {
 /** Empty if there is nothing to tell. */
 export function explanationOf(run: Run): string {
   if (isUnfinished(run) || run.cleared) return "";
+  if (run.status === "lost") return "This session has no record of how this run ended.";
   const happened = reword(run.message) || BEFORE_THE_CELL[run.kernel_state];
   const lost = run.lost_variables.join(", ");
   return [happened, lost && `These did not come back: ${lost}.`].filter(Boolean).join(" ");
 }
 
-/** Where the explanation stands for an error, only its traceback is still worth showing. */
-export function outputsToShow({ run, outputs }: Result): Output[] {
+/** When the server ends a run, its error is only of interest for where the code was. */
+export function partOutputs({ run, outputs }: Result): { shown: Output[]; folded: Output[] } {
   const last = outputs.at(-1);
-  if (!run?.message || last?.output_type !== "error") return outputs;
+  if (!run?.message || last?.output_type !== "error") return { shown: outputs, folded: [] };
   const hasTraceback = Array.isArray(last.traceback) && last.traceback.length > 1;
-  return [...outputs.slice(0, -1), ...(hasTraceback ? [{ ...last, evalue: "" }] : [])];
+  const folded = hasTraceback ? [{ ...last, ename: "", evalue: "" }] : [];
+  return { shown: outputs.slice(0, -1), folded };
 }

@@ -9,7 +9,7 @@ import { Outputs } from "../output/outputs";
 import { Button } from "../ui/button";
 import { attempt } from "../ui/toast";
 import type { Desk } from "./desk";
-import { explanationOf, outputsToShow } from "./outcome";
+import { explanationOf, partOutputs } from "./outcome";
 
 interface Props {
   desk: Desk;
@@ -67,14 +67,20 @@ function Question({ desk, cell, prompt }: Props & { prompt: Prompt }) {
 export function CellResult({ desk, cell }: Props) {
   const result = cell.result.value;
   const { run, prompt } = result;
-  const outputs = useMemo(() => outputsToShow(result), [result]);
+  const { shown, folded } = useMemo(() => partOutputs(result), [result]);
   const showMore =
     run?.truncated && !isUnfinished(run) ? () => desk.runner.showMore(cell) : undefined;
   return (
     <div class="cell-result">
-      {outputs.length > 0 && <Outputs outputs={outputs} session={desk.id} onShowMore={showMore} />}
+      {shown.length > 0 && <Outputs outputs={shown} session={desk.id} onShowMore={showMore} />}
       {prompt && <Question desk={desk} cell={cell} prompt={prompt} />}
       {run && <Explanation desk={desk} cell={cell} run={run} />}
+      {folded.length > 0 && (
+        <details class="whereabouts">
+          <summary>Where it stopped</summary>
+          <Outputs outputs={folded} />
+        </details>
+      )}
       {run && run.artifacts.length > 0 && (
         <Artifacts
           session={desk.id}

@@ -1,13 +1,12 @@
 import { Check, Clock, LoaderCircle, type LucideIcon, Minus, X } from "lucide-preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import type { Status } from "../api/types";
 import type { Cell } from "../document/cell";
 import type { Run } from "../document/result";
 import { formatDuration } from "../ui/format";
 import type { Desk } from "./desk";
 import { STATUS_WORDS } from "./outcome";
 
-export type Shown = Status | "skipped" | null;
+export type Shown = Run["status"] | "skipped" | null;
 
 const ICONS: Partial<Record<string, LucideIcon>> = {
   ok: Check,
@@ -48,7 +47,7 @@ export function CellStatus({ cell, status }: { cell: Cell; status: Shown }) {
   if (status === null) return null;
   const Icon = ICONS[status] ?? X;
   const word = status === "skipped" ? "Skipped" : (STATUS_WORDS[status] ?? status);
-  const isTimed = run !== null && status !== "queued" && status !== "skipped";
+  const isTimed = run !== null && !["queued", "skipped", "lost"].includes(status);
   return (
     <span
       class="cell-status"
@@ -56,8 +55,11 @@ export function CellStatus({ cell, status }: { cell: Cell; status: Shown }) {
     >
       <Icon size={13} aria-hidden="true" />
       <span class={status === "ok" ? "visually-hidden" : ""}>{word}</span>
-      {isTimed &&
-        (status === "running" ? <Stopwatch run={run} /> : formatDuration(run.duration_ms))}
+      {isTimed && (
+        <span class="muted">
+          {status === "running" ? <Stopwatch run={run} /> : formatDuration(run.duration_ms)}
+        </span>
+      )}
     </span>
   );
 }

@@ -23,6 +23,12 @@ interface Active {
   isPolled: boolean;
 }
 
+interface Page {
+  executions: Execution[];
+  dropped: number;
+  next: string | null;
+}
+
 export interface HistoryHooks {
   /** Oldest first. */
   changed(executions: Execution[]): void;
@@ -33,6 +39,8 @@ export interface HistoryHooks {
 export class History {
   /** Those that are queued or running, without their latest outputs. */
   readonly unfinished = signal<Execution[]>([]);
+  /** How many of the oldest the server no longer has. */
+  readonly dropped = signal(0);
   /** All that comes before this in the history has ended and been passed on. */
   cursor: string | null = null;
   private readonly active = new Map<string, Active>();
@@ -113,8 +121,9 @@ export class History {
     let allEnded = true;
     do {
       const query = cursor === null ? "" : `?cursor=${encodeURIComponent(cursor)}`;
-      const page = await this.get<{ executions: Execution[]; next: string | null }>(query);
+      const page = await this.get<Page>(query);
       if (!isWanted()) return;
+      this.dropped.value = page.dropped;
       for (const execution of page.executions) {
         missing.delete(execution.id);
         allEnded &&= !isUnfinished(execution);

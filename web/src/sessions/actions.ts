@@ -68,7 +68,7 @@ export async function pauseSession(session: Session): Promise<void> {
   tell(`Paused. Running a cell resumes it.${lostIn(paused)}`);
 }
 
-/** A fork has no history, so `notebook` is how it gets the cells that were being watched. */
+/** `notebook` is asked for once the fork is made, and replaces the copy of the stored one. */
 export async function forkSession(session: Session, notebook?: () => NotebookData): Promise<void> {
   mentionWait(session, "fork");
   const { sessions } = await call<{ sessions: [Session] }>(
