@@ -39,6 +39,21 @@ void clock_format(int64_t wall_ms, char out[CLOCK_TEXT_BYTES])
     snprintf(out + length, CLOCK_TEXT_BYTES - length, ".%03dZ", (int)(wall_ms % 1000));
 }
 
+bool clock_parse(const char *text, int64_t *wall_ms)
+{
+    struct tm parts = { 0 };
+    int64_t fraction_ms = 0;
+    const char *at = strptime(text, "%FT%T", &parts);
+    if (at != NULL && *at == '.')
+        for (int64_t weight = 100; *++at >= '0' && *at <= '9'; weight /= 10)
+            fraction_ms += (*at - '0') * weight;
+    if (at == NULL || (at = strptime(at, "%z", &parts)) == NULL || *at != '\0')
+        return false;
+    int64_t offset_s = parts.tm_gmtoff; /* timegm clears it. */
+    *wall_ms = (timegm(&parts) - offset_s) * 1000 + fraction_ms;
+    return true;
+}
+
 void clock_sleep_ms(int duration_ms)
 {
     struct timespec duration = { duration_ms / 1000, duration_ms % 1000 * 1000000L };

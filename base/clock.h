@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -16,6 +17,9 @@ int64_t clock_wall_ms(void);
 
 /* RFC 3339, in UTC. */
 void clock_format(int64_t wall_ms, char out[CLOCK_TEXT_BYTES]);
+
+/* RFC 3339, in any zone. */
+bool clock_parse(const char *text, int64_t *wall_ms);
 
 void clock_sleep_ms(int duration_ms);
 

@@ -85,7 +85,7 @@ void forks_create(struct request *request, struct session *session)
     int64_t count = 1;
     OWNED_SETTINGS settings = settings_copy(&session->settings);
     struct session *first = read_fork(request, &settings, &count, &err)
-                                ? fork_begin(session, &settings, (size_t)count, &err)
+                                ? fork_begin(session, &settings, (size_t)count, 0, &err)
                                 : NULL;
     if (first == NULL) {
         reply_error(request, &err);

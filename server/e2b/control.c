@@ -1,59 +1,99 @@
+/* The routes of the control API, which takes the same keys as the native one. */
 #include "server/e2b/control.h"
-
-#include "server/e2b/sandbox.h"
 
 struct pending {
     struct waiter waiter;
     struct request *request;
-    struct session *sandbox;
+    struct session *session;
+    unsigned status;
+    describer *describe;
 };
 
-static void on_created(struct waiter *waiter, const struct error *err)
+static void on_done(struct waiter *waiter, const struct error *err)
 {
     struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
-    char envd[SIGNATURE_DIGITS + 1], traffic[SIGNATURE_DIGITS + 1];
-    access_token(pending->sandbox, TOKEN_ENVD, envd);
-    access_token(pending->sandbox, TOKEN_TRAFFIC, traffic);
     if (err != NULL)
         reply_error(pending->request, err);
+    else if (pending->describe != NULL)
+        reply_json(pending->request, pending->status, pending->describe(pending->session));
     else
-        reply_json(pending->request, 201,
-                   json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s}", "templateID", "base",
-                             "sandboxID", pending->sandbox->id, "clientID", "warmcell",
-                             "envdVersion", "0.6.4", "domain", "warmcell-exposes-no-ports.invalid",
-                             "envdAccessToken", envd, "trafficAccessToken", traffic));
-    session_unref(pending->sandbox);
+        reply_empty(pending->request, pending->status);
+    session_unref(pending->session);
     free(pending);
 }
 
-static void create(struct request *request, struct session *sandbox)
-{
-    struct error err;
-    OWNED_SETTINGS settings = settings_default();
-    OWNED_JSON chosen = json_pack("{s:O*, s:O*}", "env", json_object_get(request->json, "envVars"),
-                                  "metadata", json_object_get(request->json, "metadata"));
-    if (!settings_apply(&settings, chosen, SETTINGS_CREATE, &err) ||
-        (sandbox = session_create(request->tenant, &settings, false, &err)) == NULL) {
-        reply_error(request, &err);
-        return;
-    }
-    struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){ { .done = on_created }, request, session_ref(sandbox) };
-    session_wait_open(sandbox, &pending->waiter);
-}
-
-static void connect_sandbox(struct request *request, struct session *sandbox)
+struct waiter *control_reply_later(struct request *request, struct session *session,
+                                   unsigned status, describer *describe)
 {
     struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){ { .done = on_created }, request, session_ref(sandbox) };
-    session_wait_open(sandbox, &pending->waiter);
+    *pending =
+        (struct pending){ { .done = on_done }, request, session_ref(session), status, describe };
+    return &pending->waiter;
 }
 
-static void kill_sandbox(struct request *request, struct session *sandbox)
+static void no_builds(struct request *request, struct session *sandbox)
 {
-    session_end(sandbox, "it was killed", 0, NULL);
-    reply_empty(request, 204);
+    reply_failure(request, ERROR_UNSUPPORTED,
+                  "warmcell does not support building or managing templates. The operator defines "
+                  "them in the server's configuration, and a snapshot can serve as one");
 }
+
+static void no_volumes(struct request *request, struct session *sandbox)
+{
+    reply_failure(request, ERROR_UNSUPPORTED, "warmcell does not support volumes");
+}
+
+static void no_secrets(struct request *request, struct session *sandbox)
+{
+    reply_failure(request, ERROR_UNSUPPORTED,
+                  "warmcell does not support secrets; give the sandbox environment variables");
+}
+
+static void no_logs(struct request *request, struct session *sandbox)
+{
+    reply_failure(request, ERROR_UNSUPPORTED,
+                  "warmcell does not support sandbox logs; see the session's history instead");
+}
+
+// clang-format off
+static const struct route routes[] = {
+    { "POST",   "/sandboxes",                       create_sandbox,           ACCESS_KEY,     BODY_JSON, NULL },
+    { "POST",   "/v2/sandboxes",                    create_sandbox,           ACCESS_KEY,     BODY_JSON, NULL },
+    { "GET",    "/v2/sandboxes",                    inventory_list,           ACCESS_KEY,     BODY_NONE, "metadata state template startedAfter order limit nextToken" },
+    { "GET",    "/sandboxes/{id}",                  inventory_get,            ACCESS_SESSION, BODY_NONE, NULL },
+    { "DELETE", "/sandboxes/{id}",                  lifetime_kill,            ACCESS_SESSION, BODY_NONE, NULL },
+    { "POST",   "/sandboxes/{id}/connect",          lifetime_connect,         ACCESS_SESSION, BODY_JSON, NULL },
+    { "POST",   "/v2/sandboxes/{id}/connect",       lifetime_connect,         ACCESS_SESSION, BODY_JSON, NULL },
+    { "POST",   "/sandboxes/{id}/pause",            lifetime_pause,           ACCESS_SESSION, BODY_JSON, NULL },
+    { "POST",   "/sandboxes/{id}/timeout",          lifetime_set_timeout,     ACCESS_SESSION, BODY_JSON, NULL },
+    { "PUT",    "/sandboxes/{id}/paused-retention", lifetime_set_retention,   ACCESS_SESSION, BODY_JSON, NULL },
+    { "POST",   "/sandboxes/{id}/fork",             create_forks,             ACCESS_SESSION, BODY_JSON, NULL },
+    { "GET",    "/sandboxes/{id}/metrics",          metrics_get,              ACCESS_SESSION, BODY_NONE, NULL },
+    { "PUT",    "/sandboxes/{id}/network",          offline_update_network,   ACCESS_SESSION, BODY_JSON, NULL },
+    { "POST",   "/sandboxes/{id}/snapshots",        snapshots_create,         ACCESS_SESSION, BODY_JSON, NULL },
+    { "GET",    "/snapshots",                       snapshots_list,           ACCESS_KEY,     BODY_NONE, "sandboxID name limit nextToken" },
+    { "GET",    "/templates/aliases/{name}",        snapshots_check_template, ACCESS_KEY,     BODY_NONE, NULL },
+    { "DELETE", "/templates/tags",                  no_builds,                ACCESS_KEY,     BODY_JSON, NULL },
+    { "DELETE", "/templates/{name}",                snapshots_delete,         ACCESS_KEY,     BODY_NONE, NULL },
+
+    { "GET",    "/templates/{path}",                no_builds,                ACCESS_KEY,     BODY_NONE, NULL },
+    { "POST",   "/templates/tags",                  no_builds,                ACCESS_KEY,     BODY_JSON, NULL },
+    { "GET",    "/v2/templates",                    no_builds,                ACCESS_KEY,     BODY_NONE, NULL },
+    { "GET",    "/v2/templates/{path}",             no_builds,                ACCESS_KEY,     BODY_NONE, NULL },
+    { "POST",   "/v3/templates",                    no_builds,                ACCESS_KEY,     BODY_JSON, NULL },
+    { "GET",    "/volumes",                         no_volumes,               ACCESS_KEY,     BODY_NONE, NULL },
+    { "POST",   "/volumes",                         no_volumes,               ACCESS_KEY,     BODY_JSON, NULL },
+    { "GET",    "/volumes/{name}",                  no_volumes,               ACCESS_KEY,     BODY_NONE, NULL },
+    { "DELETE", "/volumes/{name}",                  no_volumes,               ACCESS_KEY,     BODY_NONE, NULL },
+    { "GET",    "/secrets",                         no_secrets,               ACCESS_KEY,     BODY_NONE, NULL },
+    { "POST",   "/secrets",                         no_secrets,               ACCESS_KEY,     BODY_JSON, NULL },
+    { "GET",    "/secrets/{name}",                  no_secrets,               ACCESS_KEY,     BODY_NONE, NULL },
+    { "POST",   "/secrets/{name}",                  no_secrets,               ACCESS_KEY,     BODY_JSON, NULL },
+    { "DELETE", "/secrets/{name}",                  no_secrets,               ACCESS_KEY,     BODY_NONE, NULL },
+    { "GET",    "/v2/sandboxes/{id}/logs",          no_logs,                  ACCESS_KEY,     BODY_NONE, NULL },
+    { 0 },
+};
+// clang-format on
 
 static bool admit(struct request *request, struct error *err)
 {
@@ -65,8 +105,10 @@ static bool admit(struct request *request, struct error *err)
 static bool find(const struct request *request, struct session **sandbox, struct error *err)
 {
     const struct route *route = request->route;
-    return route->access != ACCESS_SESSION ||
-           (*sandbox = sandbox_find(request->tenant, request->id, err)) != NULL;
+    if (route->access != ACCESS_SESSION)
+        return true;
+    *sandbox = sandbox_find(request->tenant, request->id, err);
+    return *sandbox != NULL;
 }
 
 static void refuse(struct request *request, const struct error *err, unsigned status,
@@ -74,14 +116,6 @@ static void refuse(struct request *request, const struct error *err, unsigned st
 {
     access_reply_error(request, err->kind == ERROR_SESSION_ENDED ? 404 : status, err->message);
 }
-
-static const struct route routes[] = {
-    { "POST", "/sandboxes", create, ACCESS_KEY, BODY_JSON, NULL },
-    { "POST", "/v2/sandboxes", create, ACCESS_KEY, BODY_JSON, NULL },
-    { "POST", "/v2/sandboxes/{id}/connect", connect_sandbox, ACCESS_SESSION, BODY_JSON, NULL },
-    { "DELETE", "/sandboxes/{id}", kill_sandbox, ACCESS_SESSION, BODY_NONE, NULL },
-    { 0 },
-};
 
 const struct door e2b_control_door = {
     .routes = routes,
@@ -91,6 +125,7 @@ const struct door e2b_control_door = {
     .lenient = true,
 };
 
+/* Whether a sandbox is running: the door has already refused any other. */
 static void report_health(struct request *request, struct session *sandbox)
 {
     reply_empty(request, 204);

@@ -85,17 +85,38 @@ static bool check_live(const struct totals *totals, const struct settings *setti
                 "the server is low on memory (memory_reserve_mb); try again later");
 }
 
+static bool check_session_quota(int64_t sessions, struct error *err)
+{
+    return limits.tenant_max_sessions == 0 || sessions <= limits.tenant_max_sessions ||
+           fail(err, ERROR_QUOTA,
+                "you would pass your quota of %" PRId64
+                " sessions (tenant_max_sessions); delete one",
+                limits.tenant_max_sessions);
+}
+
+static bool check_paused(int64_t paused, struct error *err)
+{
+    return paused <= limits.max_paused ||
+           fail(err, ERROR_SERVER_FULL,
+                "the server has its limit of %" PRId64
+                " paused sessions (max_paused); delete one, or try again later",
+                limits.max_paused);
+}
+
 bool admission_check_create(const char *tenant, const struct settings *settings, int64_t count,
                             bool one_shot, struct error *err)
 {
     struct totals totals = add_up(tenant);
-    if (limits.tenant_max_sessions > 0 && totals.sessions + count > limits.tenant_max_sessions)
-        return fail(err, ERROR_QUOTA,
-                    "you would pass your quota of %" PRId64
-                    " sessions (tenant_max_sessions); delete one",
-                    limits.tenant_max_sessions);
-    return (!one_shot || check_kept_files(tenant, err)) &&
+    return check_session_quota(totals.sessions + count, err) &&
+           (!one_shot || check_kept_files(tenant, err)) &&
            check_live(&totals, settings, count, err) && disk_check_host(err);
+}
+
+bool admission_check_paused_create(const char *tenant, int64_t count, struct error *err)
+{
+    struct totals totals = add_up(tenant);
+    return check_session_quota(totals.sessions + count, err) &&
+           check_paused(totals.paused + count, err) && disk_check_host(err);
 }
 
 bool admission_check_change(const struct session *session, const struct settings *settings,
@@ -108,11 +129,7 @@ bool admission_check_change(const struct session *session, const struct settings
 
 bool admission_check_pause(struct error *err)
 {
-    return add_up("").paused < limits.max_paused ||
-           fail(err, ERROR_SERVER_FULL,
-                "the server has its limit of %" PRId64
-                " paused sessions (max_paused); delete one, or try again later",
-                limits.max_paused);
+    return check_paused(add_up("").paused + 1, err);
 }
 
 bool admission_check_resume(const struct session *session, struct error *err)

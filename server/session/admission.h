@@ -6,6 +6,7 @@
 /* For `count` sessions with those settings. */
 bool admission_check_create(const char *tenant, const struct settings *settings, int64_t count,
                             bool one_shot, struct error *err);
+bool admission_check_paused_create(const char *tenant, int64_t count, struct error *err);
 bool admission_check_change(const struct session *session, const struct settings *settings,
                             struct error *err);
 bool admission_check_pause(struct error *err);

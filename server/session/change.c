@@ -24,6 +24,12 @@ bool session_adopt_settings(struct session *session, struct settings *settings, 
     return true;
 }
 
+void session_add_env(struct session *session, json_t *env)
+{
+    json_object_update(session->settings.env, env);
+    kernel_configure(&session->kernel, env);
+}
+
 struct patch {
     struct waiter step, *waiter;
     struct session *session;

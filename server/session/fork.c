@@ -10,6 +10,7 @@
 /* Its steps are the functions below, from the last to the first. */
 struct fork {
     struct session *parent;
+    unsigned manner;
     struct timer start;
     struct halt halt;
     struct waiter step;
@@ -36,7 +37,7 @@ static void finish(struct waiter *step, const struct error *err)
         struct session *child = session_ref(fork->children[--fork->count]);
         child->opening.done(&child->opening, err);
         child->opening.done = on_kernel_ready;
-        if (child->phase == SESSION_OPEN)
+        if (child->phase == SESSION_OPEN && !child->paused)
             kernel_wait_ready(&child->kernel, &child->opening);
         session_unref(child);
     }
@@ -80,12 +81,9 @@ static void on_copied(struct job *job)
         finish(&fork->step, &fork->error);
 }
 
-static void inherit_kernel(struct kernel *child, const struct kernel *parent)
+static void inherit_variables(struct kernel *child, const struct kernel *parent)
 {
     struct saves *saves = &child->saves;
-    memcpy(child->id, parent->id, sizeof child->id);
-    child->language = parent->language;
-    child->cwd = parent->cwd != NULL ? xstrdup(parent->cwd) : NULL;
     saves->exists = parent->saves.exists;
     saves->number = parent->saves.number;
     saves->bytes = parent->saves.bytes;
@@ -95,12 +93,18 @@ static void inherit_kernel(struct kernel *child, const struct kernel *parent)
     recovery_note_pause(child);
 }
 
-static void inherit(struct session *child, const struct session *parent)
+static void inherit(struct session *child, const struct session *parent, unsigned manner)
 {
-    kernels_for_each (kernel, parent)
-        if (kernel->id[0] != '\0')
-            inherit_kernel(kernel == &parent->kernel ? &child->kernel : kernels_extend(child),
-                           kernel);
+    kernels_for_each (kernel, parent) {
+        if (kernel->id[0] == '\0')
+            continue;
+        struct kernel *heir = kernel == &parent->kernel ? &child->kernel : kernels_extend(child);
+        memcpy(heir->id, kernel->id, sizeof heir->id);
+        heir->language = kernel->language;
+        heir->cwd = kernel->cwd != NULL ? xstrdup(kernel->cwd) : NULL;
+        if ((manner & FORK_FILES_ONLY) == 0)
+            inherit_variables(heir, kernel);
+    }
     child->saves.last_number = parent->saves.last_number;
     child->disk.counted = false;
 }
@@ -113,7 +117,7 @@ static void on_saved(struct waiter *step, const struct error *err)
         return;
     }
     for (size_t i = 0; i < fork->count; i++)
-        inherit(fork->children[i], fork->parent);
+        inherit(fork->children[i], fork->parent, fork->manner);
     fork->saves = saves_list(fork->children[0]);
 
     /* The sandbox that wrote it may still hold it open, to change it or to add to it. */
@@ -123,11 +127,12 @@ static void on_saved(struct waiter *step, const struct error *err)
 
 static void on_halted(struct waiter *step, const struct error *err)
 {
+    struct fork *fork = CONTAINER_OF(step, struct fork, step);
     step->done = on_saved;
-    if (err == NULL)
-        halt_save(&CONTAINER_OF(step, struct fork, step)->halt, step);
+    if (err == NULL && (fork->manner & FORK_FILES_ONLY) == 0)
+        halt_save(&fork->halt, step);
     else
-        finish(step, err);
+        on_saved(step, err);
 }
 
 /* A moment later, so that whoever asked is waiting before anything can fail. */
@@ -142,12 +147,15 @@ static void on_start(struct timer *timer)
 }
 
 struct session *fork_begin(struct session *parent, const struct settings *settings, size_t count,
-                           struct error *err)
+                           unsigned manner, struct error *err)
 {
-    if (!admission_check_create(parent->tenant, settings, (int64_t)count, false, err))
+    bool paused = (manner & FORK_PAUSED) != 0;
+    if (paused ? !admission_check_paused_create(parent->tenant, (int64_t)count, err)
+               : !admission_check_create(parent->tenant, settings, (int64_t)count, false, err))
         return NULL;
     struct fork *fork = xcalloc(1, sizeof *fork + count * sizeof(struct session *));
     *fork = (struct fork){ .parent = session_hold(parent),
+                           .manner = manner,
                            .most = { mb_to_bytes(settings->disk_mb), limits.max_files },
                            .count = count };
     for (size_t i = 0; i < count; i++) {
@@ -156,6 +164,7 @@ struct session *fork_begin(struct session *parent, const struct settings *settin
         child->settings = settings_copy(settings);
         memcpy(child->parent_id, parent->id, sizeof child->parent_id);
         memcpy(child->fork_id, fork->children[0]->id, sizeof child->fork_id);
+        child->paused = child->paused_by_user = paused;
         session_enrol(child, parent->tenant);
     }
     timer_start(&fork->start, 0, on_start);

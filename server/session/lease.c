@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "server/limits.h"
 #include "server/session/pause.h"
 #include "server/session/standing.h"
 
@@ -11,14 +12,12 @@ enum { RETRY_MS = 60000 };
 static void on_expired(struct timer *timer)
 {
     struct session *session = CONTAINER_OF(timer, struct session, lease.timer);
-    if (!session->lease.pauses) {
+    if (session->lease.expiry == EXPIRY_ENDS) {
         session_end(session, "it reached its timeout", 0, NULL);
         return;
     }
     timer_start(timer, RETRY_MS, on_expired); /* Until a pause succeeds. */
-    kernels_for_each (kernel, session)
-        kernel_stop_cells(kernel, STOP_PAUSE);
-    pause_begin(session, PAUSE_ASKED, NULL);
+    pause_now(session, session->lease.expiry == EXPIRY_PAUSES, NULL);
 }
 
 void lease_start(struct session *session)
@@ -49,13 +48,27 @@ static void store(struct session *session, struct waiter *waiter)
         waiter->done(waiter, &err);
 }
 
-void lease_set(struct session *session, int64_t until_ms, bool pauses, struct waiter *waiter)
+void lease_set(struct session *session, int64_t until_ms, enum expiry expiry, struct waiter *waiter)
 {
     session->lease.until_ms = until_ms;
-    session->lease.pauses = pauses;
+    session->lease.expiry = expiry;
     lease_start(session);
     session_start_idle(session);
     store(session, waiter);
+}
+
+void lease_retain(struct session *session, int64_t retention_s, struct waiter *waiter)
+{
+    session->lease.retention_s = retention_s;
+    session_start_idle(session);
+    store(session, waiter);
+}
+
+int64_t lease_retention_ms(const struct session *session)
+{
+    int64_t own_ms = session->lease.retention_s * 1000;
+    int64_t most_ms = seconds_to_ms(limits.retention_s);
+    return own_ms > 0 ? MIN(own_ms, most_ms) : most_ms;
 }
 
 void lease_annotate(struct session *session, const char *protocol, json_t *notes,

@@ -11,15 +11,21 @@
 
 struct session;
 
+/* What happens when the time is up. Stored, so it only grows at its end. */
+enum expiry { EXPIRY_ENDS, EXPIRY_PAUSES, EXPIRY_PAUSES_FILES_ONLY };
+
 struct lease {
     int64_t until_ms; /* By the calendar. 0 if there is none. A pause that is asked for ends it. */
-    bool pauses;      /* As if it were asked for, after interrupting the cells. Else it ends. */
-    json_t *notes;    /* An object, with a key for each protocol that has any. Never NULL. */
+    enum expiry expiry;
+    int64_t retention_s; /* Or 0 for the server's, which it cannot exceed. */
+    json_t *notes;       /* An object, with a key for each protocol that has any. Never NULL. */
     struct timer timer;
 };
 
 /* These work from session_create or fork_begin on. `waiter` may be NULL, and hears of the store. */
-void lease_set(struct session *session, int64_t until_ms, bool pauses, struct waiter *waiter);
+void lease_set(struct session *session, int64_t until_ms, enum expiry expiry,
+               struct waiter *waiter);
+void lease_retain(struct session *session, int64_t retention_s, struct waiter *waiter);
 
 /* Takes `notes`, which replace that protocol's. */
 void lease_annotate(struct session *session, const char *protocol, json_t *notes,
@@ -27,6 +33,9 @@ void lease_annotate(struct session *session, const char *protocol, json_t *notes
 
 /* Borrowed, or NULL. */
 json_t *lease_notes(const struct session *session, const char *protocol);
+
+/* How long it may be paused and unused. */
+int64_t lease_retention_ms(const struct session *session);
 
 /* For the core: once the session is open. */
 void lease_start(struct session *session);

@@ -12,7 +12,7 @@ struct pause {
     enum pause_reason reason;
     struct waiter *waiter;
     int64_t last_used_ms;
-    bool was_live;
+    bool keeps_variables, was_live;
     struct halt halt;
     struct waiter step;
     struct job job;
@@ -31,6 +31,8 @@ static void finish(struct pause *pause, const struct error *err)
     if (pause->halt.in_force)
         session->pausing = false;
     halt_end(&pause->halt);
+    if (session->pauses == 0)
+        waiters_finish(&session->pause_waiters, NULL);
     if (pause->reason == PAUSE_ASKED) {
         session_release(session);
     } else {
@@ -63,11 +65,16 @@ static void on_stored(struct waiter *step, const struct error *err)
 
     /* Only now, when nothing can fail any more. Whoever has resumed it meanwhile keeps the kernel.
      */
-    if (pause->was_live && session->paused && !session->kernel.closed) {
+    bool stands = session->paused && !session->kernel.closed;
+    if (stands && err == NULL && !pause->keeps_variables)
+        kernels_for_each (kernel, session)
+            recovery_reset(kernel);
+    if (stands && pause->was_live) {
         commands_stop(session, NULL, STOP_PAUSE);
         kernel_guest_lost(session, "it was paused");
         kernels_for_each (kernel, session)
-            recovery_note_pause(kernel);
+            if (pause->keeps_variables)
+                recovery_note_pause(kernel);
         events_publish_text(&session->events, EVENT_SESSION, "paused");
     }
     if (err == NULL && session->paused_by_user)
@@ -109,22 +116,46 @@ static void on_halted(struct waiter *step, const struct error *err)
         err = &pause->error;
     session->pausing |= err == NULL;
     pause->step.done = on_saved;
-    if (goes_on(pause, err))
+    if (!pause->keeps_variables)
+        on_saved(step, err);
+    else if (goes_on(pause, err))
         halt_save(&pause->halt, step);
 }
 
-void pause_begin(struct session *session, enum pause_reason reason, struct waiter *waiter)
+static void begin(struct session *session, enum pause_reason reason, bool keeps_variables,
+                  struct waiter *waiter)
 {
     struct pause *pause = xcalloc(1, sizeof *pause);
     *pause = (struct pause){
         .session = reason == PAUSE_ASKED ? session_hold(session) : session_ref(session),
         .reason = reason,
         .waiter = waiter,
+        .keeps_variables = keeps_variables,
         .last_used_ms = session->last_used_ms,
         .step.done = on_halted,
     };
     session->pauses++;
     halt_begin(&pause->halt, session, &pause->step);
+}
+
+void pause_begin(struct session *session, enum pause_reason reason, struct waiter *waiter)
+{
+    begin(session, reason, true, waiter);
+}
+
+void pause_now(struct session *session, bool keeps_variables, struct waiter *waiter)
+{
+    kernels_for_each (kernel, session)
+        kernel_stop_cells(kernel, STOP_PAUSE);
+    begin(session, PAUSE_ASKED, keeps_variables, waiter);
+}
+
+void pause_wait(struct session *session, struct waiter *waiter)
+{
+    if (session->pauses > 0)
+        list_append(&session->pause_waiters, &waiter->node);
+    else
+        waiter->done(waiter, NULL);
 }
 
 void pause_end(struct session *session)

@@ -15,5 +15,11 @@ enum pause_reason {
  */
 void pause_begin(struct session *session, enum pause_reason reason, struct waiter *waiter);
 
+/* The same as one that is asked for, but it interrupts the cells first. */
+void pause_now(struct session *session, bool keeps_variables, struct waiter *waiter);
+
+/* Until no pause is under way, whether or not they succeed. `done` may be called at once. */
+void pause_wait(struct session *session, struct waiter *waiter);
+
 /* Makes it count as live, whether or not there is room. Its next kernel restores the variables. */
 void pause_end(struct session *session);

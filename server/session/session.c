@@ -65,6 +65,7 @@ struct session *session_new(const char *id)
     session->settings = settings_default();
     list_init(&session->node);
     list_init(&session->waiters);
+    list_init(&session->pause_waiters);
     session->lease.notes = json_object();
     list_init(&session->kernels);
     kernel_init(&session->kernel, session);
@@ -134,7 +135,8 @@ static void on_idle(struct timer *timer)
     }
     OWNED_STRING reason =
         is_retained(session)
-            ? xasprintf("it was paused and unused for %g s (retention_s)", limits.retention_s)
+            ? xasprintf("it was paused and unused for %g s (retention_s)",
+                        (double)lease_retention_ms(session) / 1000)
             : xasprintf("it was idle for %g s (idle_timeout_s)", session->settings.idle_timeout_s);
     session_end(session, reason, 0, NULL);
 }
@@ -146,10 +148,9 @@ void session_start_idle(struct session *session)
     if (session->holds > 0 || session->lease.until_ms > 0 || session->phase != SESSION_OPEN ||
         sessions.stopped)
         return;
-    int64_t delay_ms =
-        is_retained(session)
-            ? session->last_used_ms + seconds_to_ms(limits.retention_s) - clock_wall_ms()
-            : seconds_to_ms(session->settings.idle_timeout_s);
+    int64_t delay_ms = is_retained(session)
+                           ? session->last_used_ms + lease_retention_ms(session) - clock_wall_ms()
+                           : seconds_to_ms(session->settings.idle_timeout_s);
     timer_start(&session->idle, MAX(delay_ms, 0), on_idle);
 }
 
@@ -185,7 +186,7 @@ void session_release(struct session *session)
     session->holds--;
     session_start_idle(session);
     if (session->paused && session->phase == SESSION_OPEN &&
-        session->last_used_ms - session->stored_use_ms > seconds_to_ms(limits.retention_s) / 1000)
+        session->last_used_ms - session->stored_use_ms > lease_retention_ms(session) / 1000)
         standing_store(session, false, NULL);
     session_unref(session);
 }

@@ -40,11 +40,12 @@ struct session {
     char parent_id[SESSION_ID_DIGITS + 1]; /* Both empty unless it was forked. */
     char fork_id[SESSION_ID_DIGITS + 1];   /* The id of the first session that its fork made. */
 
-    bool paused;         /* It counts as holding no process. */
-    bool paused_by_user; /* And so is kept, whatever it does when idle. */
-    bool pausing;        /* It has been given a place among the paused. */
-    bool wound_down;     /* The shutdown has tried to pause it. */
-    unsigned pauses;     /* Under way. */
+    bool paused;               /* It counts as holding no process. */
+    bool paused_by_user;       /* And so is kept, whatever it does when idle. */
+    bool pausing;              /* It has been given a place among the paused. */
+    bool wound_down;           /* The shutdown has tried to pause it. */
+    unsigned pauses;           /* Under way. */
+    struct list pause_waiters; /* For there to be none. */
 
     struct guest *guest;    /* Or NULL. */
     bool replacing_sandbox; /* Nothing more is to start in this one. */
@@ -96,6 +97,9 @@ struct session *session_create(const char *tenant, struct settings *settings, bo
 
 /* Here and below, a waiter's `done` may be called at once. */
 void session_wait_open(struct session *session, struct waiter *waiter);
+
+/* Straight after session_create or fork_begin, for variables whose values depend on its id. */
+void session_add_env(struct session *session, json_t *env);
 
 /* A JSON merge patch. Nothing changes unless all of it can. */
 void session_change(struct session *session, json_t *fields, struct waiter *waiter);

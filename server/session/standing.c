@@ -37,7 +37,7 @@ static json_t *describe(const struct session *session)
         if (kernel != &session->kernel && kernel->id[0] != '\0')
             json_array_append_new(others, describe_kernel(kernel));
     // clang-format off
-    json_t *standing = json_pack("{s:I, s:I, s:s, s:s, s:b, s:b, s:I, s:b, s:O, s:o}",
+    json_t *standing = json_pack("{s:I, s:I, s:s, s:s, s:b, s:b, s:I, s:i, s:I, s:O, s:o}",
         "serial", (json_int_t)session->serial,
         "last_used_ms", (json_int_t)session->last_used_ms,
         "parent_id", session->parent_id,
@@ -45,7 +45,8 @@ static json_t *describe(const struct session *session)
         "paused", session->paused,
         "paused_by_user", session->paused_by_user,
         "lease_until_ms", (json_int_t)(session->paused_by_user ? 0 : session->lease.until_ms),
-        "lease_pauses", session->lease.pauses,
+        "lease_expiry", (int)session->lease.expiry,
+        "retention_s", (json_int_t)session->lease.retention_s,
         "notes", session->lease.notes,
         "kernels", others);
     // clang-format on
@@ -98,7 +99,8 @@ static bool read_kernels(struct session *session, const json_t *standing)
 static void read_lease(struct lease *lease, const json_t *standing)
 {
     lease->until_ms = json_integer_value(json_object_get(standing, "lease_until_ms"));
-    lease->pauses = json_is_true(json_object_get(standing, "lease_pauses"));
+    lease->expiry = (enum expiry)json_integer_value(json_object_get(standing, "lease_expiry"));
+    lease->retention_s = json_integer_value(json_object_get(standing, "retention_s"));
     json_object_update(lease->notes, json_object_get(standing, "notes"));
 }
 

@@ -38,3 +38,17 @@ def plain_client(server, headers):
 def traffic_headers(sandbox):
     """What the SDKs send with a request into that sandbox."""
     return {"E2b-Sandbox-Id": sandbox.sandbox_id, "X-Access-Token": sandbox._envd_access_token}
+
+
+def value_of(sandbox, code):
+    """The text of the last expression of a cell that must succeed."""
+    execution = sandbox.run_code(code)
+    assert execution.error is None, execution.error
+    return execution.text
+
+
+def all_of(paginator):
+    items = []
+    while paginator.has_next:
+        items += paginator.next_items()
+    return items

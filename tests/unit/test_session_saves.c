@@ -313,7 +313,7 @@ enum { CHILDREN = 3 };
 static void begin_fork(struct session *parent, struct session **children)
 {
     struct error err;
-    struct session *child = fork_begin(parent, &parent->settings, CHILDREN, &err);
+    struct session *child = fork_begin(parent, &parent->settings, CHILDREN, 0, &err);
     ck_assert_msg(child != NULL, "%s", err.message);
     session_wait_open(child, answer_await(&answer));
     for (int i = 0; i < CHILDREN; i++) {

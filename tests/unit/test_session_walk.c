@@ -156,7 +156,7 @@ static void fork_for(struct client *parent, struct client *child, struct waiter 
     size_t count = 1 + random_below(2);
     if (child != parent) {
         leave(child);
-        child->session = fork_begin(parent->session, &parent->session->settings, count, &err);
+        child->session = fork_begin(parent->session, &parent->session->settings, count, 0, &err);
     }
     if (child == parent || child->session == NULL) {
         waiter->done(waiter, &err);
