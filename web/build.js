@@ -104,12 +104,15 @@ async function write(folder, { name, contents }) {
 
 const folder = process.argv[2];
 if (!folder) throw new Error("usage: node build.js FOLDER");
-const outputs = (await Promise.all([buildNotebook(), buildFrame()])).flat();
+const pages = await Promise.all([buildNotebook(), buildFrame()]).catch((error) => {
+  if (error.errors) process.exit(1); // esbuild has printed them.
+  throw error;
+});
 
 // Never written over, because a server that is running has the old files mapped.
 const draft = `${path.resolve(folder)}.draft`;
 await fs.rm(draft, { recursive: true, force: true });
 await fs.mkdir(path.join(draft, "assets"), { recursive: true });
-await Promise.all(outputs.map((output) => write(draft, output)));
+await Promise.all(pages.flat().map((output) => write(draft, output)));
 await fs.rm(folder, { recursive: true, force: true });
 await fs.rename(draft, folder);
