@@ -8,6 +8,7 @@
 /* Each lane has its own threads, so slow work in one never delays another. */
 enum lane {
     LANE_FILES,         /* What clients do to workspaces. */
+    LANE_WATCH,         /* Following the changes in watched folders. */
     LANE_SETUP,         /* Folders and cgroups for new sandboxes. */
     LANE_JSON,          /* Large bodies and replies. One thread, which bounds the memory for it. */
     LANE_STORE,         /* One thread: writes happen in the order submitted. */

@@ -80,6 +80,10 @@ const struct limit limit_table[] = {
     { LIMIT(max_archive_entries),    200000,  1,   MANY,              "files, folders and links in an uploaded archive" },
     { LIMIT(max_document_bytes),     64 * M,  K,   K * M,             "a session's stored notebook" },
     { LIMIT(link_lifetime_s),        3600,    1,   365 * DAY,         "how long an artifact's link works" },
+    { LIMIT(max_watchers),           128,     0,   1000,              "watchers of folders in one session" },
+    { LIMIT(max_watched_folders),    8192,    1,   MANY,              "folders that they cover between them" },
+    { LIMIT(max_watch_events_per_s), 250000,  1,   MANY,              "changes that they may be told of in a second" },
+    { LIMIT(max_signature_tries_per_s), 50000, 1,  MANY,              "sandboxes' tokens tried on E2B's signed URLs in a second" },
 
     { LIMIT(min_free_disk_mb),       1024,    0,   MANY,     "free disk below which sessions may not write" },
     { LIMIT(memory_reserve_mb),      1024,    0,   MANY,     "memory that sessions together must leave; at most half" },

@@ -30,6 +30,7 @@ struct limits {
 
     int64_t max_path_bytes, max_path_depth, max_archive_entries, max_document_bytes;
     double link_lifetime_s;
+    int64_t max_watchers, max_watched_folders, max_watch_events_per_s, max_signature_tries_per_s;
 
     int64_t min_free_disk_mb, memory_reserve_mb, max_buffered_bytes;
 };

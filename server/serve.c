@@ -15,6 +15,7 @@
 #include "server/store/keys.h"
 #include "server/web/assets.h"
 #include "server/web/sign_in.h"
+#include "server/workspace/notify.h"
 
 static void report_layers(void)
 {
@@ -87,6 +88,7 @@ bool command_serve(const struct options *options, struct error *err)
     bool ok = runtime_start(options, &state, err) && keys_start(token, err) &&
               http_start(listen_fd, router_handle, err);
     if (ok) {
+        notify_start();
         sign_in_start(token);
         serve(url, options->public_url, &state, token);
         ok = runtime_check(err);

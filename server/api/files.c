@@ -1,4 +1,5 @@
 /* Listing, downloading and deleting. Each is one job on a worker, with the session held. */
+#include "server/session/files.h"
 #include "base/hex.h"
 #include "server/api/rest.h"
 #include "server/store/store.h"
@@ -8,7 +9,7 @@
 
 struct task {
     struct job job;
-    struct waiter recounted;
+    struct waiter settled;
     struct request *request;
     struct session *session;
     bool ok, recursive;
@@ -69,24 +70,22 @@ static void remove_path(struct job *job)
                store_flush(&task->error);
 }
 
-static void on_recounted(struct waiter *waiter, const struct error *err)
+static void on_settled(struct waiter *waiter, const struct error *err)
 {
-    reply_empty(CONTAINER_OF(waiter, struct task, recounted)->request, 204);
+    struct task *task = CONTAINER_OF(waiter, struct task, settled);
+    if (task->ok)
+        reply_empty(task->request, 204);
+    else
+        reply_error(task->request, &task->error);
 }
 
 static void on_removed(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
-    task->recounted.done = on_recounted;
-    task->session->disk.exact = false;
     if (task->ok)
-        events_publish_text(&task->session->events, EVENT_FILE, task->request->file_path);
-    if (!task->ok)
-        reply_error(task->request, &task->error);
-    else if (!disk_check_session(task->session, &task->error))
-        disk_count(task->session, &task->recounted); /* So that the next cell may run. */
-    else
-        reply_empty(task->request, 204);
+        files_announce(task->session, task->request->file_path);
+    task->settled.done = on_settled;
+    files_settle(task->session, &task->settled);
 }
 
 void files_delete(struct request *request, struct session *session)

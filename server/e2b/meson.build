@@ -6,6 +6,10 @@ e2b_sources = files(
   'control.c',
   'create.c',
   'envelope.c',
+  'files.c',
+  'files_entry.c',
+  'files_signature.c',
+  'filesystem.c',
   'interpreter.c',
   'interpreter_lines.c',
   'interpreter_stream.c',
@@ -21,4 +25,7 @@ e2b_sources = files(
   'process_table.c',
   'sandbox.c',
   'snapshots.c',
+  'upload.c',
+  'upload_metadata.c',
+  'watch.c',
 )

@@ -71,11 +71,13 @@ bool beneath_vanished(void)
 
 bool beneath_explain(const char *path, struct error *err)
 {
+    if (path[0] == '\0')
+        path = ".";
     switch (errno) {
     case ENOENT:
         return fail(err, ERROR_FILE_NOT_FOUND,
-                    "there is no \"%.300s\" in the workspace; list its files to see what there is",
-                    path);
+                    "there is no \"%.300s\" in the %s; list its files to see what there is", path,
+                    path_is_in_tmp(path) ? "session" : "workspace");
     case ELOOP:
     case EXDEV:
         return fail(err, ERROR_INVALID_PATH,

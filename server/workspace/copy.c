@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "server/store/state.h"
+#include "server/workspace/attributes.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/stage.h"
 #include "server/workspace/workspace.h"
@@ -90,6 +91,7 @@ static bool copy_file(struct copy *copy, const struct entry *entry)
         openat(entry->to_folder, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (to < 0)
         return explain(copy);
+    attributes_copy(entry->fd, to);
     return ioctl(to, FICLONE, entry->fd) == 0 || copy_data(copy, entry, to);
 }
 

@@ -94,7 +94,7 @@ static void walk_folder(struct walk *walk, DIR *dir, struct slice after, int dep
             add_entry(walk, &status);
 
         if (walk->listing->recursive && S_ISDIR(status.st_mode) && depth < PATH_MAX_DEPTH &&
-            walk->path.length < PATH_MAX_BYTES) {
+            depth != walk->listing->most_depth && walk->path.length < PATH_MAX_BYTES) {
             OWNED_DIR child = dir_open(dirfd(dir), name);
             buffer_puts(&walk->path, "/");
             if (child != NULL)

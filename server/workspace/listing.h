@@ -17,6 +17,7 @@ struct listing {
     const char *glob;  /* Or NULL. With a slash it is matched from `folder`, else against names. */
     const char *after; /* The last path of the previous page, or NULL. */
     bool recursive;
+    int most_depth; /* Of a recursive one, or 0 for no bound of its own. */
     size_t most;
 
     struct listing_entry *entries;

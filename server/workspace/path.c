@@ -62,6 +62,35 @@ const char *path_name(const char *path)
     return slash != NULL ? slash + 1 : path;
 }
 
+bool path_is_in_tmp(const char *path)
+{
+    return path_lies_in(path, PATH_TMP);
+}
+
+bool path_is_tree(const char *path)
+{
+    return path_in_tree(path)[0] == '\0';
+}
+
+const char *path_in_tree(const char *path)
+{
+    if (!path_is_in_tmp(path))
+        return path;
+    path += strlen(PATH_TMP);
+    return path + (path[0] == '/');
+}
+
+bool path_lies_in(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+char *path_join(const char *folder, const char *rest)
+{
+    return xasprintf("%s%s%s", folder, folder[0] != '\0' && rest[0] != '\0' ? "/" : "", rest);
+}
+
 const char *path_within(const char *folder, const char *path)
 {
     return folder[0] != '\0' ? path + strlen(folder) + 1 : path;

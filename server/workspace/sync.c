@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "server/store/state.h"
 #include "server/workspace/beneath.h"
+#include "server/workspace/path.h"
 #include "server/workspace/workspace.h"
 
 static bool explain(struct error *err)
@@ -118,10 +119,11 @@ static bool settle(const char *session, struct error *err)
 /* Also those that were there already, because a cell may have made them a moment ago. */
 bool sync_way_to(const char *session, const char *path, struct error *err)
 {
-    OWNED_FD folder = workspace_open_folder(session, "", err);
+    OWNED_FD folder = workspace_open_folder(session, path_is_in_tmp(path) ? PATH_TMP : "", err);
     if (folder < 0 || !sync_one(folder, err) || !settle(session, err))
         return false;
-    for (const char *name = path, *slash; (slash = strchr(name, '/')) != NULL; name = slash + 1) {
+    for (const char *name = path_in_tree(path), *slash; (slash = strchr(name, '/')) != NULL;
+         name = slash + 1) {
         OWNED_STRING step = xstrndup(name, (size_t)(slash - name));
         OWNED_FD above = fd_take(&folder);
         folder = beneath_open(above, step, O_DIRECTORY);

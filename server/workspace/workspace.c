@@ -20,18 +20,22 @@ static char *folder_of(const char *session, const char *part)
     return xasprintf(STATE_SESSIONS "/%s%s", session, part);
 }
 
-static int open_in_workspace(const char *session, const char *path, int flags)
+static int open_tree_of(const char *session, const char *path)
 {
-    OWNED_STRING home_path = folder_of(session, "/home");
-    OWNED_FD home = beneath_open(AT_FDCWD, home_path, O_DIRECTORY);
-    return home < 0 ? -1 : beneath_open(home, path, flags);
+    OWNED_STRING folder = folder_of(session, path_is_in_tmp(path) ? "/tmp" : "/home");
+    return beneath_open(AT_FDCWD, folder, O_DIRECTORY);
 }
 
-static int open_parent(const char *session, const char *path, bool create)
+static int open_in_workspace(const char *session, const char *path, int flags)
 {
-    int64_t made = 0;
-    OWNED_FD home = open_in_workspace(session, "", O_DIRECTORY);
-    return home < 0 ? -1 : beneath_open_parent(home, path, create ? &made : NULL);
+    OWNED_FD tree = open_tree_of(session, path);
+    return tree < 0 ? -1 : beneath_open(tree, path_in_tree(path), flags);
+}
+
+int workspace_open_parent(const char *session, const char *path, int64_t *made)
+{
+    OWNED_FD tree = open_tree_of(session, path);
+    return tree < 0 ? -1 : beneath_open_parent(tree, path_in_tree(path), made);
 }
 
 bool workspace_prepare(const char *session, struct error *err)
@@ -114,13 +118,16 @@ int workspace_open_folder(const char *session, const char *path, struct error *e
 
 char *workspace_read_link(const char *session, const char *path)
 {
-    OWNED_FD parent = open_parent(session, path, false);
+    OWNED_FD parent = workspace_open_parent(session, path, NULL);
     return parent < 0 ? NULL : beneath_read_link(parent, path_name(path));
 }
 
 bool workspace_remove(const char *session, const char *path, bool recursive, struct error *err)
 {
-    OWNED_FD parent = open_parent(session, path, false);
+    if (path_is_tree(path))
+        return fail(err, ERROR_INVALID_PATH,
+                    "the workspace and " PATH_TMP " cannot be removed; remove what they hold");
+    OWNED_FD parent = workspace_open_parent(session, path, NULL);
     if (parent >= 0 && unlinkat(parent, path_name(path), 0) == 0)
         return sync_way_to(session, path, err);
     if (errno != EISDIR)
@@ -152,14 +159,16 @@ void incoming_begin_sync(const struct incoming *incoming)
 bool incoming_commit(struct incoming *incoming, const char *session, const char *path,
                      struct error *err)
 {
-    OWNED_FD parent = open_parent(session, path, true);
+    int64_t made = 0;
+    errno = EISDIR;
+    OWNED_FD parent = path_is_tree(path) ? -1 : workspace_open_parent(session, path, &made);
     if (parent < 0)
         return beneath_explain(path, err);
 
     /* A new version of a script stays executable. */
     struct stat old;
     if (fstatat(parent, path_name(path), &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode))
-        fchmod(incoming->fd, (old.st_mode & 0777) | 0600);
+        fchmod(incoming->fd, old.st_mode & 0777);
     if (!sync_one(incoming->fd, err))
         return false;
 

@@ -3,7 +3,8 @@
  *
  * A sandbox can change its workspace at any moment. So each path is resolved once, by openat2,
  * beneath the workspace and through no link, and all else is done to the descriptor. `session` is
- * an id that the server made, and each `path` has been through path_normalize.
+ * an id that the server made, and each `path` is a normal one, from path_normalize or
+ * resolve_links.
  */
 #pragma once
 
@@ -40,6 +41,9 @@ bool workspace_sync(const char *session, struct error *err);
 int workspace_open_file(const char *session, const char *path, struct stat *status,
                         struct error *err);
 int workspace_open_folder(const char *session, const char *path, struct error *err);
+
+/* For this folder's own use. As beneath_open_parent. */
+int workspace_open_parent(const char *session, const char *path, int64_t *made);
 
 /* What a symbolic link says, for the caller to free, or NULL. */
 char *workspace_read_link(const char *session, const char *path);

@@ -11,6 +11,7 @@ fuzz_targets = {
   'json': [],
   'lines': [],
   'link': [],
+  'multipart': [],
   'origin': [],
   'path': [],
   'range': ['request_header'],

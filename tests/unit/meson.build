@@ -17,6 +17,7 @@ unit_sources = files(
   'test_json_text.c',
   'test_link.c',
   'test_loop.c',
+  'test_multipart.c',
   'test_options.c',
   'test_origin.c',
   'test_overwrite.c',
