@@ -5,13 +5,21 @@ import signal
 import sys
 from functools import partial
 
-from . import large_pause, neighbour, notebook, overhead, transfer
+from . import doors, large_pause, neighbour, notebook, overhead, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
 from .report import describe_machine, format_table
 
-OWN_TABLES = ("large-pause", "neighbour", "neighbour-rollback", "notebook", "overhead", "transfer")
+OWN_TABLES = (
+    "doors",
+    "large-pause",
+    "neighbour",
+    "neighbour-rollback",
+    "notebook",
+    "overhead",
+    "transfer",
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -65,6 +73,7 @@ def main() -> int:
     if comparisons:
         print(f"{format_table(comparisons)}\n")
     without_peer = {
+        "doors": partial(doors.measure_and_print, arguments.rounds),
         "large-pause": partial(large_pause.measure_and_print, arguments.rounds),
         "neighbour": partial(neighbour.measure_and_print, rollback=False),
         "neighbour-rollback": partial(neighbour.measure_and_print, rollback=True),

@@ -23,13 +23,18 @@ class HttpClient:
         self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
     ) -> Any:
         """Return the decoded reply, or None for an empty one. Any status but 2xx is an error."""
+        data = self.send(method, path, body, self._headers | (headers or {}))
+        return json.loads(data) if data else None
+
+    def send(self, method: str, path: str, body: object, headers: dict[str, str]) -> bytes:
+        """The same with only these headers, and with the reply as it came."""
         payload = None if body is None else json.dumps(body).encode()
-        self._connection.request(method, path, payload, self._headers | (headers or {}))
+        self._connection.request(method, path, payload, headers)
         response = self._connection.getresponse()
         data = response.read()
         if not 200 <= response.status < 300:
             raise BenchError(f"{method} {path} answered {response.status}: {data[:500]!r}")
-        return json.loads(data) if data else None
+        return data
 
     def reconnect(self) -> None:
         """Replace a connection that the server may have dropped while the other side ran."""
