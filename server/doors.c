@@ -5,14 +5,16 @@
 #include "server/e2b/process.h"
 #include "server/web/door.h"
 
+// clang-format off
 const struct door *const doors[] = {
+    &rest_door,
     &e2b_control_door,
-    &e2b_filesystem_door, &e2b_interpreter_door, &web_door,        NULL,
+    &e2b_files_door,
+    &e2b_filesystem_door,
     &e2b_health_door,
     &e2b_interpreter_door,
     &e2b_process_door,
-    &rest_door,
-    &rest_door,           &e2b_control_door,     &e2b_health_door, &e2b_files_door,
     &web_door,
     NULL,
 };
+// clang-format on
