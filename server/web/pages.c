@@ -17,21 +17,23 @@
     "blob:; "                                                                                      \
     "frame-ancestors 'self'; form-action 'none'; base-uri 'none'; webrtc 'block'"
 
+/* A policy has no way to spell an IPv6 address, or a name with an underscore. */
+static bool can_be_spelt(const char *address)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-:";
+    return strspn(address, plain) == strcspn(address, "/") && strpbrk(address, ";,") == NULL;
+}
+
 /*
  * How a policy names one of our paths. It is narrower than 'self', which includes the links to
  * sessions' files. Without a scheme it holds behind a proxy that adds TLS.
  */
 static char *policy_source(const struct request *request, const char *path)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-:";
     const char *host = request_header(request, "Host");
     OWNED_STRING base = origin_base_url(host);
     const char *public = strstr(base, "//") + 2;
-    const char *end = public + strspn(public, plain);
-
-    /* A policy has no way to spell an IPv6 address, or a name with an underscore. */
-    if (host[strspn(host, plain)] != '\0' || (*end != '\0' && *end != '/') ||
-        strpbrk(end, ";,") != NULL)
+    if (!can_be_spelt(host) || !can_be_spelt(public))
         return xstrdup("'self'");
     if (strcmp(public, host) == 0)
         return xasprintf("%s%s", host, path);

@@ -3,6 +3,8 @@
 import shutil
 from urllib.parse import urlsplit
 
+from playwright.sync_api import Browser, Playwright
+
 from tests.api.harness import ADMIN_KEY, PATIENCE
 
 CHROMIUM_FLAGS = [
@@ -14,7 +16,7 @@ CHROMIUM_FLAGS = [
 ]
 
 
-def launch_chromium(playwright):
+def launch_chromium(playwright: Playwright) -> Browser:
     """The distribution's, or else the one that Playwright has downloaded."""
     installed = shutil.which("chromium", path="/usr/bin")
     return playwright.chromium.launch(executable_path=installed, args=CHROMIUM_FLAGS)
