@@ -188,3 +188,26 @@ def test_its_text_cannot_drive_a_terminal(shared):
     for text in (str(run), run.to_text(), str(caught.value)):
         assert "ab]0;cd\te\né" in text
         assert {each for each in text if not each.isprintable()} == {"\t", "\n"}
+
+
+def test_a_stream_brings_a_prompt_that_can_be_answered(shared):
+    with shared.start("input('Who? '), input()", allow_input=True, tag="asking") as job:
+        prompts = (output.text for output in job.stream() if output.type == "prompt")
+        assert next(prompts) == "Who? "
+        job.send("me")
+        assert next(prompts) == ""
+        job.close_input()
+        assert list(prompts) == []
+    assert (job.execution.stdout, job.execution.error.name) == ("Who? me\n", "EOFError")
+    assert job.execution.tag == "asking"
+
+
+def test_a_second_kernel_has_its_own_variables(shared):
+    kernel = shared.add_kernel(cwd="/tmp").id
+    assert shared.run("only_here = 1", kernel=kernel).kernel == kernel
+    assert [variable.name for variable in shared.variables(kernel=kernel)] == ["only_here"]
+    assert shared.run("only_here").error.name == "NameError"
+    shared.restart_kernel(kernel)
+    assert shared.run("only_here", kernel=kernel).error.name == "NameError"
+    shared.remove_kernel(kernel)
+    assert [each.id for each in shared.kernels()] == ["main"]

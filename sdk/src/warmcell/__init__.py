@@ -28,7 +28,7 @@ from ._errors import (
     WarmcellError,
 )
 from ._execution import Artifact, Execution, Failure, Image, Output
-from ._models import Event, FileInfo, Key, Link, ServerInfo, SessionInfo, Template, Variable
+from ._models import Event, FileInfo, Kernel, Key, Link, ServerInfo, SessionInfo, Template, Variable
 from ._options import Limits
 from ._sync.client import Client
 from ._sync.job import Job
@@ -59,6 +59,7 @@ __all__ = [
     "Image",
     "InvalidRequestError",
     "Job",
+    "Kernel",
     "Key",
     "Limits",
     "Link",

@@ -44,7 +44,8 @@ class Output(Model):
 
     type: str
     """stdout, stderr, display, result or error. In a stream also: update (of the rich output
-    number raw["display"]), clear (discard the outputs so far) and gap (some were missed)."""
+    number raw["display"]), clear (discard the outputs so far), prompt (the cell waits for
+    Job.send) and gap (some were missed)."""
     text: str
     """As plain text, which may be empty."""
     data: dict[str, Any] = field(repr=False)
@@ -93,6 +94,10 @@ class Execution(Model):
     crashed."""
     code: str | None = field(repr=False)
     command: str | None = field(repr=False)
+    tag: str | None = field(repr=False)
+    kernel: str | None = field(repr=False)
+    prompt: dict[str, Any] | None = field(repr=False)
+    """While a cell waits for input: its `text`, and whether it is for a `password`."""
     created_at: datetime = field(repr=False)
     duration_ms: float = field(repr=False)
     execution_count: int | None = field(repr=False)
@@ -146,7 +151,7 @@ def parse_output(raw: dict[str, Any], kind: str | None = None) -> Output:
     elif found == "error":
         text = "\n".join(raw["traceback"]).rstrip("\n") or f"{raw['ename']}: {raw['evalue']}"
     else:
-        text = data.get("text/plain")
+        text = raw["text"] if kind == "prompt" else data.get("text/plain")
     return Output(
         raw=raw,
         type=kind or OUTPUT_TYPES.get(found, found),

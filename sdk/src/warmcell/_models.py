@@ -51,6 +51,15 @@ class SessionInfo(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Kernel(Model):
+    id: str
+    language: str
+    """python or bash."""
+    cwd: str | None
+    state: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class FileInfo(Model):
     path: str
     type: str

@@ -33,17 +33,25 @@ class Settings(Changes, total=False):
     recover_variables: bool | None
 
 
-class CellOptions(TypedDict, total=False):
+class ExecutionOptions(TypedDict, total=False):
     timeout_s: float | None
     max_output_chars: int | None
     env: Mapping[str, str] | None
+    tag: str | None
 
 
-class CommandOptions(CellOptions, total=False):
+class CellOptions(ExecutionOptions, total=False):
+    kernel: str | None
+    after: str | None
+    allow_input: bool | None
+
+
+class CommandOptions(ExecutionOptions, total=False):
     cwd: str | None
     stdin: str | None
+    allow_input: bool | None
 
 
-class OneShotOptions(CellOptions, total=False):
+class OneShotOptions(ExecutionOptions, total=False):
     template: str | None
     limits: Limits | None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import WarmcellError
 from .._execution import Execution, parse_execution
-from .._models import Event, SessionInfo, Variable, parse
+from .._models import Event, Kernel, SessionInfo, Variable, parse
 from .._options import CellOptions, Changes, CommandOptions, OnOutput, Settings
 from .._wire import given, segment
 from . import runtime
@@ -91,17 +91,40 @@ class AsyncSession(AsyncFiles):
         """The history as the JSON of an .ipynb."""
         return await self._transport.json(Call("GET", f"{self._path}/notebook"))
 
-    async def variables(self) -> AsyncGenerator[Variable, None]:
-        async for raw in self._transport.items(f"{self._path}/variables", "variables"):
+    async def variables(self, *, kernel: str | None = None) -> AsyncGenerator[Variable, None]:
+        path = f"{self._path}/variables"
+        async for raw in self._transport.items(path, "variables", kernel=kernel):
             yield parse(Variable, raw)
 
     async def variable(
-        self, name: str, *, limit: int | None = None, cursor: str | None = None
+        self,
+        name: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        kernel: str | None = None,
     ) -> Variable:
         """With a page of rows, if it is a table."""
         path = f"{self._path}/variables/{segment(name)}"
-        call = Call("GET", path, {"limit": limit, "cursor": cursor})
+        call = Call("GET", path, {"limit": limit, "cursor": cursor, "kernel": kernel})
         return parse(Variable, await self._transport.json(call))
+
+    async def kernels(self) -> list[Kernel]:
+        reply = await self._transport.json(Call("GET", f"{self._path}/kernels"))
+        return [parse(Kernel, raw) for raw in reply["kernels"]]
+
+    async def add_kernel(self, language: str = "python", *, cwd: str | None = None) -> Kernel:
+        """Its cells run beside the others', with variables of their own: run(kernel=its id)."""
+        call = Call("POST", f"{self._path}/kernels", body=given(language=language, cwd=cwd))
+        return parse(Kernel, await self._transport.json(call))
+
+    async def restart_kernel(self, kernel: str) -> None:
+        path = f"{self._path}/kernels/{segment(kernel)}/restart"
+        await self._transport.send(Call("POST", path, patient=True))
+
+    async def remove_kernel(self, kernel: str) -> None:
+        path = f"{self._path}/kernels/{segment(kernel)}"
+        await self._transport.send(Call("DELETE", path, patient=True))
 
     async def events(self, *, after: str | None = None) -> AsyncGenerator[Event, None]:
         """All that happens until the session ends, from the first step or after an event's id."""
@@ -124,7 +147,7 @@ class AsyncSession(AsyncFiles):
         return await self._describe(Call("POST", f"{self._path}/interrupt"))
 
     async def restart(self) -> SessionInfo:
-        """Starts a new kernel. Files and history stay."""
+        """Starts every kernel afresh. Files and history stay."""
         return await self._describe(Call("POST", f"{self._path}/restart", patient=True))
 
     async def pause(self) -> SessionInfo:

@@ -68,6 +68,13 @@ class Job:
         self.execution = parse_execution(self._transport.json(call))
         return self.execution
 
+    def send(self, text: str) -> None:
+        """With `allow_input`: answers a cell's prompt, or adds to a running command's stdin."""
+        self._transport.send(Call("POST", f"{self._path}/input", body={"text": text}))
+
+    def close_input(self) -> None:
+        self._transport.send(Call("POST", f"{self._path}/input", body={"close": True}))
+
     def stream(self) -> Generator[Output, None, None]:
         """Its outputs as they come, until it ends. A `gap` stands for any that were missed."""
         if self._cursor is not None and not self._drained:
@@ -130,9 +137,11 @@ class Job:
 
     def _missed(self) -> list[Output]:
         gap = parse_output({}, "gap")
+        outputs, prompt = self.execution.outputs, self.execution.prompt
+        asked = [parse_output(prompt, "prompt")] if prompt else []
         if self._streamed:
-            return [gap, *(each for each in self.execution.outputs if each.type == "error")]
-        return [gap] * self.execution.truncated + self.execution.outputs
+            return [gap, *(each for each in outputs if each.type == "error"), *asked]
+        return [gap] * self.execution.truncated + outputs + asked
 
     def _abandon(self) -> None:
         with suppress(WarmcellError):
@@ -146,6 +155,8 @@ def output_in(event: Event) -> Output | None:
         return parse_output(event.data.get("output", event.data))
     if event.type == "update":
         return parse_output(event.data["output"] | {"display": event.data["display"]}, "update")
+    if event.type == "prompt":
+        return parse_output(event.data, "prompt")
     return parse_output({}, event.type) if event.type in ("clear", "gap") else None
 
 

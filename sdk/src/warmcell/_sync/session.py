@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import WarmcellError
 from .._execution import Execution, parse_execution
-from .._models import Event, SessionInfo, Variable, parse
+from .._models import Event, Kernel, SessionInfo, Variable, parse
 from .._options import CellOptions, Changes, CommandOptions, OnOutput, Settings
 from .._wire import given, segment
 from . import runtime
@@ -86,17 +86,40 @@ class Session(Files):
         """The history as the JSON of an .ipynb."""
         return self._transport.json(Call("GET", f"{self._path}/notebook"))
 
-    def variables(self) -> Generator[Variable, None, None]:
-        for raw in self._transport.items(f"{self._path}/variables", "variables"):
+    def variables(self, *, kernel: str | None = None) -> Generator[Variable, None, None]:
+        path = f"{self._path}/variables"
+        for raw in self._transport.items(path, "variables", kernel=kernel):
             yield parse(Variable, raw)
 
     def variable(
-        self, name: str, *, limit: int | None = None, cursor: str | None = None
+        self,
+        name: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        kernel: str | None = None,
     ) -> Variable:
         """With a page of rows, if it is a table."""
         path = f"{self._path}/variables/{segment(name)}"
-        call = Call("GET", path, {"limit": limit, "cursor": cursor})
+        call = Call("GET", path, {"limit": limit, "cursor": cursor, "kernel": kernel})
         return parse(Variable, self._transport.json(call))
+
+    def kernels(self) -> list[Kernel]:
+        reply = self._transport.json(Call("GET", f"{self._path}/kernels"))
+        return [parse(Kernel, raw) for raw in reply["kernels"]]
+
+    def add_kernel(self, language: str = "python", *, cwd: str | None = None) -> Kernel:
+        """Its cells run beside the others', with variables of their own: run(kernel=its id)."""
+        call = Call("POST", f"{self._path}/kernels", body=given(language=language, cwd=cwd))
+        return parse(Kernel, self._transport.json(call))
+
+    def restart_kernel(self, kernel: str) -> None:
+        path = f"{self._path}/kernels/{segment(kernel)}/restart"
+        self._transport.send(Call("POST", path, patient=True))
+
+    def remove_kernel(self, kernel: str) -> None:
+        path = f"{self._path}/kernels/{segment(kernel)}"
+        self._transport.send(Call("DELETE", path, patient=True))
 
     def events(self, *, after: str | None = None) -> Generator[Event, None, None]:
         """All that happens until the session ends, from the first step or after an event's id."""
@@ -119,7 +142,7 @@ class Session(Files):
         return self._describe(Call("POST", f"{self._path}/interrupt"))
 
     def restart(self) -> SessionInfo:
-        """Starts a new kernel. Files and history stay."""
+        """Starts every kernel afresh. Files and history stay."""
         return self._describe(Call("POST", f"{self._path}/restart", patient=True))
 
     def pause(self) -> SessionInfo:
