@@ -89,6 +89,7 @@ server_dependencies = [
   dependency('nettle'),
   dependency('libarchive', version: '>=3.4'),
   dependency('zlib'),
+  cc.find_library('wslay', has_headers: 'wslay/wslay.h'),
   cc.find_library('m'),
   threads,
 ]
@@ -108,6 +109,7 @@ mcp_search = custom_target(
   command: [get_option('python'), files('server/embed.py'), 'mcp_search_program', '@INPUT@', '@OUTPUT@'],
 )
 subdir('server/e2b')
+subdir('server/jupyter')
 server = static_library(
   'server',
   'server/budget.c',
@@ -154,6 +156,7 @@ server = static_library(
   'server/http/reply.c',
   'server/http/server.c',
   'server/http/url.c',
+  'server/http/websocket.c',
   'server/json/fields.c',
   'server/json/text.c',
   'server/mcp/call.c',
@@ -230,6 +233,7 @@ server = static_library(
   'server/workspace/watcher.c',
   'server/workspace/workspace.c',
   e2b_sources,
+  jupyter_sources,
   openapi,
   mcp_tools,
   mcp_search,

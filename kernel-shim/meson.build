@@ -59,6 +59,7 @@ shell_sources = files(
   'warmcell_kernel/environment.py',
   'warmcell_kernel/errors.py',
   'warmcell_kernel/eventloop.py',
+  'warmcell_kernel/expressions.py',
   'warmcell_kernel/figures.py',
   'warmcell_kernel/fonts.py',
   'warmcell_kernel/fork.py',

@@ -3,6 +3,7 @@
 #include "server/e2b/files.h"
 #include "server/e2b/interpreter.h"
 #include "server/e2b/process.h"
+#include "server/jupyter/door.h"
 #include "server/web/door.h"
 
 // clang-format off
@@ -14,6 +15,7 @@ const struct door *const doors[] = {
     &e2b_health_door,
     &e2b_interpreter_door,
     &e2b_process_door,
+    &jupyter_door,
     &web_door,
     NULL,
 };

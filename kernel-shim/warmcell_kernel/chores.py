@@ -6,7 +6,7 @@ from typing import Any
 
 import _warmcell
 
-from . import display, errors, interrupts
+from . import display, errors, expressions, interrupts
 from .assistance import questions
 from .encoding import to_json, to_utf8
 from .errors import Cause, Failure
@@ -14,7 +14,7 @@ from .inspection import variables
 from .rollback import twin
 from .saves import restoring, saving
 
-_QUESTIONS = questions.TASKS | {"inspect": variables.inspect}
+_QUESTIONS = questions.TASKS | {"inspect": variables.inspect, "evaluate": expressions.evaluate}
 _MOST_NAMES = 1000
 _MOST_NAME_CHARS = 64  # Of up to four bytes each.
 

@@ -37,6 +37,9 @@ struct body_sink {
 typedef ssize_t body_source(struct request *request, char *out, size_t most);
 enum { STREAM_WAIT = 0, STREAM_END = -1, STREAM_ABORT = -2 };
 
+/* The socket stays borrowed. `early` is what has already been read of the new protocol. */
+typedef void upgrade_handler(struct request *request, int fd, struct slice early);
+
 struct request {
     const char *method;
     char *target;
@@ -65,6 +68,8 @@ struct request {
     enum { REQUEST_HEADERS, REQUEST_BODY, REQUEST_HANDLING, REQUEST_REPLYING } phase;
     const struct body_sink *sink;
     body_source *source;
+    upgrade_handler *upgraded;
+    struct MHD_UpgradeResponseHandle *upgrade;
     request_handler *parsed;
     int64_t most_body_bytes;
     struct buffer body;
@@ -90,3 +95,7 @@ void request_continue(struct request *request);
 /* For reply.c. The first makes a response of unknown length; the second takes any response. */
 struct MHD_Response *request_stream_response(struct request *request, body_source *source);
 void request_respond(struct request *request, unsigned status, struct MHD_Response *response);
+
+/* For websocket.c. Once `upgraded` has been called, the request lasts until the second of these. */
+struct MHD_Response *request_upgrade_response(struct request *request, upgrade_handler *upgraded);
+void request_end_upgrade(struct request *request);

@@ -136,6 +136,28 @@ struct MHD_Response *request_stream_response(struct request *request, body_sourc
     return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 32 * KIB, on_pull, request, NULL);
 }
 
+/* Changing the protocol */
+
+static void on_upgraded(void *context, struct MHD_Connection *handle, void *slot, const char *early,
+                        size_t length, MHD_socket fd, struct MHD_UpgradeResponseHandle *upgrade)
+{
+    struct request *request = context;
+    request->upgrade = upgrade;
+    request->upgraded(request, fd, (struct slice){ early, length });
+}
+
+struct MHD_Response *request_upgrade_response(struct request *request, upgrade_handler *upgraded)
+{
+    request->upgraded = upgraded;
+    return MHD_create_response_for_upgrade(on_upgraded, request);
+}
+
+void request_end_upgrade(struct request *request)
+{
+    MHD_upgrade_action(request->upgrade, MHD_UPGRADE_ACTION_CLOSE);
+    run_soon();
+}
+
 /* A request's phases */
 
 const char *request_header(const struct request *request, const char *name)
@@ -302,7 +324,7 @@ static void end_request(struct connection *connection, bool completed)
     if (request->finished != NULL)
         request->finished(request);
 
-    /* Without the query, which may hold a link's signature. */
+    /* Without the query, which may hold a key or a link's signature. */
     if (request->method != NULL)
         log_line("%.16s %.*s %u %.1f ms%s%s%s", request->method,
                  (int)MIN(request->path.length, 300), request->path.data, request->status,
@@ -383,7 +405,8 @@ bool http_start(int listen_fd, request_handler *handler, struct error *err)
 {
     http.handler = handler;
     // clang-format off
-    http.daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_access, NULL,
+    http.daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE,
+        0, NULL, NULL, on_access, NULL,
         MHD_OPTION_LISTEN_SOCKET, listen_fd,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)limits.max_connections,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)limits.max_header_bytes + CONNECTION_BYTES,
