@@ -57,6 +57,8 @@ def run(code: str, given: Collection[str]) -> Failure | None:
         orders.seek(0)
         try:
             status = _call_bash(orders.fileno(), notes.fileno())
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt from None  # Without Python's frames.
         finally:
             notes.seek(0)
             _take_notes(os.fsdecode(notes.read()), given)

@@ -3,7 +3,6 @@
 # The methods inherited from IPython have no annotations.
 # mypy: allow-untyped-calls
 
-import contextlib
 import dataclasses
 import datetime
 import enum
@@ -27,7 +26,15 @@ from .encoding import JsonText, to_json, to_utf8
 
 _Bundle = dict[str, Any]
 
-_MOST_TABLE_VALUES = 2_000_000  # More would seldom fit in a display.
+_MOST_VALUES = 2_000_000  # More would seldom fit in a display, and could use up the memory.
+_TOO_LARGE = (
+    f"[warmcell: a result has over {_MOST_VALUES} values, and so no `data`, `json` or `chart`; "
+    "write them to a file instead]\n"
+)
+
+
+class _TooLargeError(Exception):
+    pass
 
 
 def are_wanted() -> bool:
@@ -46,9 +53,7 @@ class Formatter(DisplayFormatter):
         finally:
             plain.max_seq_length = usual
         if data and not include:
-            # These come unasked, so no trouble with them may show.
-            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-                data = data | _describe(obj, data)
+            data = data | _describe(obj, data)
         return data, metadata
 
 
@@ -74,33 +79,57 @@ def install() -> None:
 
 
 def _describe(value: object, data: _Bundle) -> _Bundle:
-    if isinstance(value, list | dict) and "application/json" not in data:
-        return {"application/json": _encode(value)}
-    if isinstance(value, pd.DataFrame):
-        return _describe_table(value)
-    if isinstance(value, Figure) and "image/png" in data:
-        chart = importlib.import_module("e2b_charts").chart_figure_to_dict(value)
-        return {"e2b/chart": JsonText(to_json(chart))} if chart else {}
+    """These forms come unasked, so no trouble with them may fail the cell."""
+    try:
+        if isinstance(value, list | dict) and "application/json" not in data:
+            return {"application/json": _collection(value)}
+        if isinstance(value, pd.DataFrame):
+            return {"e2b/data": _table(value)}
+        if isinstance(value, Figure) and "image/png" in data:
+            return {"e2b/chart": _chart(value)}
+    except _TooLargeError:
+        sys.stderr.write(_TOO_LARGE)
+    except Exception:
+        return {}
     return {}
 
 
-def _describe_table(table: pd.DataFrame) -> _Bundle:
-    if table.size > _MOST_TABLE_VALUES:
-        sys.stderr.write(
-            f"[warmcell: this table has over {_MOST_TABLE_VALUES} values, so its result has no "
-            "`data`; write it to a file instead]\n"
-        )
-        return {}
+def _check_size(values: int) -> None:
+    if values > _MOST_VALUES:
+        raise _TooLargeError
+
+
+def _table(table: pd.DataFrame) -> JsonText:
+    _check_size(table.size)
     columns = {
         name: column.astype(object).where(column.notna(), None).tolist()
         for name, column in table.items()
     }
-    return {"e2b/data": JsonText(to_json(columns))}
+    return JsonText(to_json(columns))
 
 
-def _encode(value: object) -> JsonText:
+def _chart(figure: Figure) -> JsonText:
+    points = [line.get_xydata() for axes in figure.axes for line in axes.lines]
+    points += [marks.get_offsets() for axes in figure.axes for marks in axes.collections]
+    _check_size(sum(map(np.size, points)))
+    with warnings.catch_warnings(action="ignore"):
+        chart = importlib.import_module("e2b_charts").chart_figure_to_dict(figure)
+    return JsonText(to_json(chart or None))
+
+
+def _collection(value: object) -> JsonText:
     """Raises if it holds anything that is not data."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_simplify)
+    array_values = 0
+
+    def simplify(item: object) -> object:
+        nonlocal array_values
+        if not isinstance(item, np.ndarray | np.generic):
+            return _simplify(item)
+        array_values += item.size
+        _check_size(array_values)
+        return item.tolist()
+
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=simplify)
     if "NaN" in text or "Infinity" in text:
         return JsonText(to_json(json.loads(text)))
     return JsonText(to_utf8(text))
@@ -108,8 +137,6 @@ def _encode(value: object) -> JsonText:
 
 def _simplify(value: object) -> object:
     match value:
-        case np.ndarray() | np.generic():
-            return value.tolist()
         case datetime.date() | datetime.time():
             return None if value is pd.NaT else value.isoformat()
         case enum.Enum():

@@ -156,9 +156,8 @@ void lines_put_result(struct buffer *out, const struct display *display)
     lost |= put_parts(&json, display);
     buffer_puts(&json, "}");
     put_line(out, &json);
-    if (lost || display->lost_parts)
-        put_notice(out, "part of a result is missing, as too large (max_display_bytes) or too deep",
-                   slice_of(""));
+    if (lost)
+        put_notice(out, "part of a result was left out, as too long or too deep", slice_of(""));
 }
 
 static void put_error(struct buffer *out, const struct text error[ERROR_TEXT_COUNT])

@@ -58,7 +58,7 @@ def test_subplots_are_a_superchart(draw):
     chart = draw(
         "_, (a, b, c) = plt.subplots(1, 3)\n"
         "a.scatter([1], [2]); b.pie([1, 3], labels=['x', 'y'])\n"
-        "c.boxplot([[1, 2, 3]], patch_artist=True)"
+        "c.boxplot([[1, 2, 3], [2, 5, 8]], patch_artist=True)"
     )
     scatter, pie, box = chart.elements
     assert (scatter.type, scatter.elements[0].points) == (ChartType.SCATTER, [(1, 2)])

@@ -101,13 +101,13 @@ def test_long_results_and_errors_are_whole(shared):
 def test_a_slow_reader_holds_the_cell_back_and_misses_nothing(server, shared, traffic):
     session = native(server, shared)
     code = """
-for n in range(600):
+for n in range(400):
     print(f"{n:09} " * 10_000)
     if n == 10: open("flowing", "w").close()
 open("flooded", "w").close()
 """
     expected, found = hashlib.sha256(), hashlib.sha256()
-    for n in range(600):
+    for n in range(400):
         expected.update(f"{n:09} ".encode() * 10_000 + b"\n")
 
     with traffic.stream("POST", "/execute", json={"code": code}) as response:

@@ -95,6 +95,8 @@ pd.DataFrame({
     "code",
     [
         "import pandas as pd; pd.DataFrame({'n': range(3_000_000)})",
+        "import numpy as np; [np.zeros(1_500_000)] * 1000",
+        "'x' * (9 << 20)",
         "from IPython.display import HTML; HTML('x' * (17 << 20))",
     ],
 )
