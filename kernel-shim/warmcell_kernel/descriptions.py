@@ -58,8 +58,8 @@ class Formatter(DisplayFormatter):
 
 
 def install() -> None:
-    """Pillow's images are shown when they are saved under a name, or sent to a viewer."""
-    save, show = Image.save, Image.show
+    """E2B shows each of Pillow's images that is saved under a name."""
+    save = Image.save
 
     @functools.wraps(save)
     def save_and_display(image: Image, fp: Any, *args: Any, **kwargs: Any) -> None:
@@ -67,15 +67,7 @@ def install() -> None:
         if isinstance(fp, str) and are_wanted():
             display(image)
 
-    @functools.wraps(show)
-    def show_or_display(image: Image, title: str | None = None) -> None:
-        if are_wanted():
-            display(image)
-        else:
-            show(image, title)
-
-    Image.save = save_and_display  # type: ignore[method-assign]
-    Image.show = show_or_display  # type: ignore[method-assign]
+    Image.save = save_and_display  # type: ignore[assignment]
 
 
 def _describe(value: object, data: _Bundle) -> _Bundle:

@@ -10,6 +10,7 @@ from matplotlib._pylab_helpers import Gcf
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL.Image import Image
 
 FigureCanvas = FigureCanvasAgg  # With `show`, all that matplotlib asks of a backend.
 
@@ -23,6 +24,7 @@ def install(formatter: DisplayFormatter) -> None:
     # Scripts ask for "Agg" or a window out of habit, and still mean their charts to be seen.
     vars(plt)["switch_backend"] = lambda newbackend: None
     Figure.show = _show_figure  # type: ignore[assignment]
+    Image.show = _show_image  # type: ignore[assignment]
     formatter.formatters["image/png"].for_type(Figure, _render)
 
 
@@ -56,6 +58,11 @@ def discard() -> None:
 def _show_figure(figure: Figure, warn: bool = True) -> None:
     if not _is_blank(figure) and not is_on_show(figure):
         display(figure)
+
+
+def _show_image(image: Image, title: str | None = None) -> None:
+    """Pillow would prefer any desktop viewer that the host has."""
+    display(image)
 
 
 def _is_blank(figure: Figure) -> bool:

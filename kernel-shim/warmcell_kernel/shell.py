@@ -162,7 +162,7 @@ class Shell(InteractiveShell):
 
     def init_display_formatter(self) -> None:
         self.display_formatter = descriptions.Formatter(parent=self)
-        self.configurables.append(self.display_formatter)
+        self.configurables.append(self.display_formatter)  # type: ignore[arg-type]
 
     def init_user_ns(self) -> None:
         """Leaves out IPython's stand-ins for three builtins."""

@@ -10,7 +10,6 @@
 struct pending {
     struct waiter waiter;
     struct request *request;
-    json_t *answer;
 };
 
 static bool parse_language(const char *name, enum language *language, struct error *err)
@@ -34,8 +33,9 @@ static struct kernel *find(struct session *sandbox, const char *id, struct error
 static struct kernel *find_default(struct session *sandbox, enum language language,
                                    struct error *err)
 {
-    kernels_for_each(kernel, sandbox) if (kernel->id[0] != '\0' && kernel->language == language &&
-                                          kernel->cwd == NULL) return kernel;
+    kernels_for_each (kernel, sandbox)
+        if (kernel->id[0] != '\0' && kernel->language == language && kernel->cwd == NULL)
+            return kernel;
     return kernels_add(sandbox, language, NULL, err);
 }
 
@@ -70,16 +70,14 @@ static void on_done(struct waiter *waiter, const struct error *err)
     if (err != NULL)
         reply_error(pending->request, err);
     else
-        reply_json(pending->request, 200, json_incref(pending->answer));
-    json_decref(pending->answer);
+        reply_json(pending->request, 200, json_object());
     free(pending);
 }
 
-/* Takes `answer`, which is the reply unless the waiter hears an error. */
-static struct waiter *reply_later(struct request *request, json_t *answer)
+static struct waiter *reply_later(struct request *request)
 {
     struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){ { .done = on_done }, request, answer };
+    *pending = (struct pending){ { .done = on_done }, request };
     return &pending->waiter;
 }
 
@@ -111,14 +109,15 @@ void contexts_create(struct request *request, struct session *sandbox)
     if (kernel == NULL)
         reply_error(request, &err);
     else
-        kernel_wait_ready(kernel, reply_later(request, describe(kernel)));
+        reply_json(request, 200, describe(kernel));
 }
 
 void contexts_list(struct request *request, struct session *sandbox)
 {
     json_t *list = json_array();
-    kernels_for_each(kernel, sandbox) if (kernel->id[0] != '\0')
-        json_array_append_new(list, describe(kernel));
+    kernels_for_each (kernel, sandbox)
+        if (kernel->id[0] != '\0')
+            json_array_append_new(list, describe(kernel));
     reply_json(request, 200, list);
 }
 
@@ -129,7 +128,7 @@ void contexts_restart(struct request *request, struct session *sandbox)
     if (kernel == NULL)
         reply_error(request, &err);
     else
-        kernels_restart(kernel, reply_later(request, json_object()));
+        kernels_restart(kernel, reply_later(request));
 }
 
 void contexts_remove(struct request *request, struct session *sandbox)
@@ -142,5 +141,5 @@ void contexts_remove(struct request *request, struct session *sandbox)
         reply_failure(request, ERROR_CONFLICT,
                       "the default Python context cannot be removed; restart it instead");
     else
-        kernels_remove(kernel, reply_later(request, json_object()));
+        kernels_remove(kernel, reply_later(request));
 }

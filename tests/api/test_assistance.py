@@ -2,6 +2,8 @@
 
 import pytest
 
+from .harness import error_of
+
 SETUP = """
 import os
 import pandas as pd
@@ -78,6 +80,9 @@ def completed(session, code):
         ("pd.read_csv(\n  '(',\n  na_v", "pd.read_csv(\n  '(',\n  na_values=", "param"),
         ("open('noi", "open('noisy.py", "path"),
         ("open('data files/20", "open('data files/2024.csv", "path"),
+        ("open('a', \"data f", "open('a', \"data files/", "path"),
+        ("!cat noi", "!cat noisy.py", "path"),
+        ("f'{sales.reg", "f'{sales.region", "property"),
         ("%timei", "%timeit", "magic"),
         ("import os, skle", "import os, sklearn", "module"),
         ("from sklearn.linear_m", "from sklearn.linear_model", "module"),
@@ -90,6 +95,12 @@ def completed(session, code):
 )
 def test_completes(editor, code, expected, kind):
     assert completed(editor, code).get(expected) == kind
+
+
+def test_a_long_import_above_is_no_obstacle(editor):
+    names = ", ".join(["os"] * 60)
+    code = f"import {names}\nfrom os import {names}\nsal"
+    assert f"{code}es" in completed(editor, code)
 
 
 def test_offers_only_what_belongs(editor):
@@ -124,6 +135,16 @@ def test_asking_changes_nothing(editor):
     assert after["result"] == "([], set(), ['data files', 'noisy.py'])"
     assert (after["stdout"], after["kernel_state"]) == ("", "kept")
     assert after["execution_count"] == count + 1
+
+
+def test_a_bash_kernel_does_not_answer_in_python(editor):
+    kernel = editor.client.post(f"{editor.path}/kernels", json={"language": "bash"}).json()
+    body = {"code": "pri", "kernel": kernel["id"]}
+    assert (
+        "Python"
+        in error_of(editor.client.post(f"{editor.path}/complete", json=body), 400)["message"]
+    )
+    assert "print" in completed(editor, "pri")
 
 
 def test_answers_are_bounded(editor):

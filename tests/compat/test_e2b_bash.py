@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.api.harness import wait_until
 from tests.compat.e2b_cells import events, ok, printed
 
 
@@ -80,12 +81,22 @@ def test_a_deleted_folder_is_not_swapped_for_another(bash):
     assert bash("rm -f *; cd; ls precious") == "precious\n"
 
 
-def test_an_interrupt_stops_that_cells_processes_only(traffic, context, bash):
-    bash("sleep 3600 & earlier=$!")
-    body = {"code": "sleep 3600 & own=$!; echo ready; while :; do :; done"}
-    with traffic.stream("POST", "/execute", json=body | {"context_id": context.id}) as response:
+def interrupt(traffic, context, code):
+    body = {"code": f"{code}; echo ready; while :; do :; done", "context_id": context.id}
+    with traffic.stream("POST", "/execute", json=body) as response:
         next(event for event in events(response) if event["type"] == "stdout")
-    assert bash(
-        "test -n $own && ! grep -qs '^State:.[RS]' /proc/$own/status; echo $? ${own:+set}"
-    ) == ("0 set\n")
-    assert bash("kill $earlier && echo alive") == "alive\n"
+
+
+def test_an_interrupt_stops_that_cells_processes_only(traffic, context, bash):
+    bash("sleep 3600 & echo $! >earlier")
+    interrupt(traffic, context, "setsid sleep 3600 & echo $! >own")
+    alive = "for p in earlier own; do grep -qs '^State:.[RS]' /proc/$(<$p)/status && echo $p; done"
+    assert bash(f"{alive}; true") == "earlier\n"
+
+
+def test_an_interrupt_keeps_what_the_cell_had_done(traffic, context, bash):
+    def is_kept():
+        interrupt(traffic, context, "x=new")
+        return bash("echo $x") == "new\n"
+
+    wait_until(is_kept, "the shell gets to write within the grace")

@@ -77,7 +77,7 @@ def test_removing_a_context_ends_its_cell_with_an_error(server, shared):
     assert running.result().error is not None
 
 
-def test_a_context_that_cannot_be_made_leaves_nothing(shared):
+def test_a_context_in_another_language_is_refused(shared):
     before = shared.list_code_contexts()
     with pytest.raises(SandboxException, match=r"does not support the language.*java"):
         shared.create_code_context(language="java")

@@ -7,8 +7,10 @@ Jedi is left out: a copy lasts for one question, and Jedi needs a second for its
 # mypy: allow-untyped-calls
 
 import builtins
+import glob
 import inspect
 import keyword
+import os
 import re
 from typing import Any, NamedTuple, Self
 
@@ -60,12 +62,29 @@ def _matches(before: str) -> list[_Match]:
         return [_Match(start, name, names[name]) for name in sorted(names) if _fits(name, word)]
 
     matches = _ask_ipython(before)
+    unclosed = re.search("[\"']", _blank_strings(before.rpartition("\n")[2]))
+    if unclosed and not any(match.type in ("key", "function", "property") for match in matches):
+        return _paths(before, unclosed.string[unclosed.end() :])
     if word and _starts_name(before, start):
         # The cell has not run, so its own names are known from its text alone.
-        code = _STRING_OR_COMMENT.sub("", before[:start])
+        code = _blank_strings(before[:start])
         names_typed = sorted(set(re.findall(r"(?<![\w.])[^\W\d]\w*", code)) - {word})
         matches += [_Match(start, name, "variable") for name in names_typed if _fits(name, word)]
     return matches
+
+
+def _blank_strings(code: str) -> str:
+    """And comments. A string that has not been closed is left."""
+    return _STRING_OR_COMMENT.sub(lambda found: " " * len(found[0]), code)
+
+
+def _paths(before: str, typed: str) -> list[_Match]:
+    """IPython's own stop at a space."""
+    start = len(before) - len(os.path.basename(typed))
+    found = sorted(glob.glob(glob.escape(os.path.expanduser(typed)) + "*"))
+    return [
+        _Match(start, os.path.basename(path) + "/" * os.path.isdir(path), "path") for path in found
+    ]
 
 
 def _fits(name: str, word: str) -> bool:
@@ -80,7 +99,7 @@ def _starts_name(before: str, start: int) -> bool:
 
 def _join_open_lines(before: str) -> str:
     """IPython reads one line, and would miss the call that an argument belongs to."""
-    code = _STRING_OR_COMMENT.sub(lambda found: " " * len(found[0]), before)
+    code = _blank_strings(before)
     opened: list[int] = []
     for bracket in re.finditer(r"[][(){}]", code):
         opened = [*opened, bracket.start()] if bracket[0] in "([{" else opened[:-1]

@@ -8,9 +8,9 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-_MODULE = re.compile(r"(?:^|\n)[ \t]*(?:from +|import +(?:[\w. ]+, *)*)(?:([\w.]+)\.)?\w*\Z")
+_MODULE = re.compile(r"(?:^|\n)[ \t]*(?:from +|import +(?:[\w. ]+,)* *)(?:([\w.]+)\.)?\w*\Z")
 _MEMBER = re.compile(
-    r"(?:^|\n)[ \t]*from +([\w.]+) +import(?: +(?:[\w ]+, *)*| *\((?:[\w\s]+,)*\s*)\w*\Z"
+    r"(?:^|\n)[ \t]*from +([\w.]+) +import(?: +(?:[\w ]+,)* *| *\((?:[\w\s]+,)*\s*)\w*\Z"
 )
 _KEYWORD = re.compile(r"(?:^|\n)[ \t]*from +[\w.]+ +\w*\Z")
 _STATEMENT = re.compile(r"^[ \t]*((?:import|from) .*)\n", re.MULTILINE)

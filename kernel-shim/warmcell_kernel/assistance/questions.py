@@ -11,6 +11,7 @@ from typing import Any
 import IPython
 from IPython.utils.tokenutil import token_at_cursor
 
+from .. import manner
 from ..inspection import previews, probe
 from ..inspection.variables import RefusalError
 from ..shell import Shell
@@ -54,6 +55,8 @@ def _within(code: str, cursor: int) -> int:
 
 def _ask_copy(job: probe.Job) -> Any:
     """None if the job fails, crashes, or takes too much time or memory."""
+    if manner.Manner.BASH in manner.current:
+        raise RefusalError("ValueError", "only a Python kernel completes and explains code")
     try:
         return probe.run_one(job, _PATIENCE_S)
     except OSError as error:
