@@ -25,6 +25,8 @@ struct share {
     char *session;
     int64_t listeners, folders;
     int64_t second, events; /* Handed out in that second. */
+    struct listener *turn;  /* Or NULL. */
+    struct list waiting;
 };
 
 /* One of Linux's watches. Two listeners to a folder get the same one. */
@@ -236,6 +238,7 @@ static struct share *share_of(const char *session)
             return share;
     struct share *share = xcalloc(1, sizeof *share);
     share->session = xstrdup(session);
+    list_init(&share->waiting);
     list_append(&notify.shares, &share->node);
     return share;
 }
@@ -246,6 +249,7 @@ bool notify_join(struct listener *listener, const char *session, struct error *e
     if (notify.fd < 0)
         return fail(err, ERROR_SERVER_FULL,
                     "the server cannot watch files now (fs.inotify.max_user_instances)");
+    list_init(&listener->node);
     listener->share = share_of(session);
     if (++listener->share->listeners <= limits.max_watchers)
         return true;
@@ -264,4 +268,24 @@ void notify_leave(struct listener *listener)
     list_remove(&share->node);
     free(share->session);
     free(share);
+}
+
+bool notify_take_turn(struct listener *listener)
+{
+    struct share *share = listener->share;
+    if (share->turn == NULL)
+        share->turn = listener;
+    if (share->turn != listener && list_empty(&listener->node))
+        list_append(&share->waiting, &listener->node);
+    return share->turn == listener;
+}
+
+void notify_end_turn(struct listener *listener)
+{
+    struct share *share = listener->share;
+    share->turn = list_first(&share->waiting, struct listener, node);
+    if (share->turn != NULL) {
+        list_remove(&share->turn->node);
+        share->turn->heard(share->turn);
+    }
 }

@@ -6,9 +6,10 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/list.h"
 
 struct listener {
-    /* There are events, or it has gone deaf. Must call nothing here. */
+    /* There are events, it has gone deaf, or its turn has come. Must call nothing here. */
     void (*heard)(struct listener *listener);
 
     struct buffer events; /* Whole `struct inotify_event`s, for the owner to take. */
@@ -16,6 +17,7 @@ struct listener {
     struct error error;
 
     struct share *share;
+    struct list node; /* While it waits for a turn. */
 };
 
 /* Takes the instance before the sandboxes can use them all up. A failure is met again later. */
@@ -28,6 +30,13 @@ void notify_leave(struct listener *listener);
 
 /* Hands out all that has happened until now. */
 void notify_poll(void);
+
+/*
+ * A session's listeners use a worker one at a time, so that it cannot occupy them all. One that is
+ * refused must ask again when it is next told something.
+ */
+bool notify_take_turn(struct listener *listener);
+void notify_end_turn(struct listener *listener);
 
 /* These two block, and are for workers. The first gives the folder's number in events, or -1. */
 int notify_add(struct listener *listener, int folder_fd, struct error *err);

@@ -96,6 +96,7 @@ static void on_round_done(struct job *job)
     watcher->tree_bytes = watcher->watched.bytes;
     watcher->begun = true;
     watcher->busy = false;
+    notify_end_turn(&watcher->listener);
     watcher->closed = !round->ok || round->closes;
     if (!round->ok || !budget_hold(&watcher->charge, bytes_held(watcher), &round->error))
         give_up(watcher, &round->error);
@@ -111,6 +112,8 @@ static void on_round_done(struct job *job)
 
 static void start_round(struct watcher *watcher)
 {
+    if (!notify_take_turn(&watcher->listener))
+        return;
     struct round *round = &watcher->round;
     size_t most = (size_t)limits.max_event_bytes;
     round->room_bytes = watcher->changes.length < most ? most - watcher->changes.length : 0;

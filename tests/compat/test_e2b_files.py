@@ -286,9 +286,8 @@ def test_metadata_stays_with_a_file_until_it_is_written_again(server, shared, fo
     assert [info.metadata for info in shared.files.write_files(files, metadata=given)] == [kept] * 2
     assert shared.files.rename(f"{folder}/a", f"{folder}/c").metadata == kept
     assert shared.files.write(f"{folder}/b", "again").metadata is None
-    native(server, shared).ok(
-        f"import os\nfor name in 'user.e2b.cell', 'user.other': os.setxattr('{folder}/b', name, b'1')"
-    )
+    for name in "user.e2b.cell", "user.other":
+        native(server, shared).ok(f"import os; os.setxattr('{folder}/b', '{name}', b'1')")
     assert [entry.metadata for entry in shared.files.list(folder)] == [{"cell": "1"}, kept]
 
     with pytest.raises(InvalidArgumentException, match="metadata is over 4096"):
