@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/confine.h"
 #include "sandbox/environment.h"
@@ -28,6 +29,11 @@ struct command {
     struct pipes pipes;
     struct input input;
     bool has_terminal;
+
+    /* One whose output is wanted whole lingers after its exit, while its jobs can still print. */
+    bool may_linger, lingering;
+    int wait_status;
+    struct timer patience;
 };
 
 /* Borrowed from the message. */
@@ -117,10 +123,42 @@ static _Noreturn void become_command(const struct launch *launch, int stdio[STDI
 
 static void finish(struct command *command, int wait_status)
 {
+    timer_stop(&command->patience);
     input_close(&command->input);
     run_finish(&command->run, wait_status);
     list_remove(&command->node);
     free(command);
+}
+
+static void conclude(struct command *command)
+{
+    pipes_drain(&command->pipes);
+    pipes_close(&command->pipes);
+    finish(command, command->wait_status);
+}
+
+static void on_hung_up(struct pipes *pipes)
+{
+    if (!pipes_have_writers(pipes))
+        conclude(CONTAINER_OF(pipes, struct command, pipes));
+}
+
+/* At the timeout. The command itself ended in time, so its jobs live on. */
+static void on_patience_over(struct timer *timer)
+{
+    conclude(CONTAINER_OF(timer, struct command, patience));
+}
+
+static void linger(struct command *command)
+{
+    struct run *run = &command->run;
+    command->lingering = true;
+    command->pipes.hung_up = on_hung_up;
+    run->leader = 0; /* Another process may get that number. */
+    run->begun = false;
+    timer_start(&command->patience, (run->deadline.deadline_us - clock_now_us()) / 1000,
+                on_patience_over);
+    timer_stop(&run->deadline);
 }
 
 /* These two leave -1 for what there is none of, and what they have opened even if they fail. */
@@ -215,6 +253,7 @@ bool command_start(struct link *link, uint32_t stream, struct wire *fields)
 
     struct command *command = xcalloc(1, sizeof *command);
     command->has_terminal = launch.terminal.ws_col > 0;
+    command->may_linger = (launch.manner & MANNER_WHOLE) && !command->has_terminal;
     command->input = (struct input){ link, stream, .fd = -1 };
     command->run = (struct run){
         .capture = { .link = link, .stream = stream, .keep_bytes = keep_bytes,
@@ -252,11 +291,22 @@ static void take_input(struct command *command, struct wire *fields)
         input_end(&command->input);
 }
 
-static void send_signal(const struct command *command, int number)
+static void stop(struct command *command)
 {
-    /* It may not have made its group yet. */
-    if (kill(-command->run.leader, number) < 0)
-        kill(command->run.leader, number);
+    run_stop(&command->run);
+    if (command->lingering)
+        conclude(command);
+}
+
+static void send_signal(struct command *command, int number)
+{
+    command->may_linger = false;
+    if (command->lingering) {
+        processes_signal(&command->run.others, number);
+        conclude(command);
+    } else if (kill(-command->run.leader, number) < 0) {
+        kill(command->run.leader, number); /* It may not have made its group yet. */
+    }
 }
 
 static void resize(const struct command *command, struct winsize size)
@@ -267,7 +317,7 @@ static void resize(const struct command *command, struct winsize size)
 bool command_obey(struct command *command, unsigned type, struct wire *fields)
 {
     if (type == MESSAGE_STOP)
-        run_stop(&command->run);
+        stop(command);
     else if (type == MESSAGE_FLOW)
         capture_set_flow(&command->run.capture, (enum flow)wire_number(fields));
     else if (type == MESSAGE_INPUT)
@@ -284,11 +334,14 @@ bool command_obey(struct command *command, unsigned type, struct wire *fields)
 void command_reaped(pid_t pid, int wait_status)
 {
     list_for_each (command, &commands, struct command, node) {
-        if (command->run.leader == pid) {
-            pipes_drain(&command->pipes);
-            pipes_close(&command->pipes);
-            finish(command, wait_status);
-            return;
-        }
+        if (command->run.leader != pid)
+            continue;
+        command->wait_status = wait_status;
+        if (command->may_linger && !run_is_stopping(&command->run) &&
+            pipes_have_writers(&command->pipes))
+            linger(command);
+        else
+            conclude(command);
+        return;
     }
 }

@@ -1,5 +1,6 @@
 #include "sandbox/init/pipes.h"
 
+#include <poll.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -51,6 +52,8 @@ static void on_pipe(struct watch *watch, uint32_t events)
     size_t count = drain(pipe);
     if (count == 0 && (events & EPOLLHUP)) {
         watch_stop(watch);
+        if (pipe->pipes->hung_up != NULL)
+            pipe->pipes->hung_up(pipe->pipes);
     } else if (count < SMALL_READ_BYTES && ++pipe->small_reads > EAGER_READS) {
         /* Waking us costs a print more than all else that it does, so let many pile up. */
         watch_stop(watch);
@@ -72,6 +75,14 @@ void pipes_drain(struct pipes *pipes)
 {
     for (int i = 0; i < TEXT_STREAM_COUNT && pipes->of[i].fd >= 0; i++)
         drain(&pipes->of[i]);
+}
+
+bool pipes_have_writers(const struct pipes *pipes)
+{
+    struct pollfd ends[] = { { .fd = pipes->of[TEXT_STDOUT].fd },
+                             { .fd = pipes->of[TEXT_STDERR].fd } };
+    return poll(ends, LENGTH(ends), 0) <
+           (int)LENGTH(ends); /* With no events asked for, only POLLHUP counts. */
 }
 
 void pipes_direct(struct pipes *pipes, struct capture *capture)

@@ -4,7 +4,8 @@
 #include "sandbox/init/capture.h"
 
 struct pipes {
-    struct capture *capture; /* While it is NULL, output is thrown away. */
+    struct capture *capture;              /* While it is NULL, output is thrown away. */
+    void (*hung_up)(struct pipes *pipes); /* Optional. One is at its end. May call pipes_close. */
     struct pipe {
         struct pipes *pipes;
         int fd;
@@ -20,6 +21,9 @@ void pipes_open(struct pipes *pipes, int stdout_fd, int stderr_fd, struct captur
 
 /* Reads what is there now. Never waits for end-of-file: a background child may hold a pipe. */
 void pipes_drain(struct pipes *pipes);
+
+/* Whether any process could still write to one. */
+bool pipes_have_writers(const struct pipes *pipes);
 
 /* Drains, and sends later output to `capture`, which may be NULL. */
 void pipes_direct(struct pipes *pipes, struct capture *capture);

@@ -17,7 +17,7 @@ from e2b import (
 )
 from e2b.exceptions import SandboxNotRunningException
 
-from tests.api.harness import ADMIN_KEY, Server, finish, wait_until
+from tests.api.harness import ADMIN_KEY, PATIENCE, Server, finish, wait_until
 from tests.compat.e2b_clients import options
 from tests.compat.e2b_processes import failure_of, read_until
 
@@ -176,7 +176,7 @@ def test_a_command_outlives_its_client_and_can_be_joined_by_several(shared):
 
 
 def test_a_timeout_kills_even_a_command_that_was_left(shared):
-    left = shared.commands.run("sleep 600", background=True, timeout=2)
+    left = shared.commands.run("sleep 600", background=True, timeout=2 * PATIENCE)
     left.disconnect()
     with pytest.raises(TimeoutException):
         shared.commands.run("sleep 600", timeout=0.2)
@@ -256,8 +256,42 @@ def test_a_background_server_is_there_for_later_commands_and_cells(shared):
     assert site.kill()
 
 
-def test_a_job_that_a_command_leaves_behind_lives_on(shared):
-    job = int(out(shared, "sleep 600 & echo $!"))
+def test_a_job_that_writes_elsewhere_is_left_running(shared):
+    job = int(out(shared, "sleep 600 &> /dev/null & echo $!"))
+    assert is_alive(shared, job)
+    shared.commands.run(f"kill {job}")
+
+
+def test_a_command_lasts_while_its_jobs_can_print(shared):
+    assert out(shared, "echo late > >(sleep 0.1; cat)") == "late\n"
+    handle = shared.commands.run("(exec >&-; sleep 0.1; echo late >&2) & exit 3", background=True)
+    failure = failure_of(handle)
+    assert (failure.stderr, failure.exit_code) == ("late\n", 3)
+
+
+JOB_AFTER_EXIT = "(while kill -0 $$ 2>&-; do sleep 0.01; done; echo $BASHPID; exec sleep 600) &"
+
+
+@pytest.mark.parametrize("way", ["kill", "cancel"])
+def test_such_a_command_can_be_ended_with_its_jobs(server, shared, way):
+    handle = shared.commands.run(JOB_AFTER_EXIT, background=True, timeout=0)
+    job = int(read_until(handle, "\n"))
+    assert pids(shared) == [handle.pid]
+    if way == "kill":
+        assert handle.kill()
+        handle.wait()
+    else:
+        url = f"/v1/sessions/{shared.sandbox_id}/executions"
+        execution = server.client.get(url).json()["executions"][-1]
+        assert server.client.post(f"{url}/{execution['id']}/cancel").is_success
+        assert "interrupted on request" in failure_of(handle).error
+    wait_until(lambda: not is_alive(shared, job), "the job has gone")
+
+
+def test_its_timeout_spares_the_jobs(shared):
+    handle = shared.commands.run("sleep 600 & echo $!", background=True, timeout=2 * PATIENCE)
+    job = int(read_until(handle, "\n"))
+    wait_until(lambda: pids(shared) == [], "the command has ended")
     assert is_alive(shared, job)
     shared.commands.run(f"kill {job}")
 

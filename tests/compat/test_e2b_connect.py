@@ -27,7 +27,7 @@ def test_a_stream_is_its_start_its_bytes_its_end_and_an_end_frame(traffic):
 
 
 def test_fifty_megabytes_wait_for_a_slow_reader(shared, traffic):
-    shared.commands.run("head -c 50M /dev/urandom > /tmp/noise")
+    shared.commands.run("(head -c 2M /dev/urandom; seq -f %0999.f 50000) > /tmp/noise")
     digest = hashlib.sha256()
     with open_stream(traffic, "Start", shell("exec cat /tmp/noise")) as response:
         messages = messages_of(response)
