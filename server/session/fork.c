@@ -4,6 +4,7 @@
 #include "server/session/admission.h"
 #include "server/session/halt.h"
 #include "server/session/standing.h"
+#include "server/store/documents.h"
 #include "server/store/save_files.h"
 #include "server/workspace/workspace.h"
 
@@ -62,7 +63,7 @@ static void run_copy(struct job *job)
     fork->copied = true;
     for (size_t i = 0; fork->copied && i < fork->count; i++) {
         const char *to = fork->children[i]->id;
-        fork->copied = workspace_copy(from, to, fork->most, err);
+        fork->copied = workspace_copy(from, to, fork->most, err) && documents_share(from, to, err);
         for (size_t j = 0; fork->copied && j < fork->saves.count; j++)
             fork->copied = pass_on_save(fork, i, fork->saves.of[j].number);
     }
