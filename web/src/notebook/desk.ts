@@ -125,7 +125,9 @@ export class Desk {
     this.following = new AbortController();
     const opened = (resumed: boolean) => {
       this.isOffline.value = false;
-      if (!resumed) this.catchUp();
+      if (resumed)
+        this.revision.value++; // What failed to load meanwhile is asked for again.
+      else this.catchUp();
       if (!this.saver.isSaved.peek()) void this.saver.save();
     };
     const dropped = () => (this.isOffline.value = true);

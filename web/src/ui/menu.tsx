@@ -67,7 +67,6 @@ function Popup({
                 key={label}
                 type="button"
                 role="menuitem"
-                aria-label={label}
                 onClick={() => {
                   close();
                   run();
@@ -75,7 +74,11 @@ function Popup({
               >
                 {Icon && <Icon size={15} aria-hidden="true" />}
                 <span>{label}</span>
-                {hint && <kbd>{hint}</kbd>}
+                {hint && (
+                  <span class="menu-hint" aria-hidden="true">
+                    {hint}
+                  </span>
+                )}
               </button>
             )),
           ])}
