@@ -24,6 +24,9 @@
 /* Of a form's fields that are not files, which count against no quota. */
 #define MAX_IGNORED_BYTES MIB
 
+/* Of a refused body. The SDKs read no reply until they have sent it all, so would not learn why. */
+#define MAX_UNWANTED_BYTES (4096 * MIB)
+
 struct upload {
     struct request *request; /* NULL once it has been answered or has broken off. */
     struct session *session;
@@ -33,6 +36,7 @@ struct upload {
     struct timer soon;
     bool body_ended, failed;
     struct error error;
+    size_t unwanted_bytes;
 
     struct gunzip *gunzip; /* Or NULL. */
     struct buffer arrived; /* Still in gzip. */
@@ -238,12 +242,17 @@ static void destroy(struct upload *upload)
     free(upload);
 }
 
-static void let_go(struct upload *upload)
+static void abandon_file(struct upload *upload)
 {
-    upload->request = NULL;
     if (upload->transfer != NULL)
         transfer_abandon(upload->transfer);
     upload->transfer = NULL;
+}
+
+static void let_go(struct upload *upload)
+{
+    upload->request = NULL;
+    abandon_file(upload);
     if (!upload->inflating.busy)
         destroy(upload);
 }
@@ -274,8 +283,13 @@ static void advance(struct timer *timer)
         let_go(upload);
         return;
     }
-    if (upload->failed || !use_plain(upload, &upload->error)) {
-        refuse(upload);
+    upload->failed = upload->failed || !use_plain(upload, &upload->error);
+    if (upload->failed) {
+        abandon_file(upload);
+        if (upload->body_ended || upload->unwanted_bytes > MAX_UNWANTED_BYTES)
+            refuse(upload);
+        else
+            request_continue(upload->request);
         return;
     }
     keep_inflating(upload);
@@ -298,9 +312,12 @@ static void advance(struct timer *timer)
 static bool on_data(struct request *request, struct slice bytes)
 {
     struct upload *upload = request->context;
-    if (inlet(upload)->length >= upload->stage_bytes)
+    if (upload->failed)
+        upload->unwanted_bytes += bytes.length;
+    else if (inlet(upload)->length < upload->stage_bytes)
+        buffer_add(inlet(upload), bytes);
+    else
         return false;
-    buffer_add(inlet(upload), bytes);
     advance_soon(upload);
     return true;
 }
@@ -356,8 +373,9 @@ void upload_files(struct request *request, struct session *session)
     upload->session = session_hold(session);
     upload->charge.account = request->charge.account;
     upload->owner = (struct transfer_owner){ on_room, on_stored };
-    if (read_headers(upload, &upload->error))
-        request_read_stream(request, &sink);
-    else
+    upload->failed = !read_headers(upload, &upload->error);
+    if (upload->failed && request_header(request, "Expect") != NULL)
         refuse(upload);
+    else
+        request_read_stream(request, &sink);
 }

@@ -319,8 +319,8 @@ def test_a_full_quota_refuses_and_keeps_what_is_there(server, sandbox):
     sandbox.files.write("kept", "old")
     for data, options in [
         (LARGE, {}),
-        (LARGE, {"use_octet_stream": True}),
-        (pieces(LARGE), {}),
+        (bytes(80 * 2**20), {"use_octet_stream": True}),
+        (pieces(bytes(80 * 2**20)), {}),
         (bytes(20 * 2**20), {"gzip": True}),
     ]:
         with pytest.raises(NotEnoughSpaceException, match="disk_mb"):
