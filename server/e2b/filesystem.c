@@ -1,4 +1,4 @@
-/* The service filesystem.Filesystem, but for its watchers. Each call holds the session. */
+/* The service filesystem.Filesystem, except for its watchers. Each call holds the session. */
 #include <sys/param.h>
 
 #include "base/clock.h"

@@ -10,27 +10,29 @@ enum { MAX_STEPS = PATH_MAX_DEPTH + 256 };
 
 #define REACH "only " ROOTFS_WORKSPACE " and " PATH_TMP " can be reached, except by a command"
 
-/* If the path lies in a tree, or in one of the sandbox's own links to it: what follows that. */
-static const char *within_tree(const char *path, const char **tree)
+static bool strip(const char **path, const char *folder)
+{
+    bool inside = path_lies_in(*path, folder);
+    if (inside)
+        *path += strlen(folder);
+    return inside;
+}
+
+/* Takes a tree, or one of the sandbox's own links to it, off *path. NULL if there is neither. */
+static const char *take_tree(const char **path)
 {
     static const char *const homes[] = { ROOTFS_WORKSPACE, ROOTFS_WORKSPACE_LINKS };
-    static const char *const tmps[] = { PATH_TMP, "/var" PATH_TMP };
-    *tree = ROOTFS_WORKSPACE;
     for (size_t i = 0; i < LENGTH(homes); i++)
-        if (path_lies_in(path, homes[i]))
-            return path + strlen(homes[i]);
-    *tree = PATH_TMP;
-    for (size_t i = 0; i < LENGTH(tmps); i++)
-        if (path_lies_in(path, tmps[i]))
-            return path + strlen(tmps[i]);
-    return NULL;
+        if (strip(path, homes[i]))
+            return ROOTFS_WORKSPACE;
+    return strip(path, PATH_TMP) || strip(path, "/var" PATH_TMP) ? PATH_TMP : NULL;
 }
 
 static bool make_normal(const char *clean, char **out, struct error *err)
 {
-    const char *tree;
-    const char *rest = within_tree(clean, &tree);
-    if (rest == NULL)
+    const char *rest = clean;
+    const char *tree = take_tree(&rest);
+    if (tree == NULL)
         return fail(err, ERROR_INVALID_PATH, "\"%.200s\" is out of reach: " REACH,
                     clean[0] != '\0' ? clean : "/");
     OWNED_STRING relative = NULL;
@@ -73,9 +75,9 @@ bool resolve_clean(const char *written, char **out, struct error *err)
 /* What the link at this path says, for the caller to free. NULL if there is none. */
 static char *link_at(const char *session, const char *path)
 {
-    const char *tree;
-    const char *rest = within_tree(path, &tree);
-    if (rest == NULL || strcmp(path, tree) == 0)
+    const char *rest = path;
+    const char *tree = take_tree(&rest);
+    if (tree == NULL || strcmp(path, tree) == 0)
         return NULL;
     if (rest[0] == '\0')
         return xstrdup(tree);
@@ -85,9 +87,9 @@ static char *link_at(const char *session, const char *path)
 bool resolve_links(const char *session, const char *clean, enum last_link last, char **out,
                    struct error *err)
 {
-    const char *tree;
-    const char *within = within_tree(clean, &tree);
-    if (within == NULL || within[0] == '\0')
+    const char *within = clean;
+    const char *tree = take_tree(&within);
+    if (tree == NULL)
         return make_normal(clean, out, err);
 
     OWNED_BUFFER path = { 0 };

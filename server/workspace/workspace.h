@@ -62,7 +62,7 @@ bool incoming_write(struct incoming *incoming, const void *data, size_t length, 
 /* Starts putting what has been written on disk, so that the commit has less to wait for. */
 void incoming_begin_sync(const struct incoming *incoming);
 
-/* Makes the parent folders, replaces any old file in one step, and puts all that on disk. */
+/* Makes the parent folders, replaces any old file in one step but for its mode, and syncs. */
 bool incoming_commit(struct incoming *incoming, const char *session, const char *path,
                      struct error *err);
 
