@@ -15,6 +15,8 @@ def greet(name, *, loudly=False):
     return "the source"
 os.makedirs("data files")
 open("data files/2024.csv", "w").close()
+for n in range(1500):
+    open(f"data files/many{n}", "w").close()
 with open("noisy.py", "w") as module:
     module.write("open('imported', 'w').close()\\ndef tidy(): pass")
 
@@ -151,4 +153,5 @@ def test_answers_are_bounded(editor):
     matches = completed(editor, "vast.a")
     assert 100 <= len(matches) <= 1000
     assert max(map(len, matches)) < 1000
+    assert len(completed(editor, "open('data files/many")) == 1000
     assert 10_000 < len(ask(editor, "explain", "wordy")["text"]) <= 100_000

@@ -125,9 +125,10 @@ def test_a_queued_cell_gets_headers_and_keepalives(server, shared, traffic):
     first = start(server, shared, until_file("go-on"))
     with traffic.stream("POST", "/execute", json={"code": "1"}) as response:
         stream = events(response)
-        assert next(stream) == {"type": "keepalive"}
+        while_queued = next(stream)
         native(server, shared).upload("go-on", b"")
         rest = [event["type"] for event in stream if event["type"] != "keepalive"]
+    assert while_queued == {"type": "keepalive"}
     assert rest == ["number_of_executions", "result", "end_of_execution"]
     assert first.result().error is None
 
