@@ -19,12 +19,12 @@ from .errors import Cause, Failure
 # own use. It becomes one line, so that the numbers in bash's messages are those of the cell.
 _DRIVER = r"""
 IFS= read -rd '' _warmcell_state <&$1; IFS= read -rd '' _warmcell_code <&$1;
-eval "exec {_warmcell_fd}>&$2 $1<&- $2>&-"; set --;
+eval "exec 253>&$2 $1<&- $2>&-"; set --;
 _warmcell_note() {
     builtin printf '%s\0' "$PWD"; builtin shopt -p; builtin printf '\0';
     builtin declare -p; builtin printf '\0';
     builtin declare -f; builtin alias -p; builtin umask -p; builtin set +o; builtin printf '\0';
-} >&$_warmcell_fd;
+} >&253;
 readonly -f _warmcell_note; shopt -s expand_aliases; _warmcell_note;
 trap '{ _warmcell_note; } 2>/dev/null' EXIT;
 eval "$_warmcell_state" 2>/dev/null;

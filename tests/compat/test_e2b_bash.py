@@ -54,7 +54,7 @@ def test_a_failing_status_is_an_error(shared, context, bash):
         ("x=new\necho 'unclosed", "2", "new"),
         ("x=new; set -e; false; x=never", "1", "new"),
         ("x=new; trap 'echo bye' EXIT; false", "1", "new"),
-        ("x=new; exec 3>&1 4>&1 >/dev/null 2>&1; cat; false", "1", "new"),
+        ("x=new; exec 3>&1 10>&1 >/dev/null 2>&1; cat; false", "1", "new"),
         ("x=new; kill -9 $$", "137", "old"),
     ],
 )

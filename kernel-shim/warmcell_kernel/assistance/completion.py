@@ -79,7 +79,7 @@ def _blank_strings(code: str) -> str:
 
 
 def _paths(before: str, typed: str) -> list[_Match]:
-    """IPython's own stop at a space."""
+    """For the text of an open string. IPython would stop at a space."""
     start = len(before) - len(os.path.basename(typed))
     found = sorted(glob.glob(glob.escape(os.path.expanduser(typed)) + "*"))
     return [
