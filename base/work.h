@@ -16,6 +16,7 @@ enum lane {
     LANE_MEASURE,       /* Counting disk use. */
     LANE_MEASURE_LARGE, /* The same, for workspaces that are known to take long. */
     LANE_SAVE,          /* Pauses and forks, which copy and wait for the disk. */
+    LANE_RESOLVE,       /* Looking up names for sandboxes. */
     LANE_CLEANUP,       /* Nobody waits for these. */
     LANE_COUNT,
 };

@@ -3,6 +3,9 @@
 #include <stddef.h>
 
 #include "sandbox/layers/rootfs.h"
+#include "sandbox/protocol.h"
+
+#define OWN_NAMES "localhost,127.0.0.1,0.0.0.0,::1,warmcell"
 
 /* Caches and settings stay out of the workspace. */
 const char *const sandbox_environment[] = {
@@ -17,5 +20,17 @@ const char *const sandbox_environment[] = {
     "MPLBACKEND=Agg",
     "PYTHONUNBUFFERED=1",
     "OPENBLAS_NUM_THREADS=1", /* A template with threads cannot be forked. */
+
+    /* The only way out. Programs differ in which of these they read. */
+    ("http_proxy=" PROXY_URL),
+    ("https_proxy=" PROXY_URL),
+    ("no_proxy=" OWN_NAMES),
+    ("HTTP_PROXY=" PROXY_URL),
+    ("HTTPS_PROXY=" PROXY_URL),
+    ("NO_PROXY=" OWN_NAMES),
+    ("SSL_CERT_FILE=" ROOTFS_AUTHORITIES),
+    ("CURL_CA_BUNDLE=" ROOTFS_AUTHORITIES),
+    ("REQUESTS_CA_BUNDLE=" ROOTFS_AUTHORITIES),
+    ("GIT_SSL_CAINFO=" ROOTFS_AUTHORITIES),
     NULL,
 };

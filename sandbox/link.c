@@ -132,7 +132,13 @@ void link_send(struct link *link, uint32_t id, unsigned type, struct slice field
     do {
         struct slice body = { fields.data, MIN(fields.length, LINK_FRAME_BYTES) };
         fields = slice_from(fields, body.length);
-        put_frame(&stream->waiting, id, type, fields.length > 0, body);
+        size_t size = sizeof(struct link_header) + body.length;
+        bool waits = stream->waiting.length > 0 || size > stream->window;
+        put_frame(waits ? &stream->waiting : &link->out, id, type, fields.length > 0, body);
+        if (!waits) {
+            stream->window -= size;
+            flush_soon(link);
+        }
     } while (fields.length > 0);
     release_frames(link, stream);
 }

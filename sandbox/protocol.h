@@ -71,10 +71,25 @@ enum message_type {
     MESSAGE_TAKEN,   /* (bytes): of a command's input, which init no longer holds */
     MESSAGE_PROMPT,  /* * (enum prompt, text) */
 
+    /* On a relay's stream, which init opens with the first. The rest go both ways: see relay.h. */
+    MESSAGE_RELAY_OPEN,  /* () */
+    MESSAGE_RELAY_DATA,  /* Bytes, with no length before them. */
+    MESSAGE_RELAY_TAKEN, /* (bytes): so many more may be sent */
+    MESSAGE_RELAY_SHUT,  /* (): no more DATA */
+    MESSAGE_RELAY_CLOSE, /* (): nothing more at all */
+
     MESSAGE_TYPE_COUNT,
 };
 
 enum { STREAM_SANDBOX = 0 };
+
+/* Init numbers its relays from here on, and has at most so many at once. */
+#define STREAM_FIRST_RELAY (UINT32_C(1) << 31)
+enum { RELAYS_MAX = 128 };
+
+/* Where init listens, on the sandbox's loopback. Above the ports that Linux hands out. */
+#define PROXY_PORT 61080
+#define PROXY_URL "http://127.0.0.1:61080"
 
 enum text_stream { TEXT_STDOUT, TEXT_STDERR, TEXT_STREAM_COUNT };
 enum display_kind { DISPLAY_DATA, DISPLAY_UPDATE, DISPLAY_RESULT, DISPLAY_KIND_COUNT };

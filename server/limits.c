@@ -85,6 +85,10 @@ const struct limit limit_table[] = {
     { LIMIT(max_watch_events_per_s), 250000,  1,   MANY,              "changes that they may be told of in a second" },
     { LIMIT(max_signature_tries_per_s), 50000, 1,  MANY,              "sandboxes' tokens tried on E2B's signed URLs in a second" },
 
+    { LIMIT(max_session_egress),     64,      1,   100,      "connections out of one session" },
+    { LIMIT(max_egress),             2048,    1,   1e6,      "connections out of all sessions" },
+    { LIMIT(max_egress_mb),          20480,   1,   MANY,     "a session's traffic, both ways, in its whole life" },
+
     { LIMIT(min_free_disk_mb),       1024,    0,   MANY,     "free disk below which sessions may not write" },
     { LIMIT(memory_reserve_mb),      1024,    0,   MANY,     "memory that sessions together must leave; at most half" },
     { LIMIT(max_buffered_bytes),     512 * M, M,   M * M,    "large requests and replies held in memory at once" },

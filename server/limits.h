@@ -32,6 +32,8 @@ struct limits {
     double link_lifetime_s;
     int64_t max_watchers, max_watched_folders, max_watch_events_per_s, max_signature_tries_per_s;
 
+    int64_t max_session_egress, max_egress, max_egress_mb;
+
     int64_t min_free_disk_mb, memory_reserve_mb, max_buffered_bytes;
 };
 

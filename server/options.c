@@ -26,6 +26,17 @@ static const struct text_option {
       "the virtual environment that sessions use (the one built with the server)" },
     { "user", offsetof(struct options, user), "NAME",
       "whom root becomes (the state folder's owner; else warmcell; else uid 65520)" },
+    { "allow_network", offsetof(struct options, allow_network), "RULE,...",
+      "what sessions may be allowed to reach: host, host:port, *.domain or * (nothing)" },
+    { "allow_addresses", offsetof(struct options, allow_addresses), "RANGE,...",
+      "private addresses, or this machine's own, to which those may lead (none)" },
+    { "pin_hosts", offsetof(struct options, pin_hosts), "NAME=ADDRESS,...",
+      "names that lead to these addresses, private or not, without DNS" },
+    { "upstream_proxy", offsetof(struct options, upstream_proxy), "URL",
+      "an HTTP proxy through which sessions' connections go" },
+    { "no_proxy", offsetof(struct options, no_proxy), "RULE,...", "what is reached without it" },
+    { "ca_file", offsetof(struct options, ca_file), "FILE",
+      "the certificate authorities that sessions trust (the host's)" },
 };
 
 static char *with_separator(const char *name, char from, char to)
@@ -109,7 +120,7 @@ static bool names_a_path(const char *written)
 {
     OWNED_STRING name = with_separator(written, '-', '_');
     return strncmp(name, "data.", strlen("data.")) == 0 ||
-           slice_has_word(slice_of("state_dir python_env warm_up"), ' ', slice_of(name));
+           slice_has_word(slice_of("state_dir python_env warm_up ca_file"), ' ', slice_of(name));
 }
 
 /* A relative path starts at the config file's folder, wherever the server was started. */

@@ -2,6 +2,7 @@
 
 #include <libgen.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/host/namespaces.h"
+#include "server/egress/policy.h"
 #include "server/limits.h"
 #include "server/session/session.h"
 #include "server/session/shutdown.h"
@@ -77,7 +79,12 @@ static bool claim_descriptors(struct error *err)
     int64_t sandboxes = limits.max_sessions;
     for (size_t i = 0; i < templates.count; i++)
         sandboxes += templates.details[i].pool;
-    int64_t room = ((int64_t)files.rlim_max - SPARE - PER_SESSION * sandboxes) / PER_CONNECTION;
+    int64_t left = (int64_t)files.rlim_max - SPARE - PER_SESSION * sandboxes;
+    if (policy_rules()[0] != '\0') {
+        limits.max_egress = MIN(limits.max_egress, MAX(left / 4, 0));
+        left -= limits.max_egress;
+    }
+    int64_t room = left / PER_CONNECTION;
     if (room < 64)
         return fail(
             err, ERROR_INTERNAL,
@@ -96,8 +103,11 @@ bool runtime_start(const struct options *options, struct state *state, struct er
 {
     /* Resolved now, because the working directory is about to change. */
     const char *given_env = options->python_env != NULL ? options->python_env : WARMCELL_PYTHON_ENV;
-    if (!templates_resolve(given_env, err))
+    if (!templates_resolve(given_env, err) || !policy_configure(options, err))
         return false;
+    OWNED_STRING authorities = options->ca_file != NULL ? realpath(options->ca_file, NULL) : NULL;
+    if (options->ca_file != NULL && authorities == NULL)
+        return fail_errno(err, "ca_file: cannot read %s", options->ca_file);
     OWNED_STRING program = realpath("/proc/self/exe", NULL);
     if (program == NULL)
         return fail_errno(err, "cannot find my own program");
@@ -113,6 +123,7 @@ bool runtime_start(const struct options *options, struct state *state, struct er
         .lock_fd = state->fd,
         .uid = state->uid,
         .gid = state->gid,
+        .authorities = authorities,
         .program_folder = dirname(program),
         .templates = templates.of,
         .template_count = templates.count,

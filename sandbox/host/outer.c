@@ -89,7 +89,7 @@ static bool enter_user_namespace(int clone_flags, struct error *err)
 }
 
 /* What an anchor is started with. */
-enum { MAX_SOURCES = 5 + TEMPLATE_DATA_MAX };
+enum { MAX_SOURCES = 6 + TEMPLATE_DATA_MAX };
 struct provisions {
     char *arguments[ARGUMENT_FIRST_SOURCE + MAX_SOURCES + 1];
     int fds[FD_FIRST_SOURCE - FD_REPORTS + MAX_SOURCES +
@@ -130,6 +130,8 @@ static bool provide(struct provisions *provisions, const struct namespaces_confi
               add_source(provisions, template->python_env, ROOTFS_PYTHON_ENV, err) &&
               add_source(provisions, kernel, ROOTFS_KERNEL, err) &&
               add_source(provisions, shell, ROOTFS_SHELL, err) &&
+              (config->authorities == NULL ||
+               add_source(provisions, config->authorities, ROOTFS_AUTHORITIES, err)) &&
               (template->warm_up == NULL ||
                add_source(provisions, template->warm_up, ROOTFS_WARM_UP, err));
     for (size_t i = 0; ok && i < template->data_count; i++) {

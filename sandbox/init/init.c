@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "sandbox/init/command.h"
 #include "sandbox/init/kernel.h"
+#include "sandbox/init/proxy.h"
 #include "sandbox/protocol.h"
 #include "sandbox/reaper.h"
 
@@ -51,6 +52,8 @@ static bool execute(uint32_t stream, struct wire *fields)
 
 static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
 {
+    if (stream >= STREAM_FIRST_RELAY)
+        return proxy_take(stream, type, fields);
     switch (type) {
     case MESSAGE_EXECUTE:
         return execute(stream, fields);
@@ -115,6 +118,7 @@ void init_main(int link_fd, int door_fd)
     loop_init();
     watch_start(&children, reaper_open(), EPOLLIN, on_children);
     link_open(&server, link_fd, &events);
+    proxy_start(&server);
     watch_start(&door, door_fd, EPOLLIN, on_door);
     for (;;)
         loop_turn();

@@ -164,6 +164,11 @@ static bool populate(int first_source_fd, char *const *places, struct error *err
     for (size_t i = 0; ok && i < LENGTH(own_entries); i++)
         ok = make_entry(&own_entries[i], err);
 
+    /* Unless the operator has given others. */
+    if (ok && access("." ROOTFS_AUTHORITIES, F_OK) < 0)
+        ok = make_entry(
+            &(struct entry){ LINK, ROOTFS_AUTHORITIES, "/etc/ssl/certs/ca-certificates.crt" }, err);
+
     const char *links[] = { ROOTFS_WORKSPACE_LINKS };
     for (size_t i = 0; ok && i < LENGTH(links); i++)
         ok = make_entry(&(struct entry){ LINK, links[i], ROOTFS_WORKSPACE }, err);

@@ -11,6 +11,7 @@
 #define ROOTFS_KERNEL "/opt/warmcell/warmcell-kernel"
 #define ROOTFS_SHELL "/opt/warmcell/warmcell-kernel.zip"
 #define ROOTFS_WARM_UP "/opt/warmcell/warm_up.py"
+#define ROOTFS_AUTHORITIES "/opt/warmcell/authorities.pem"
 #define ROOTFS_DATA "/data"
 
 /* Sessions' folders borrow /run until each sandbox has taken its own and put a tmpfs there. */

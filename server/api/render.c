@@ -198,10 +198,14 @@ void render_execution(const struct execution *execution, const struct view *view
         buffer_puts(out, i > 0 ? "," : "");
         put_artifact(&execution->artifacts[i], view, out);
     }
-    buffer_printf(out,
-                  "],\"artifacts_truncated\":%s,\"kernel_state\":\"%s\",\"lost_variables\":%s}",
+    buffer_printf(out, "],\"artifacts_truncated\":%s,\"kernel_state\":\"%s\",\"lost_variables\":%s",
                   boolean(execution->artifacts_truncated), verdict_fate_name(execution->fate),
                   execution->lost.length > 0 ? execution->lost.data : "[]");
+    buffer_puts(out, ",\"network_denied\":[");
+    struct slice rules = buffer_slice(&execution->denied);
+    for (const char *comma = ""; rules.length > 0; comma = ",")
+        put_string(out, comma, slice_split(&rules, ' '));
+    buffer_puts(out, "]}");
 }
 
 void render_notebook_cell(const struct execution *execution, struct buffer *out)

@@ -16,6 +16,8 @@ bool session_adopt_settings(struct session *session, struct settings *settings, 
     session->settings = *settings;
     *settings = old;
     const struct settings *new = &session->settings;
+    if (guest != NULL)
+        egress_review(&session->guest->egress);
     json_t *env =
         session->phase == SESSION_POOLED && json_object_size(new->env) > 0 ? new->env : NULL;
     if (env != NULL || new->limits.cpus != old.limits.cpus || new->disk_mb != old.disk_mb)

@@ -100,6 +100,7 @@ void codec_encode(const struct execution *execution, bool lean, struct buffer *o
     wire_put_bytes(out, buffer_slice(&execution->lost));
     wire_put_bytes(out, buffer_slice(&execution->tag));
     wire_put_bytes(out, slice_of(execution->kernel_id));
+    wire_put_bytes(out, buffer_slice(&execution->denied));
     wire_put_number(out, execution->request.manner);
     wire_put_number(out, execution->prompt);
     wire_put_bytes(out, buffer_slice(&execution->prompt_text));
@@ -140,6 +141,7 @@ struct execution *codec_decode(struct slice bytes)
     if (version >= 3) {
         buffer_add(&execution->tag, wire_bytes(&in));
         get_id(&in, execution->kernel_id, sizeof execution->kernel_id);
+        buffer_add(&execution->denied, wire_bytes(&in));
         execution->request.manner = (unsigned)wire_number(&in);
         execution->prompt = get_choice(&in, PROMPT_COUNT);
         buffer_add(&execution->prompt_text, wire_bytes(&in));

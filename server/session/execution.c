@@ -95,6 +95,8 @@ void execution_unref(struct execution *execution)
     if (execution->after != NULL)
         execution_unref(execution->after);
     buffer_drop(&execution->tag);
+    buffer_drop(&execution->denied);
+    buffer_drop(&execution->last_refusal);
     buffer_drop(&execution->prompt_text);
     buffer_drop(&execution->source);
     buffer_drop(&execution->lost);
@@ -128,6 +130,16 @@ bool execution_answer(const struct execution *execution, struct slice *json)
     struct error unused;
     return execution->status == STATUS_OK && json->length <= MOST_BYTES &&
            jtext_check(*json, (struct jtext_bounds){ MOST_DEPTH, SIZE_MAX }, &unused);
+}
+
+void execution_note_refusal(struct execution *execution, const char *rule, const char *reason)
+{
+    struct buffer *denied = &execution->denied;
+    buffer_truncate(&execution->last_refusal, 0);
+    buffer_puts(&execution->last_refusal, reason);
+    if (rule != NULL && denied->length < 4 * KIB &&
+        !slice_has_word(buffer_slice(denied), ' ', slice_of(rule)))
+        buffer_printf(denied, "%s%s", denied->length > 0 ? " " : "", rule);
 }
 
 bool execution_request_stop(struct execution *execution, enum stop_reason reason)

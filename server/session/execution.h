@@ -132,6 +132,9 @@ struct execution {
     int wait_status;
     int64_t kernel_bytes;
 
+    struct buffer denied; /* Rules that would have allowed its connections, with spaces between. */
+    struct buffer last_refusal; /* Why a connection failed, which many clients do not pass on. */
+
     /* The verdict, which also rewrites `error`. */
     enum execution_status status;
     int exit_code; /* Of a command that ran to an end; else -1. */
@@ -168,6 +171,9 @@ static inline bool execution_died(const struct execution *execution)
 
 /* The JSON text with which a chore has answered, checked, and borrowed. False if there is none. */
 bool execution_answer(const struct execution *execution, struct slice *json);
+
+/* Of a connection. `rule` is NULL unless the session's or the operator's list was the cause. */
+void execution_note_refusal(struct execution *execution, const char *rule, const char *reason);
 
 /* Notes the reason. True if the sandbox has yet to be told. */
 bool execution_request_stop(struct execution *execution, enum stop_reason reason);

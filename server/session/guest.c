@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/limits.h"
+#include "server/session/network.h"
 #include "server/session/session.h"
 #include "server/store/save_files.h"
 #include "server/workspace/workspace.h"
@@ -33,6 +34,7 @@ void guest_drop(struct session *session)
     session->guest = NULL;
     guest->dropped = true;
     timer_stop(&guest->head_start);
+    egress_stop(&guest->egress);
     if (guest->sandbox != NULL)
         guest_backend->destroy(guest->sandbox, on_gone, guest);
 }
@@ -88,6 +90,8 @@ static int64_t admit(struct link *link, uint32_t stream, unsigned type)
     const struct guest *guest = CONTAINER_OF(link, struct guest, link);
     if (guest->dropped)
         return -1;
+    if (stream >= STREAM_FIRST_RELAY)
+        return egress_admit(&guest->egress, stream, type);
     const struct execution *command = commands_find(guest->session, stream);
     const struct kernel *kernel = kernel_on_stream(guest->session, stream);
     return command != NULL  ? execution_admit(command, type)
@@ -98,6 +102,8 @@ static int64_t admit(struct link *link, uint32_t stream, unsigned type)
 static bool on_message(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
 {
     struct session *session = CONTAINER_OF(link, struct guest, link)->session;
+    if (stream >= STREAM_FIRST_RELAY)
+        return egress_take(&session->guest->egress, stream, type, fields);
     if (type == MESSAGE_END) {
         /* An init that ends executions without reading them would leave their code piling up. */
         if (link_backlog(link, stream) > KIB)
@@ -139,6 +145,7 @@ static void on_started(void *owner, int link_fd)
                                                .broken = on_broken };
     struct guest *guest = owner;
     link_open(&guest->link, link_fd, &events);
+    egress_start(&guest->egress, &guest->link, &network_owner);
     guest->started = true;
 
     /* They may have been changed since the sandbox was ordered. */

@@ -5,6 +5,7 @@
 #include "base/work.h"
 #include "sandbox/backend.h"
 #include "sandbox/link.h"
+#include "server/egress/egress.h"
 
 struct session;
 
@@ -13,6 +14,7 @@ struct guest {
     struct sandbox *sandbox; /* NULL while the session's folders are being made. */
     bool started, dropped;
     struct link link;
+    struct egress egress;
     uint32_t last_stream;
     int64_t twin_mb; /* What its memory limit has been raised by. */
     struct timer head_start;

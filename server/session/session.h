@@ -55,6 +55,7 @@ struct session {
     struct saves_shared saves;
     struct list commands;
     struct disk disk;
+    int64_t egress_bytes;
     struct list recent;   /* Executions that are not in the store yet. */
     size_t history_bytes; /* Of all that this server has stored for it. */
     struct events events;

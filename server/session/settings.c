@@ -4,9 +4,10 @@
 #include <sched.h>
 
 #include "sandbox/wire.h"
+#include "server/egress/policy.h"
 #include "server/limits.h"
 
-enum { NAME_MAX_BYTES = 256 };
+enum { NAME_MAX_BYTES = 256, RULES_MAX = 256 };
 
 /* Far above any ceiling that can be set, and safe in every calculation. */
 #define UNBOUNDED 1e9
@@ -16,6 +17,7 @@ void settings_drop(struct settings *settings)
     free(settings->name);
     json_decref(settings->env);
     json_decref(settings->metadata);
+    json_decref(settings->allowed);
     *settings = (struct settings){ 0 };
 }
 
@@ -25,6 +27,7 @@ struct settings settings_default(void)
         .template = TEMPLATE_DEFAULT,
         .env = json_object(),
         .metadata = json_object(),
+        .allowed = json_array(),
         .recovers = true,
         .idle_timeout_s = limits.idle_timeout_s,
         .limits = { limits.memory_mb, limits.cpus, limits.processes },
@@ -38,6 +41,7 @@ struct settings settings_copy(const struct settings *settings)
     copy.name = settings->name != NULL ? xstrdup(settings->name) : NULL;
     copy.env = json_copy(settings->env);
     copy.metadata = json_copy(settings->metadata);
+    json_incref(copy.allowed);
     return copy;
 }
 
@@ -146,17 +150,51 @@ static bool apply_template(struct settings *settings, const struct fields *field
                 name);
 }
 
-/* What this server cannot honour is refused, not ignored. */
-static bool check_network(const struct fields *fields)
+static bool check_rule(const json_t *written, bool bounded, struct error *err)
+{
+    struct rule rule;
+    if (!json_is_string(written))
+        return fail(err, ERROR_INVALID_REQUEST, "each entry must be a string");
+    const char *text = json_string_value(written);
+    if (!rule_parse(&rule, (struct slice){ text, json_string_length(written) }, err))
+        return fail_within(err, "\"%.100s\"", text);
+    if (!bounded || policy_covers(&rule))
+        return true;
+    return fail(
+        err, ERROR_INVALID_REQUEST,
+        "\"%.100s\" is not within what the operator allows (allow_network), which is %.200s", text,
+        policy_rules()[0] != '\0' ? policy_rules() : "nothing");
+}
+
+static bool is_among(const json_t *array, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(json_array_get(array, i), value))
+            return true;
+    return false;
+}
+
+static bool apply_network(struct settings *settings, const struct fields *fields, bool bounded)
 {
     struct fields network = { NULL, "network.", fields->err };
     if (!fields_object(fields, "network", &network.object) || !fields_only(&network, "allow"))
         return false;
     json_t *allow = json_object_get(network.object, "allow");
-    return allow == NULL || json_is_null(allow) ||
-           (json_is_array(allow) && json_array_size(allow) == 0) ||
-           fail(fields->err, ERROR_INVALID_REQUEST,
-                "`network.allow` must be an empty list: sessions on this server have no network");
+    if (allow == NULL || json_is_null(allow))
+        return true;
+    if (!json_is_array(allow) || json_array_size(allow) > RULES_MAX)
+        return fail(fields->err, ERROR_INVALID_REQUEST,
+                    "`network.allow` must be a list of at most %d hosts", RULES_MAX);
+
+    /* One that the operator has since withdrawn allows nothing, and must not block an addition. */
+    for (size_t i = 0; i < json_array_size(allow); i++) {
+        const json_t *rule = json_array_get(allow, i);
+        if (!check_rule(rule, bounded && !is_among(settings->allowed, rule), fields->err))
+            return fail_within(fields->err, "`network.allow`");
+    }
+    json_decref(settings->allowed);
+    settings->allowed = json_copy(allow);
+    return true;
 }
 
 bool settings_apply(struct settings *settings, json_t *object, enum settings_source source,
@@ -171,7 +209,7 @@ bool settings_apply(struct settings *settings, json_t *object, enum settings_sou
     return fields_only(&fields, source == SETTINGS_PATCH
                                     ? CHANGEABLE
                                     : "name template env recover_variables " CHANGEABLE) &&
-           check_network(&fields) && apply_name(settings, &fields) &&
+           apply_network(settings, &fields, bounded) && apply_name(settings, &fields) &&
            apply_template(settings, &fields, bounded) && apply_on_idle(settings, &fields) &&
            fields_flag(&fields, "recover_variables", &settings->recovers) &&
            apply_limits(settings, &fields, bounded) &&
@@ -199,7 +237,7 @@ static json_t *names_of(json_t *object)
 json_t *settings_describe(const struct settings *settings, bool secrets)
 {
     // clang-format off
-    return json_pack("{s:s?, s:s, s:o, s:O, s:b, s:o, s:s, s:o, s:{s:[]}, s:{s:I, s:o, s:I, s:I}}",
+    return json_pack("{s:s?, s:s, s:o, s:O, s:b, s:o, s:s, s:o, s:{s:O}, s:{s:I, s:o, s:I, s:I}}",
         "name", settings->name,
         "template", settings->template,
         "env", secrets ? json_incref(settings->env) : names_of(settings->env),
@@ -208,7 +246,7 @@ json_t *settings_describe(const struct settings *settings, bool secrets)
         "idle_timeout_s", fields_plain_number(settings->idle_timeout_s),
         "on_idle", settings->disposable ? "delete" : "pause",
         "max_lifetime_s", settings->max_lifetime_s > 0 ? fields_plain_number(settings->max_lifetime_s) : json_null(),
-        "network", "allow",
+        "network", "allow", settings->allowed,
         "limits",
             "memory_mb", (json_int_t)settings->limits.memory_mb,
             "cpus", fields_plain_number(settings->limits.cpus),

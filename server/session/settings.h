@@ -10,6 +10,7 @@ struct settings {
     char *name;                           /* Or NULL. */
     char template[TEMPLATE_NAME_MAX + 1]; /* A stored session may name one that is gone. */
     json_t *env, *metadata;
+    json_t *allowed; /* An array of rules: see egress/destination.h. Replaced, never changed. */
     bool recovers;   /* Keeps a twin, to roll back to. */
     bool disposable; /* Is deleted when idle, and not paused. */
     double idle_timeout_s;

@@ -50,6 +50,7 @@ static json_t *describe(const struct session *session)
         "notes", session->lease.notes,
         "kernels", others);
     // clang-format on
+    json_object_set_new(standing, "egress_bytes", json_integer(session->egress_bytes));
     json_object_update_new(standing, describe_kernel(&session->kernel));
     return standing;
 }
@@ -118,6 +119,7 @@ bool standing_load(struct session *session, const struct record *record, struct 
     copy_id(session->parent_id, json_object_get(standing, "parent_id"));
     copy_id(session->fork_id, json_object_get(standing, "fork_id"));
     read_lease(&session->lease, standing);
+    session->egress_bytes = json_integer_value(json_object_get(standing, "egress_bytes"));
     session->recorded = session->paused = true;
     session->paused_by_user = json_is_true(json_object_get(standing, "paused_by_user"));
     if (json_is_true(json_object_get(standing, "paused"))) {

@@ -165,6 +165,14 @@ static void mention_process_limit(struct execution *execution, const struct sett
     append_sentence(&execution->error[ERROR_MESSAGE], hint);
 }
 
+static void mention_refusal(struct execution *execution)
+{
+    struct text *message = &execution->error[ERROR_MESSAGE];
+    OWNED_STRING hint = xasprintf(" (A connection failed: %s.)", execution->last_refusal.data);
+    if (strstr(buffer_slice(&message->head).data, execution->last_refusal.data) == NULL)
+        append_sentence(message, hint);
+}
+
 /* Gives a command that did not exit with 0 the error that a cell would have from Python. */
 static void note_exit(struct execution *execution)
 {
@@ -193,6 +201,8 @@ void verdict_give(struct execution *execution, const struct circumstances *circu
     execution->status = decide(execution, circumstances);
     if (execution->status == STATUS_ERROR && circumstances->refusals.forks > 0)
         mention_process_limit(execution, circumstances->settings);
+    if (execution->status == STATUS_ERROR && execution->last_refusal.length > 0)
+        mention_refusal(execution);
     const char *name = execution->stop == STOP_SKIPPED ? "Skipped" : names[execution->status].error;
     struct text *error = execution->error;
     if (name != NULL) {

@@ -1,0 +1,73 @@
+/*
+ * One end of a TCP connection that crosses the link: a socket, joined to a stream.
+ *
+ * Each end sends only a window's worth ahead of what the other has TAKEN, so a slow socket holds up
+ * its own connection and no other. Each says CLOSE once, and the stream is over when both have.
+ * A CLOSE without a SHUT before it resets the other's socket, so that a cut shows as one.
+ */
+#pragma once
+
+#include "sandbox/link.h"
+
+/* What may wait in the server, and in the sandbox, whose memory is the session's own. */
+#define RELAY_OUTWARD_BYTES (128 * KIB)
+#define RELAY_INWARD_BYTES (1 * MIB)
+
+struct relay;
+
+struct relay_events {
+    /* The owner frees it. Never called from within another of these functions. */
+    void (*gone)(struct relay *relay);
+
+    /* Optional: `waiting` has grown, or the peer has shut. Without it, all is cleared. */
+    void (*arrived)(struct relay *relay);
+
+    /* Optional. Of each read and write. False to abort. */
+    bool (*passes)(struct relay *relay, size_t bytes);
+};
+
+struct relay {
+    struct link *link;
+    uint32_t stream;
+    const struct relay_events *events;
+
+    struct buffer preface; /* The owner's own bytes, which are written first. */
+    struct buffer waiting; /* The peer's. */
+    size_t cleared;        /* How many of those may be written. */
+    bool peer_shut;
+
+    int fd;
+    struct watch watch;
+    struct timer ending;
+    size_t most_waiting;
+    int64_t window;
+    bool deaf; /* The socket takes no more. */
+    bool shut, closed, peer_closed;
+};
+
+/* With no socket yet. */
+void relay_init(struct relay *relay, struct link *link, uint32_t stream, bool in_sandbox,
+                const struct relay_events *events);
+
+/* Takes a connected, non-blocking socket. */
+void relay_attach(struct relay *relay, int fd);
+
+/* As in link_events. */
+int64_t relay_admit(const struct relay *relay, unsigned type);
+bool relay_take(struct relay *relay, unsigned type, struct wire *fields);
+
+/* After adding to `preface` or `cleared`. */
+void relay_pump(struct relay *relay);
+
+/* Removes bytes from the front of `waiting`, and lets the peer send as many more. */
+void relay_consume(struct relay *relay, size_t bytes);
+
+/* For an owner that speaks in a socket's place. The first may overdraw the window by a little. */
+void relay_send(struct relay *relay, struct slice bytes);
+void relay_shut(struct relay *relay);
+
+/* Closes the socket now. `gone` follows once the peer has answered. Harmless to repeat. */
+void relay_close(struct relay *relay);
+
+/* For when the link has gone. Nothing is sent, and no event follows. */
+void relay_drop(struct relay *relay);

@@ -1,0 +1,255 @@
+#include "server/egress/tunnel.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/fd.h"
+#include "server/egress/hello.h"
+#include "server/egress/proxy_head.h"
+#include "server/limits.h"
+
+enum { PORT_HTTP = 80, PORT_HTTPS = 443, PATIENCE_MS = 30000 };
+
+static int64_t counted_in_all;
+
+/* Ending */
+
+static void note(struct tunnel *tunnel, const struct error *err)
+{
+    if (tunnel->destination.port != 0)
+        tunnel->egress->owner->note(tunnel->egress, &tunnel->destination, err);
+}
+
+static void stop_dialling(struct tunnel *tunnel)
+{
+    if (tunnel->dial != NULL)
+        dial_cancel(tunnel->dial);
+    tunnel->dial = NULL;
+}
+
+void tunnel_free(struct tunnel *tunnel)
+{
+    stop_dialling(tunnel);
+    relay_drop(&tunnel->relay);
+    timer_stop(&tunnel->deadline);
+    counted_in_all -= tunnel->counted;
+    tunnel->egress->count--;
+    list_remove(&tunnel->node);
+    free(tunnel);
+}
+
+static void on_gone(struct relay *relay)
+{
+    tunnel_free(CONTAINER_OF(relay, struct tunnel, relay));
+}
+
+static void cut(struct tunnel *tunnel)
+{
+    tunnel->phase = TUNNEL_REFUSED;
+    stop_dialling(tunnel);
+    relay_close(&tunnel->relay);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    cut(CONTAINER_OF(timer, struct tunnel, deadline));
+}
+
+/* Of a failed CONNECT most clients show only the first line, so the reason stands there too. */
+static void refuse(struct tunnel *tunnel, const struct error *err)
+{
+    unsigned status = err->kind == ERROR_INVALID_REQUEST   ? 400
+                      : err->kind == ERROR_ROUTE_NOT_FOUND ? 404
+                      : err->kind == ERROR_QUOTA           ? 429
+                      : err->kind == ERROR_UNAVAILABLE     ? 502
+                                                           : 403;
+    OWNED_STRING reason = xasprintf("warmcell: %s", err->message);
+    OWNED_STRING reply =
+        xasprintf("HTTP/1.1 %u %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                  "Connection: close\r\n\r\n%s\n",
+                  status, reason, strlen(reason) + 1, reason);
+    note(tunnel, err);
+    stop_dialling(tunnel);
+    tunnel->phase = TUNNEL_REFUSED;
+    relay_send(&tunnel->relay, slice_of(reply));
+    relay_shut(&tunnel->relay);
+    relay_consume(&tunnel->relay, tunnel->relay.waiting.length);
+    timer_start(&tunnel->deadline, tunnel->relay.peer_shut ? 0 : PATIENCE_MS, on_deadline);
+}
+
+void tunnel_review(struct tunnel *tunnel)
+{
+    struct error unused;
+    if (tunnel->counted &&
+        !tunnel->egress->owner->permits(tunnel->egress, &tunnel->destination, &unused))
+        cut(tunnel);
+}
+
+/* Connecting */
+
+static bool count(struct tunnel *tunnel, struct error *err)
+{
+    int64_t own = 0;
+    list_for_each (other, &tunnel->egress->tunnels, struct tunnel, node)
+        own += other->counted && !other->relay.closed && other->phase != TUNNEL_REFUSED;
+    if (own >= limits.max_session_egress)
+        return fail(err, ERROR_QUOTA,
+                    "the session has its limit of %" PRId64
+                    " connections open (max_session_egress); close some",
+                    limits.max_session_egress);
+    if (counted_in_all >= limits.max_egress)
+        return fail(err, ERROR_QUOTA,
+                    "the server has its limit of %" PRId64
+                    " connections out (max_egress); try again later",
+                    limits.max_egress);
+    counted_in_all++;
+    tunnel->counted = true;
+    return true;
+}
+
+/* There one address serves many names, and a plain request's Host would go unread. */
+static bool needs_tls(const struct tunnel *tunnel)
+{
+    return tunnel->destination.port == PORT_HTTP || tunnel->destination.port == PORT_HTTPS;
+}
+
+static void on_arrived(struct relay *relay);
+
+static void on_dialled(void *owner, int fd, const struct error *err)
+{
+    struct tunnel *tunnel = owner;
+    tunnel->dial = NULL;
+    if (err != NULL) {
+        refuse(tunnel, err);
+        return;
+    }
+    if (tunnel->relay.closed) {
+        fd_drop(&fd);
+        return;
+    }
+
+    note(tunnel, NULL);
+    if (tunnel->phase == TUNNEL_HELLO)
+        relay_send(&tunnel->relay, slice_of("HTTP/1.1 200 Connected\r\n\r\n"));
+    relay_attach(&tunnel->relay, fd);
+    on_arrived(&tunnel->relay);
+    relay_pump(&tunnel->relay);
+}
+
+static bool begin(struct tunnel *tunnel, struct slice text, struct error *err)
+{
+    struct egress *egress = tunnel->egress;
+    struct proxy_head head;
+    if (!proxy_head_parse(&head, text, err))
+        return false;
+    if (head.kind == HEAD_LOCAL)
+        return fail(err, ERROR_ROUTE_NOT_FOUND,
+                    "this is the sandbox's proxy; use it as http_proxy");
+    tunnel->destination = head.destination;
+    if (!egress->owner->permits(egress, &head.destination, err) ||
+        !egress->owner->spend(egress, text.length, err) || !count(tunnel, err))
+        return false;
+
+    const struct upstream *upstream = policy_upstream(&head.destination);
+    tunnel->phase = head.kind == HEAD_CONNECT ? TUNNEL_HELLO : TUNNEL_BODY;
+    tunnel->body = chunks_begin(head.body_bytes);
+    if (head.kind == HEAD_FORWARD)
+        proxy_head_forward(&head, upstream != NULL ? upstream->authorization : NULL,
+                           &tunnel->relay.preface);
+    tunnel->dial =
+        dial_start(egress->dials, &head.destination, head.kind == HEAD_CONNECT, on_dialled, tunnel);
+    return true;
+}
+
+/* What the sandbox sends */
+
+static void read_head(struct tunnel *tunnel)
+{
+    struct relay *relay = &tunnel->relay;
+    struct slice text = { buffer_slice(&relay->waiting).data,
+                          MIN(relay->waiting.length, PROXY_HEAD_MAX_BYTES) };
+    size_t length = proxy_head_length(text);
+    if (length == 0 && text.length < PROXY_HEAD_MAX_BYTES && !relay->peer_shut)
+        return;
+
+    struct error err;
+    timer_stop(&tunnel->deadline);
+    if (begin(tunnel, (struct slice){ text.data, length }, &err))
+        relay_consume(relay, length);
+    else
+        refuse(tunnel, &err);
+}
+
+static void read_hello(struct tunnel *tunnel)
+{
+    /* A fatal `access_denied`, which clients put into their own error. */
+    static const char alert[] = { 21, 3, 3, 0, 2, 2, 49 };
+    struct relay *relay = &tunnel->relay;
+    enum hello_verdict verdict = hello_judge(buffer_slice(&relay->waiting), &tunnel->destination);
+    if (verdict == HELLO_INCOMPLETE && !relay->peer_shut)
+        return;
+    if (verdict == HELLO_MATCHES || (verdict == HELLO_NOT_TLS && !needs_tls(tunnel))) {
+        tunnel->phase = TUNNEL_OPAQUE;
+        return;
+    }
+
+    struct error err;
+    error_set(&err, ERROR_FORBIDDEN, "the tunnel to %s did not begin with TLS for that name",
+              tunnel->destination.host);
+    if (relay->waiting.length > 0)
+        note(tunnel, &err);
+    if (verdict == HELLO_DIFFERS)
+        relay_send(relay, (struct slice){ alert, sizeof alert });
+    relay_shut(relay);
+    cut(tunnel);
+}
+
+static void read_body(struct tunnel *tunnel)
+{
+    struct relay *relay = &tunnel->relay;
+    bool is_data;
+    for (size_t length = 1; length > 0; relay->cleared += length)
+        length = chunks_next(&tunnel->body,
+                             slice_from(buffer_slice(&relay->waiting), relay->cleared), &is_data);
+    if (tunnel->body.broken || (relay->peer_shut && !tunnel->body.ended))
+        cut(tunnel);
+    else if (tunnel->body.ended)
+        buffer_truncate(&relay->waiting, relay->cleared);
+}
+
+static void on_arrived(struct relay *relay)
+{
+    struct tunnel *tunnel = CONTAINER_OF(relay, struct tunnel, relay);
+    if (tunnel->phase == TUNNEL_HEAD)
+        read_head(tunnel);
+    if (tunnel->dial != NULL)
+        return;
+    if (tunnel->phase == TUNNEL_HELLO)
+        read_hello(tunnel);
+    if (tunnel->phase == TUNNEL_BODY)
+        read_body(tunnel);
+    if (tunnel->phase == TUNNEL_OPAQUE)
+        relay->cleared = relay->waiting.length;
+    if (tunnel->phase == TUNNEL_REFUSED && relay->peer_shut)
+        relay_close(relay);
+    else if (tunnel->phase == TUNNEL_REFUSED)
+        relay_consume(relay, relay->waiting.length);
+}
+
+static bool passes(struct relay *relay, size_t bytes)
+{
+    struct egress *egress = CONTAINER_OF(relay, struct tunnel, relay)->egress;
+    struct error unused;
+    return bytes == 0 || egress->owner->spend(egress, bytes, &unused);
+}
+
+void tunnel_open(struct egress *egress, uint32_t stream)
+{
+    static const struct relay_events events = { on_gone, on_arrived, passes };
+    struct tunnel *tunnel = xcalloc(1, sizeof *tunnel);
+    tunnel->egress = egress;
+    list_append(&egress->tunnels, &tunnel->node);
+    egress->count++;
+    relay_init(&tunnel->relay, egress->link, stream, false, &events);
+    timer_start(&tunnel->deadline, PATIENCE_MS, on_deadline);
+}
