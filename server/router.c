@@ -1,6 +1,7 @@
 #include "server/router.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "server/http/origin.h"
@@ -77,6 +78,7 @@ bool router_admit_key(struct request *request, const char *secret, bool admin_on
     if (!keys_authenticate(secret, &key, err))
         return false;
     router_admit_tenant(request, key.tenant);
+    snprintf(request->key_id, sizeof request->key_id, "%s", key.id);
     return key.admin || !admin_only || fail(err, ERROR_FORBIDDEN, "only the admin key may do that");
 }
 

@@ -54,6 +54,7 @@ struct request {
     const void *route;
     error_wording *refuse; /* Or NULL for the native API's. */
     char *tenant, *id, *name, *file_path;
+    char key_id[17]; /* Of the key that was shown, which is "admin" for the admin's. Or empty. */
     void *context;
     request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
     request_handler *finished;    /* Called once the reply has been sent or abandoned, if set. */

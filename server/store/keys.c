@@ -116,7 +116,7 @@ bool keys_authenticate(const char *secret, struct key *out, struct error *err)
     char digest[HASH_DIGITS + 1];
     hash(secret, digest);
     if (memeql_sec(digest, admin_hash, sizeof digest)) {
-        *out = (struct key){ .tenant = ADMIN_TENANT, .admin = true };
+        *out = (struct key){ .id = "admin", .tenant = ADMIN_TENANT, .admin = true };
         return true;
     }
     OWNED_STATEMENT row = store_query(
