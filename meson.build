@@ -114,6 +114,7 @@ subdir('server/e2b')
 subdir('server/jupyter')
 server = static_library(
   'server',
+  'server/audit.c',
   'server/budget.c',
   'server/doctor.c',
   'server/doors.c',
