@@ -109,7 +109,7 @@ export async function downloadFolder(session: string, path: string): Promise<voi
   setTimeout(() => URL.revokeObjectURL(address), 60_000);
 }
 
-function save(href: string, download: string) {
+export function save(href: string, download: string): void {
   Object.assign(document.createElement("a"), { href, download }).click();
 }
 

@@ -1,9 +1,13 @@
 /** Draws a plotly figure. The script is ours, and the figure is a stranger's. */
 import { type Fields, fieldsOf } from "../document/json";
 import "./chart.css";
-import type { ChartTheme, Order } from "./messages";
+import { type ChartTheme, type Order, report } from "./messages";
 
-declare const Plotly: { newPlot(element: HTMLElement, figure: object): Promise<unknown> };
+declare const Plotly: {
+  newPlot(element: HTMLElement, figure: object): Promise<unknown>;
+  toImage(element: HTMLElement, options: object): Promise<string>;
+  Icons: { camera: object };
+};
 
 /** Of a figure's own settings, those that name no address and add no button. */
 const SETTINGS = ["displayModeBar", "staticPlot", "scrollZoom", "doubleClick", "showTips"];
@@ -11,7 +15,7 @@ const OUR_SETTINGS = {
   responsive: true,
   displaylogo: false,
   showSendToCloud: false,
-  modeBarButtonsToRemove: ["toImage", "sendChartToCloud"], // The sandbox allows no download.
+  modeBarButtonsToRemove: ["toImage", "sendChartToCloud"],
 };
 const MAPS = /^(?:scattergeo|choropleth|(?:scatter|choropleth|density)map(?:box)?)$/;
 const DEFAULT_HEIGHT = 420;
@@ -51,8 +55,19 @@ async function plot({ data, layout, frames, config }: Fields, theme: ChartTheme)
     data,
     frames,
     layout: themed(fieldsOf(layout), theme),
-    config: { ...Object.fromEntries(settings), ...OUR_SETTINGS },
+    config: {
+      ...Object.fromEntries(settings),
+      ...OUR_SETTINGS,
+      modeBarButtonsToAdd: [saveButton()],
+    },
   });
+}
+
+/** In place of plotly's own, because the sandbox allows no download. */
+function saveButton() {
+  const click = async () =>
+    report({ png: await Plotly.toImage(chart, { width: null, height: null, scale: 2 }) });
+  return { name: "Save as PNG", icon: Plotly.Icons.camera, click };
 }
 
 /** A figure that chose its own template or background keeps its colours. */

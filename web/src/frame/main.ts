@@ -1,20 +1,15 @@
 /** Runs in the sandboxed frame, which has no origin, no key and no network. */
 import { drawChart } from "./chart";
-import type { Order, Report } from "./messages";
+import { type Order, report } from "./messages";
 
 const PLAIN_PAGE = `<!doctype html><style>
   body { margin: 8px; background: #fff; color: #1f1d1a; font: 14px/1.5 system-ui, sans-serif }
 </style>`;
 
-function reportHeights() {
-  const page = document.documentElement;
-  new ResizeObserver(() => {
-    const report: Report = {
-      height: Math.max(page.offsetHeight, document.body?.scrollHeight ?? 0),
-    };
-    parent.postMessage(report, "*");
-  }).observe(page);
-}
+const heights = new ResizeObserver(() => {
+  const { documentElement, body } = document;
+  report({ height: Math.max(documentElement.offsetHeight, body?.scrollHeight ?? 0) });
+});
 
 /** This also removes the listener below, so a frame is written once. */
 function writePage(html: string) {
@@ -27,5 +22,5 @@ addEventListener("message", async ({ source, data }: MessageEvent<Order>) => {
   if (source !== parent) return;
   if (data.kind === "html") writePage(data.html);
   else await drawChart(data);
-  reportHeights();
+  heights.observe(document.documentElement);
 });

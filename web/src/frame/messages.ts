@@ -11,7 +11,7 @@ export type Order =
   | { kind: "html"; html: string }
   | { kind: "plotly"; figure: string; library: Blob; theme: ChartTheme };
 
-/** An output's script can forge this. */
-export interface Report {
-  height: number;
-}
+/** An output's script can forge any of these. `png` is a chart to save, as a `data:` address. */
+export type Report = { height: number } | { png: string };
+
+export const report = (news: Report): void => parent.postMessage(news, "*");

@@ -1,5 +1,6 @@
 import address from "plotly.js-dist-min/plotly.min.js?url";
 import { useMemo, useState } from "preact/hooks";
+import { save } from "../files/workspace";
 import type { ChartTheme, Order } from "../frame/messages";
 import { useLoaded } from "../ui/loading";
 import { theme } from "../ui/theme";
@@ -28,6 +29,8 @@ function chartTheme(scheme: ChartTheme["scheme"]): ChartTheme {
   };
 }
 
+const savePicture = (address: string) => save(address, "chart.png");
+
 /** `figure` is JSON. */
 export function Chart({ figure }: { figure: string }) {
   const [isNear, setNear] = useState(false);
@@ -38,5 +41,13 @@ export function Chart({ figure }: { figure: string }) {
     [figure, library, scheme],
   );
   if (error) return <p class="notice warning">Plotly did not load. Reload to see this chart.</p>;
-  return <Frame title="Plotly chart" height={420} order={order} onLoad={() => setNear(true)} />;
+  return (
+    <Frame
+      title="Plotly chart"
+      height={420}
+      order={order}
+      onLoad={() => setNear(true)}
+      onPicture={savePicture}
+    />
+  );
 }

@@ -12,10 +12,11 @@ interface Props {
   order: Order | undefined;
   /** Called when the frame has come near enough to the screen to load. */
   onLoad?: () => void;
+  onPicture?: (address: string) => void;
 }
 
-/** The only place where an output is active. All that it can tell the page is its height. */
-export function Frame({ title, height, order, onLoad }: Props) {
+/** The only place where an output is active. Nothing that it reports is believed unchecked. */
+export function Frame({ title, height, order, onLoad, onPicture }: Props) {
   const frame = useRef<HTMLIFrameElement>(null);
   const [reported, setReported] = useState<number>();
   const [loads, setLoads] = useState(0); // Moving a cell loads its frames again.
@@ -23,12 +24,13 @@ export function Frame({ title, height, order, onLoad }: Props) {
   useEffect(() => {
     const listen = ({ source, data }: MessageEvent<unknown>) => {
       if (source !== frame.current?.contentWindow) return;
-      const { height } = fieldsOf(data);
+      const { height, png } = fieldsOf(data);
       if (typeof height === "number" && Number.isFinite(height)) setReported(height);
+      if (typeof png === "string" && png.startsWith("data:image/png;base64,")) onPicture?.(png);
     };
     addEventListener("message", listen);
     return () => removeEventListener("message", listen);
-  }, []);
+  }, [onPicture]);
 
   useEffect(() => {
     if (loads > 0 && order) frame.current?.contentWindow?.postMessage(order, "*");

@@ -4,8 +4,11 @@
  */
 import DOMPurify, { type Config } from "dompurify";
 
-/** What can be typed in, be submitted, or reach the top layer. */
-const CONTROLS = ["form", "button", "select", "textarea", "datalist", "dialog", "template", "slot"];
+/** Besides DOMPurify's own: what can be typed in, be submitted, or reach the top layer. */
+const TAGS = [
+  ...["form", "button", "select", "textarea", "datalist", "dialog"],
+  ...["style", "template", "slot", "area"],
+];
 const ATTRIBUTES = [
   ...["popover", "popovertarget", "command", "commandfor", "autofocus", "tabindex", "role"],
   ...["srcset", "poster", "background", "usemap", "autoplay", "download", "slot", "part"],
@@ -23,21 +26,22 @@ export interface Sanitized {
   content: DocumentFragment;
   /** The text of its style elements, which are no longer in the content. */
   css: string;
-  /** It had scripts or handlers of events. */
+  /** It had scripts, frames or handlers of events. */
   wasActive: boolean;
 }
 
 /** For a shadow root, where its ids, classes and styles cannot meet the page's. */
 export function sanitizeIsolated(html: string): Sanitized {
-  const content = purify(html, {
-    FORBID_TAGS: CONTROLS,
-    FORBID_ATTR: ATTRIBUTES,
-  });
-  const wasActive = DOMPurify.removed.some((gone) =>
-    "element" in gone ? gone.element.nodeName === "SCRIPT" : gone.attribute?.name.startsWith("on"),
+  const content = purify(html, { FORBID_TAGS: TAGS, FORBID_ATTR: ATTRIBUTES });
+  const elements = DOMPurify.removed.flatMap((gone) => ("element" in gone ? gone.element : []));
+  const styles = elements.filter(
+    (node) => node instanceof HTMLStyleElement || node instanceof SVGStyleElement,
   );
-  const styles = [...content.querySelectorAll("style")];
-  for (const style of styles) style.remove();
+  const wasActive =
+    elements.some(
+      (node) => node instanceof HTMLScriptElement || node instanceof HTMLIFrameElement,
+    ) ||
+    DOMPurify.removed.some((gone) => "attribute" in gone && gone.attribute?.name.startsWith("on"));
   const css = withoutAddresses(styles.map((style) => style.textContent).join("\n"));
   return { content: disarm(content), css, wasActive };
 }
@@ -45,7 +49,7 @@ export function sanitizeIsolated(html: string): Sanitized {
 /** For the page's own tree. A class survives only as `data-class`, which no control matches. */
 export function sanitizeProse(html: string): DocumentFragment {
   const content = purify(html, {
-    FORBID_TAGS: [...CONTROLS, "style", "label"],
+    FORBID_TAGS: [...TAGS, "label"],
     FORBID_ATTR: [...ATTRIBUTES, "for"],
     SANITIZE_NAMED_PROPS: true,
   });

@@ -19,7 +19,7 @@ export function Scripted({ html, children }: { html: string; children?: Componen
         <p>
           {isRunning
             ? "This box is the output's own page. Never type a key or a password into it."
-            : "This output has scripts. They cannot read the notebook or your key, but could send what the output holds to another host."}
+            : "Its scripts are off. They could send this output to another host, though not your key."}
         </p>
         <Button
           icon={isRunning ? Square : Play}

@@ -9,6 +9,7 @@ const LONGEST_PARSED = 50_000;
 /** A frame with the lines of source under it, or any other line. */
 const PIECE = /^ {2}File "(.*)", (line \d+.*)\n((?: {4}.*\n)*)|^.*\n/gm;
 const LIBRARY = /\/(?:(?:site|dist)-packages|lib\/python3\.\d+)\/(?!(?:site|dist)-packages)(.+)/;
+const COMPILED = /^.+\.(?:pyx|pxi)$/;
 const NARRATION = /^(?:Traceback \(most|During handling of|The above exception was| {2}\[Previous)/;
 
 export function Traceback({ error }: { error: Output }) {
@@ -43,7 +44,7 @@ function pieces(text: string): ComponentChild[] {
   };
 
   for (const [line, path, place = "", source = ""] of text.matchAll(PIECE)) {
-    const file = path && LIBRARY.exec(path)?.[1];
+    const file = path && (LIBRARY.exec(path)?.[1] ?? COMPILED.exec(path)?.[0]);
     if (file) {
       run.push({ file, frame: frame(file, place, source) });
       continue;

@@ -80,6 +80,10 @@ interface ListProps extends Listing {
   onView: (variable: Variable) => void;
 }
 
+/** These are listed after the data, because imports make many of them. */
+const isDefinition = ({ preview }: Variable) =>
+  /^<(?:class|function|built-in) /.test(preview ?? "");
+
 function List({ variables, next, filter, onView }: ListProps) {
   if (variables.length === 0)
     return <p class="empty">No variables yet. Those that cells make appear here.</p>;
@@ -91,17 +95,19 @@ function List({ variables, next, filter, onView }: ListProps) {
     <>
       {found.length === 0 && <p class="empty">No variable's name or type has that in it.</p>}
       <ul class="variables">
-        {found.map((variable) => (
-          <li key={variable.name}>
-            <button type="button" onClick={() => onView(variable)}>
-              <span class="variable-name">{variable.name}</span>
-              <span class="variable-type" title={variable.type}>
-                {variable.type.split(".").at(-1)} {shapeOf(variable)}
-              </span>
-              <span class="variable-preview">{variable.preview ?? "No preview"}</span>
-            </button>
-          </li>
-        ))}
+        {found
+          .sort((a, b) => +isDefinition(a) - +isDefinition(b))
+          .map((variable) => (
+            <li key={variable.name}>
+              <button type="button" onClick={() => onView(variable)}>
+                <span class="variable-name">{variable.name}</span>
+                <span class="variable-type" title={variable.type}>
+                  {variable.type.split(".").at(-1)} {shapeOf(variable)}
+                </span>
+                <span class="variable-preview">{variable.preview ?? "No preview"}</span>
+              </button>
+            </li>
+          ))}
       </ul>
       {next !== null && (
         <p class="empty">Only the first {variables.length.toLocaleString("en")} are listed.</p>

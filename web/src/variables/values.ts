@@ -4,9 +4,12 @@ import type { Value } from "./inspect";
 const NUMBERS = ["float", "int", "decimal", "complex"];
 
 /** A value of a table, much as Python would print it. */
-export function cellOf(value: Value): GridCell {
+export function cellOf(value: Value, dtype = ""): GridCell {
   if (value === null) return { text: "None", kind: "missing" };
-  if (typeof value === "number") return { text: String(value), kind: "number" };
+  if (typeof value === "number") {
+    const isFloat = /^(?:float|double)/i.test(dtype);
+    return { text: String(value).replace(/^-?\d+$/, isFloat ? "$&.0" : "$&"), kind: "number" };
+  }
   if (typeof value === "boolean") return { text: value ? "True" : "False", kind: "text" };
   if (typeof value === "string") return { text: value, kind: "text" };
 

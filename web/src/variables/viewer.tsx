@@ -56,7 +56,7 @@ function Page({ detail, start, limit, onMove }: PageProps) {
         key={start}
         columns={columns.map(({ name, dtype }) => ({ name: cellOf(name).text, detail: dtype }))}
         labels={rows.map((_, n) => cellOf(index ? (index[n] ?? null) : start + n).text)}
-        rows={rows.map((row) => row.map(cellOf))}
+        rows={rows.map((row) => row.map((value, place) => cellOf(value, columns[place]?.dtype)))}
       />
       <Pager start={start} count={rows.length} total={total} step={limit} onMove={onMove}>
         {width > columns.length && `The first ${columns.length.toLocaleString("en")} of `}
