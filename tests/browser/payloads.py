@@ -45,8 +45,8 @@ SCRIPTED = {
     "events": "new EventSource('THERE')",
     "image": "new Image().src = 'THERE'",
     "module": "import('THERE').catch(() => {})",
-    "worker": "new Worker(URL.createObjectURL(new Blob([`fetch('THERE')`])))",
-    "popup": "open('THERE')",
+    "worker": "new Worker(window.URL.createObjectURL(new Blob([`fetch('THERE')`])))",
+    "popup": "window.open('THERE')",
     "child": "document.body.appendChild(document.createElement('iframe')).src = 'THERE'",
     "form": "const form = document.body.appendChild(document.createElement('form'));"
     "form.action = 'THERE'; form.submit()",

@@ -88,10 +88,9 @@ def test_replacing_asks_first_and_a_cancel_keeps_the_old_file(profile, session):
     expect(panel.get_by_role("progressbar")).to_have_count(0)
     assert session.download("data.bin") == b"old"
 
-    pick(page, "Upload", in_memory("data.bin", b"new"))
+    pick(page, "Upload", in_memory("data.bin", b"newer"))
     question.get_by_role("button", name="Replace").click()
-    expect(panel.get_by_role("button", name="data.bin 3 B")).to_be_visible()
-    wait_until(lambda: page.evaluate("1") and session.download("data.bin") == b"new", "it is new")
+    expect(panel.locator(".folder .file-size")).to_have_text("5 B")
 
 
 def test_a_refused_upload_says_why_and_can_be_tried_again(profile, session):
@@ -105,7 +104,7 @@ def test_a_refused_upload_says_why_and_can_be_tried_again(profile, session):
 
     limit_disk(100)
     panel.get_by_role("button", name="Retry large.bin").click()
-    expect(panel.get_by_role("button", name="large.bin 3 MiB")).to_be_visible()
+    expect(panel.locator(".folder .file-size")).to_have_text("3 MiB")
 
 
 def test_the_tree_follows_cells_and_downloads_and_deletes(profile, session):

@@ -22,19 +22,26 @@ const DEFAULT_HEIGHT = 420;
 const DEFAULT_TEMPLATE_BACKGROUND = "#E5ECF6";
 
 const chart = document.createElement("div");
+const note = document.createElement("p");
 let libraryLoaded: Promise<void> | undefined;
+
+// A label may hold a link, and a browser connects to its host even where it may not go there.
+new MutationObserver(() => {
+  for (const link of chart.querySelectorAll("a[*|href]"))
+    for (const name of ["href", "xlink:href"]) link.removeAttribute(name);
+}).observe(chart, { subtree: true, childList: true });
 
 export async function drawChart({ figure, library, theme }: Order & { kind: "plotly" }) {
   document.documentElement.style.colorScheme = theme.scheme;
-  document.body.replaceChildren(chart);
+  document.body.append(chart);
+  note.remove();
   try {
     libraryLoaded ??= run(library);
     await libraryLoaded;
     await plot(fieldsOf(JSON.parse(figure)), theme);
   } catch (error) {
-    const note = document.createElement("p");
     note.textContent = `This chart cannot be drawn: ${error instanceof Error ? error.message : error}`;
-    document.body.replaceChildren(note);
+    chart.replaceWith(note);
   }
 }
 

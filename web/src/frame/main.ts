@@ -7,8 +7,9 @@ const PLAIN_PAGE = `<!doctype html><style>
 </style>`;
 
 const heights = new ResizeObserver(() => {
-  const { documentElement, body } = document;
-  report({ height: Math.max(documentElement.offsetHeight, body?.scrollHeight ?? 0) });
+  const { body } = document;
+  const height = Math.max(body?.parentElement?.offsetHeight ?? 0, body?.scrollHeight ?? 0);
+  report({ height });
 });
 
 /** This also removes the listener below, so a frame is written once. */

@@ -1,6 +1,8 @@
 /** Finds TeX in Markdown, before `_` and `\` are taken for Markdown's own. */
 import type { TokenizerAndRendererExtension, Tokens } from "marked";
 
+const LONGEST_FORMULA = 10_000;
+
 const DISPLAYED = [
   /^\$\$((?:\\.|[^\\])+?)\$\$/s,
   /^(\\begin\{([a-z]+\*?)\}.*?\\end\{\2\})/s,
@@ -18,7 +20,7 @@ const INLINE = [
 
 function match(patterns: RegExp[], source: string, style: string): Tokens.Generic | undefined {
   for (const pattern of patterns) {
-    const found = pattern.exec(source);
+    const found = pattern.exec(source.slice(0, LONGEST_FORMULA));
     if (found) return { type: "formula", raw: found[0], tex: found[1], style };
   }
   return undefined;

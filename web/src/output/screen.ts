@@ -46,15 +46,17 @@ export class Screen {
   }
 
   private print(text: string) {
-    if (text === "") return;
-    let line = (this.returned ? this.colours.join("") : this.line) + text;
-    this.returned = false;
-    while (line.length > WIDEST_LINE) {
-      const cut = placeToCut(line);
-      this.lines.splice(this.row++, 0, line.slice(0, cut));
-      line = this.colours.join("") + line.slice(cut);
+    for (let at = 0; at < text.length; at += WIDEST_LINE) {
+      let line = this.returned ? this.colours.join("") : this.line;
+      line += text.slice(at, at + WIDEST_LINE);
+      this.returned = false;
+      while (line.length > WIDEST_LINE) {
+        const cut = placeToCut(line);
+        this.lines.splice(this.row++, 0, line.slice(0, cut));
+        line = this.colours.join("") + line.slice(cut);
+      }
+      this.line = line;
     }
-    this.line = line;
   }
 
   private control(code: string) {
