@@ -141,7 +141,8 @@ def test_previews(profile, session):
         session.upload(f"{encoding}.csv", table.encode(encoding))
     files = {
         "cyrillic.txt": "привет".encode("cp1251"),
-        "huge.csv": b"n,text\n" + b"".join(b"%d,%s\n" % (n, b"\xc3\xa9" * 500) for n in range(9000)),
+        "huge.csv": b"n,text\n"
+        + b"".join(b"%d,%s\n" % (n, b"\xc3\xa9" * 500) for n in range(9000)),
         "line.png": png(21),
         "broken.png": b"not a picture",
         "binary": b"\x7fELF\0",

@@ -239,7 +239,9 @@ def test_names_previews_and_variables_stay_text(without_policy, session, elsewhe
     name = rf"<img src=\\{elsewhere.host}>.csv"  # A browser reads these as slashes.
     session.upload("page.html", markup.encode())
     session.upload("safe\u202etxt.exe", b"")
-    vector = f'<svg xmlns="http://www.w3.org/2000/svg" width="9"><image href="{elsewhere.url}"/></svg>'
+    vector = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="9"><image href="{elsewhere.url}"/></svg>'
+    )
     session.upload("vector.svg", vector.encode())
     session.ok(f"""
 import pandas as pd

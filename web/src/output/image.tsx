@@ -1,5 +1,5 @@
 import { useMemo } from "preact/hooks";
-import { type Fields, fieldsOf, plain } from "../document/json";
+import { type Fields, fieldsOf } from "../document/json";
 import { textOf } from "./model";
 
 const SVG = "image/svg+xml";
@@ -33,7 +33,7 @@ interface Props {
 export function Image({ type, data, metadata }: Props) {
   const text = textOf(data[type]);
   const address = useMemo(() => imageAddress(type, text), [type, text]);
-  const { width, height, alt } = plain({ ...metadata, ...fieldsOf(metadata[type]) });
+  const { width, height, alt } = { ...metadata, ...fieldsOf(metadata[type]) };
   const pixels = (size: unknown) => (typeof size === "number" && size > 0 ? size : undefined);
   return (
     <img
