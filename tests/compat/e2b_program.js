@@ -59,7 +59,8 @@ async function contexts(sandbox) {
 
   const shell = await sandbox.runCode("echo $((6 * 7))", { language: "bash" });
   assert.equal(shell.logs.stdout.join(""), "42\n");
-  await assert.rejects(sandbox.runCode("1", { language: "r" }), /501/);
+  // After a refusal the SDK leaves its timer running, which would keep Node waiting.
+  await assert.rejects(sandbox.runCode("1", { language: "r", requestTimeoutMs: 0 }), /501/);
 }
 
 async function files(sandbox) {
