@@ -147,13 +147,16 @@ void create_sandbox(struct request *request, struct session *sandbox)
 
 /* Fork */
 
-static json_t *introduce_forks(const struct session *first)
+/* A fork may have waited long for its parent's cell, so its time starts again now. */
+static json_t *start_forks(const struct session *first)
 {
     json_t *forks = json_array();
-    list_for_each (session, sessions_all(), struct session, node)
-        if (strcmp(session->fork_id, first->id) == 0)
-            json_array_append_new(forks,
-                                  json_pack("{s:o}", "sandbox", inventory_introduce(session)));
+    list_for_each (session, sessions_all(), struct session, node) {
+        if (strcmp(session->fork_id, first->id) != 0)
+            continue;
+        sandbox_renew(session, sandbox_notes(session).timeout_s, NULL);
+        json_array_append_new(forks, json_pack("{s:o}", "sandbox", inventory_introduce(session)));
+    }
     return forks;
 }
 
@@ -177,5 +180,5 @@ void create_forks(struct request *request, struct session *sandbox)
     list_for_each (session, sessions_all(), struct session, node)
         if (strcmp(session->fork_id, first->id) == 0)
             adopt(session, &terms);
-    session_wait_open(first, control_reply_later(request, first, 201, introduce_forks));
+    session_wait_open(first, control_reply_later(request, first, 201, start_forks));
 }

@@ -76,6 +76,7 @@ static struct session *take(struct session *sandbox, const struct fields *fields
 
     OWNED_SETTINGS settings = settings_copy(&sandbox->settings);
     json_object_clear(settings.metadata);
+    settings.max_lifetime_s = 0;
     struct session *snapshot = fork_begin(
         sandbox, &settings, 1, FORK_PAUSED | (memory ? 0 : FORK_FILES_ONLY), fields->err);
     if (snapshot == NULL)

@@ -1,7 +1,6 @@
 """Timeouts, pausing and resuming."""
 
 import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +9,7 @@ from e2b import SandboxException, SandboxState, ServiceBusyException, TimeoutExc
 from e2b_code_interpreter import Sandbox
 
 from tests.api.harness import ADMIN_KEY, Server, finish, wait_until
+from tests.compat.e2b_cells import native, start
 from tests.compat.e2b_clients import options, value_of
 
 
@@ -24,14 +24,6 @@ def is_paused(sandbox):
 def time_out_and_pause(sandbox):
     sandbox.set_timeout(0)
     wait_until(lambda: is_paused(sandbox), "it has paused")
-
-
-def start_endless_cell(pool, sandbox):
-    started = threading.Event()
-    code = "import time; print('started', flush=True); time.sleep(1000)"
-    future = pool.submit(sandbox.run_code, code, on_stdout=lambda _: started.set())
-    wait_until(started.is_set, "the cell runs")
-    return future
 
 
 def test_a_timeout_can_be_moved_and_connecting_never_shortens_it(sandbox):
@@ -69,12 +61,11 @@ def test_a_pause_keeps_variables_and_files_until_a_connect(sandbox):
     assert value_of(sandbox, "x + 1, open('kept').read()") == "(42, 'yes')"
 
 
-def test_a_pause_interrupts_a_cell_and_does_not_wait_for_it(sandbox):
+def test_a_pause_interrupts_a_cell_and_does_not_wait_for_it(server, sandbox):
     value_of(sandbox, "x = 1")
-    with ThreadPoolExecutor() as pool:
-        cell = start_endless_cell(pool, sandbox)
-        assert sandbox.pause()
-        assert cell.result().error is not None
+    cell = start(server, sandbox, "time.sleep(1000)")
+    assert sandbox.pause()
+    assert cell.result().error is not None
     assert value_of(sandbox.connect(), "x") == "1"
 
 
@@ -152,9 +143,11 @@ def test_a_paused_sandbox_is_deleted_after_its_own_retention(new_sandbox):
 
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory):
-    """A server that pauses a session as soon as it is idle, and has room for three."""
+    """A server that pauses a session as soon as it is idle, and has little room."""
     folder = tmp_path_factory.mktemp("strict")
-    own = Server(folder, "--pool", 0, "--idle-timeout-s", 0.2, "--max-sessions", 3)
+    (folder / "config").write_text("[template small]\npool = 0\n")
+    room = ["--max-sessions", 3, "--max-paused", 2]
+    own = Server(folder, "--config", folder / "config", "--pool", 0, "--idle-timeout-s", 0.2, *room)
     try:
         yield own.start()
     finally:
@@ -168,6 +161,12 @@ def test_an_idle_sandbox_keeps_its_processes_until_its_timeout(strict):
         wait_until(lambda: later.get()["state"] == "paused", "a session that idled later pauses")
         later.delete()
         assert value_of(sandbox, f"open('/proc/{pid}/comm').read().strip()") == "sleep"
+
+
+def test_a_template_of_the_operators_goes_by_its_name(strict):
+    with Sandbox.create("small", **options(strict, ADMIN_KEY)) as sandbox:
+        assert sandbox.get_info().template_id == "small"
+        assert native(strict, sandbox).get()["template"] == "small"
 
 
 def test_sandboxes_and_snapshots_outlast_the_server(strict):
@@ -184,6 +183,8 @@ def test_sandboxes_and_snapshots_outlast_the_server(strict):
     with pytest.raises(ServiceBusyException, match="max_sessions"):
         paused.connect()
     snapshot = running.create_snapshot("kept")
+    with pytest.raises(ServiceBusyException, match="max_paused"):
+        running.create_snapshot("kept")
     others[0].kill()
     before = [running.get_info(), paused.get_info()]
     others[1].set_timeout(3)

@@ -187,5 +187,9 @@ async def test_the_async_sdk_does_the_same(server):
         snapshot = await fork.create_snapshot()
         assert await fork.list_snapshots().next_items() == [snapshot]
         assert await AsyncSandbox.delete_snapshot(snapshot.snapshot_id)
+        await fork.create_snapshot("async")
+        assert await e2b.AsyncTemplate.exists("async")
+        assert await e2b.AsyncTemplate.delete("async")
+        assert not await e2b.AsyncTemplate.alias_exists("async")
         assert await fork.kill()
     assert not await sandbox.is_running()

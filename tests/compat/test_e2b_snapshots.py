@@ -1,11 +1,14 @@
 """Forks and snapshots."""
 
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from e2b import SandboxException, SandboxNotFoundException, Template
 from e2b_code_interpreter import Sandbox
 
+from tests.api.running_cells import in_background
+from tests.compat.e2b_cells import start
 from tests.compat.e2b_clients import all_of, value_of
 
 OWN_ID = "__import__('os').environ['E2B_SANDBOX_ID']"
@@ -23,6 +26,18 @@ def test_forks_start_alike_and_go_their_own_ways(new_sandbox):
         info = second.get_info()
         assert (info.metadata, info.lifecycle["on_timeout"]) == ({"a": "b"}, "pause")
         assert (info.end_at - info.started_at).total_seconds() >= 1000
+
+
+def test_the_time_of_a_fork_starts_when_it_does(server, sandbox):
+    cell = start(server, sandbox, "while not os.path.exists('go'): time.sleep(0.01)\nx = 1")
+    forks = in_background(sandbox.fork, timeout=1000)
+    sandbox.get_metrics()  # Takes long enough for the fork to be waiting, as a rule.
+    released = datetime.now(UTC) - timedelta(milliseconds=1)
+    sandbox.files.write("go", "")
+    assert cell.result().error is None
+    with forks.result()[0] as fork:
+        assert fork.get_info().end_at >= released + timedelta(seconds=1000)
+        assert value_of(fork, "x") == "1"
 
 
 def test_a_snapshot_outlives_its_sandbox_and_never_changes(server, new_sandbox):
@@ -73,7 +88,7 @@ def test_a_name_means_the_latest_snapshot_that_was_given_it(shared, new_sandbox)
     latest = shared.create_snapshot(name)
     unnamed = shared.create_snapshot()
     assert (latest.names, unnamed.names) == ([f"{name}:default"], [])
-    assert Template.exists(name)
+    assert Template.exists(name) and Template.alias_exists("code-interpreter-v1")
 
     copy = new_sandbox(name)
     assert copy.files.read("version") == "2"

@@ -90,16 +90,22 @@ def uses_in(kind):
 def methods_to_test(cls):
     public = [name for name in dir(cls) if name[0] != "_" and callable(getattr(cls, name))]
     excused = UNSUPPORTED + LOCAL
-    return [name for name in public if not any(fnmatch(f"{cls.__name__}.{name}", e) for e in excused)]
+    return [
+        name for name in public if not any(fnmatch(f"{cls.__name__}.{name}", e) for e in excused)
+    ]
 
 
 @pytest.mark.parametrize(
-    ("classes", "kind"), [(SYNC, ast.FunctionDef), (ASYNC, ast.AsyncFunctionDef)], ids=["sync", "async"]
+    ("classes", "kind"),
+    [(SYNC, ast.FunctionDef), (ASYNC, ast.AsyncFunctionDef)],
+    ids=["sync", "async"],
 )
 def test_every_method_is_used(classes, kind):
     wanted = [(cls, name) for cls in classes for name in methods_to_test(cls)]
     assert len(wanted) > 50
-    unused = [f"{c.__name__}.{name}" for c, name in wanted if f"{classes[c]}.{name}" not in uses_in(kind)]
+    unused = [
+        f"{c.__name__}.{name}" for c, name in wanted if f"{classes[c]}.{name}" not in uses_in(kind)
+    ]
     assert unused == []
 
 
