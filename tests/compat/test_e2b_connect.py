@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.api.harness import wait_until
+from tests.api.harness import PATIENCE, wait_until
 from tests.compat.e2b_processes import call_stream, envelope, messages_of, open_stream, shell
 
 
@@ -58,7 +58,8 @@ def test_a_tag_selects_a_process_and_sigterm_can_be_caught(traffic):
 
 def test_the_server_keeps_the_deadline_and_a_caught_timeout_is_no_success(shared, traffic):
     order = shell("trap 'exit 0' INT; read")
-    start, *_, last = call_stream(traffic, "Start", order, {"Connect-Timeout-Ms": "1000"})
+    deadline = {"Connect-Timeout-Ms": f"{1500 * PATIENCE:.0f}"}
+    start, *_, last = call_stream(traffic, "Start", order, deadline)
     assert last["end"]["error"]["code"] == "deadline_exceeded"
     *_, end, _ = call_stream(traffic, "Connect", {"process": start["event"]["start"]})
     assert end["event"]["end"]["exitCode"] == -1
