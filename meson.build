@@ -68,6 +68,7 @@ sandbox = static_library(
   'sandbox/init/init.c',
   'sandbox/init/input.c',
   'sandbox/init/kernel.c',
+  'sandbox/init/launch.c',
   'sandbox/init/pipes.c',
   'sandbox/init/processes.c',
   'sandbox/init/run.c',

@@ -3,25 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/fd.h"
-#include "sandbox/confine.h"
-#include "sandbox/environment.h"
 #include "sandbox/init/input.h"
 #include "sandbox/init/kernel.h"
+#include "sandbox/init/launch.h"
 #include "sandbox/init/pipes.h"
 #include "sandbox/init/run.h"
-
-/* As shells have it. */
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-
-enum { STDIO_COUNT = 3 };
 
 struct command {
     struct list node;
@@ -36,90 +29,7 @@ struct command {
     struct timer patience;
 };
 
-/* Borrowed from the message. */
-struct launch {
-    uint64_t tag, manner, cpus, file_size_bytes;
-    struct winsize terminal;
-    struct slice session_env, env, cwd, input, arguments;
-};
-
 static struct list commands = { &commands, &commands };
-
-/* In the child, which never frees. */
-
-static char *text_of(struct slice bytes)
-{
-    return xstrndup(bytes.data, bytes.length);
-}
-
-static void add_variables(struct slice env)
-{
-    for (struct wire pairs = { .rest = env }; wire_has_more(&pairs);) {
-        const char *name = text_of(wire_bytes(&pairs));
-        setenv(name, text_of(wire_bytes(&pairs)), true);
-    }
-}
-
-static void build_environment(const struct launch *launch)
-{
-    static const char *const pool_sizes[] = {
-        "OMP_NUM_THREADS",    "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",    "NUMEXPR_NUM_THREADS",
-        "POLARS_MAX_THREADS", "RAYON_NUM_THREADS",    "LOKY_MAX_CPU_COUNT",
-    };
-    for (const char *const *variable = sandbox_environment; *variable != NULL; variable++)
-        putenv(xstrdup(*variable));
-    for (size_t i = 0; i < LENGTH(pool_sizes); i++)
-        putenv(xasprintf("%s=%u", pool_sizes[i], (unsigned)launch->cpus));
-    add_variables(launch->session_env);
-    add_variables(launch->env);
-}
-
-static _Noreturn void give_up(int status, const char *what, const char *why)
-{
-    dprintf(STDERR_FILENO, "warmcell: %s: %s\n", what, why);
-    _exit(status);
-}
-
-static int file_of(struct slice bytes)
-{
-    int fd = memfd_create("stdin", 0);
-    return fd >= 0 && fd_write_all(fd, bytes.data, bytes.length) && lseek(fd, 0, SEEK_SET) == 0
-               ? fd
-               : -1;
-}
-
-static _Noreturn void become_command(const struct launch *launch, int stdio[STDIO_COUNT])
-{
-    struct error err;
-    if (stdio[STDIN_FILENO] < 0)
-        stdio[STDIN_FILENO] = file_of(launch->input);
-    if (stdio[STDIN_FILENO] < 0 || !fd_arrange(stdio, STDIO_COUNT, 0))
-        _exit(EXIT_CANNOT_RUN);
-    if (!confine_command(&err))
-        give_up(EXIT_CANNOT_RUN, "the command", err.message);
-    if (launch->terminal.ws_col > 0 && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
-        give_up(EXIT_CANNOT_RUN, "the terminal", strerror(errno));
-    confine_soft_limit(RLIMIT_RSS, launch->tag);
-    confine_soft_limit(RLIMIT_FSIZE, launch->file_size_bytes);
-    build_environment(launch);
-
-    char **argv = xcalloc(launch->arguments.length / sizeof(uint64_t) + 1, sizeof *argv);
-    char **next = argv;
-    for (struct wire arguments = { .rest = launch->arguments }; wire_has_more(&arguments);)
-        *next++ = text_of(wire_bytes(&arguments));
-    const char *cwd = text_of(launch->cwd);
-    if (next == argv || chdir(cwd) < 0)
-        give_up(EXIT_CANNOT_RUN, xasprintf("cannot enter %s", cwd), strerror(errno));
-
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    execvp(argv[0], argv);
-    give_up(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, argv[0],
-            errno == ENOENT ? "command not found" : strerror(errno));
-}
-
-/* In init. */
 
 static void finish(struct command *command, int wait_status)
 {
@@ -192,7 +102,7 @@ static bool open_terminal(const struct winsize *size, int ours[STDIO_COUNT],
 /* Before the fork, so that the server can tell this from a command that ran and failed. */
 static bool check_folder(struct slice cwd, struct error *err)
 {
-    OWNED_STRING path = text_of(cwd);
+    OWNED_STRING path = xstrndup(cwd.data, cwd.length);
     OWNED_FD folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return folder >= 0 || fail_errno(err, "cannot enter %.400s", path);
 }
@@ -206,7 +116,7 @@ static bool spawn(struct command *command, const struct launch *launch, struct e
                                         : open_pipes(launch->manner & MANNER_LISTENS, ours, theirs);
     pid_t pid = opened ? fork() : -1;
     if (pid == 0)
-        become_command(launch, theirs);
+        launch_become(launch, theirs);
     if (!opened && errno == ENOSPC)
         error_set(err, ERROR_QUOTA, "cannot start the command: all terminals are in use; end one");
     else if (pid < 0)

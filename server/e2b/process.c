@@ -45,11 +45,18 @@ static void resize(struct request *request, struct session *sandbox)
     answer(request, ok, &err);
 }
 
+static bool has_open_stdin(const struct execution *execution)
+{
+    return (execution->request.manner & MANNER_LISTENS) && !execution->input_ended;
+}
+
 static void close_stdin(struct request *request, struct session *sandbox)
 {
     struct error err;
     const struct process *process = process_table_find_running(sandbox, request->json, &err);
-    answer(request, process != NULL && steering_end_input(process->execution, &err), &err);
+    bool ok = process != NULL &&
+              (!has_open_stdin(process->execution) || steering_end_input(process->execution, &err));
+    answer(request, ok, &err);
 }
 
 /* An enumeration may come as its name or as its number. */

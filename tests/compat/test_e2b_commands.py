@@ -34,6 +34,13 @@ def is_alive(sandbox, pid):
     return out(sandbox, f"kill -0 {pid} && echo yes; true") == "yes\n"
 
 
+@pytest.fixture(autouse=True)
+def no_leftovers(shared):
+    yield
+    for pid in pids(shared):
+        shared.commands.kill(pid)
+
+
 def test_a_command_gives_its_streams_apart(shared):
     printed, complained = [], []
     result = shared.commands.run(
@@ -200,7 +207,16 @@ def test_stdin_is_empty_unless_it_is_asked_for(shared):
     assert read_until(handle, "\n") == "end\n"
     with pytest.raises(SandboxException, match="stdin"):
         handle.send_stdin("x")
-    handle.kill()
+    handle.close_stdin()
+    assert handle.kill()
+
+
+def test_stdin_can_be_closed_twice(shared):
+    handle = shared.commands.run("cat; echo end; sleep 600", background=True, stdin=True)
+    handle.close_stdin()
+    assert read_until(handle, "\n") == "end\n"
+    handle.close_stdin()
+    assert handle.kill()
 
 
 def test_much_input_waits_for_a_slow_command(shared):
