@@ -157,7 +157,7 @@ def test_scripts_wait_for_a_click_because_webrtc_cannot_be_closed(profile, sessi
     page = open_notebook(profile, session, code(*outputs))
 
     expect(page.get_by_text("inert")).to_be_visible()
-    expect(page.get_by_text("could send this output to another host")).to_have_count(2)
+    expect(page.get_by_text("could send the output to another host")).to_have_count(2)
     assert len(page.frames) == 1
     expect_untouched(page, elsewhere)
 
@@ -191,7 +191,7 @@ def test_a_script_that_runs_gets_no_key_and_no_request_out(profile, session, els
         "loot += parent.localStorage['warmcell.key']",
         f"top.location = '{elsewhere.url}/top'",
         "parent.postMessage({height: 1e9, png: 'data:image/png;base64,'}, '*')",
-        "for (const junk of [null, 'x', {height: NaN}, {height: {}}]) parent.postMessage(junk, '*')",
+        "for (const odd of [null, 'x', {height: NaN}, {height: {}}]) parent.postMessage(odd, '*')",
     ]
     tries = "".join(f"try {{ {attempt} }} catch {{}}\n" for attempt in attempts)
     # With a height that never changes, so that the forged report is the last.

@@ -142,15 +142,19 @@ def test_markdown(profile, session):
     session.upload("notes.txt", b"from the workspace")
     source = r"""# Title
 $a_1 * b_2 * c$ costs $5 or $10, says `$code$`, and $\nonsense$.
-
 $$
 x
 
 - y
 $$
+> $$
+> q
+> $$
+
+<center>\(z\)</center>
 
 ```python
-return "<text>"
+return "<$text$>"
 ```
 ![file](my%20pictures/é.png) ![pasted](attachment:a%20b.png) ![lost](lost.png) [notes](./notes.txt)
 """
@@ -159,9 +163,9 @@ return "<text>"
 
     prose = page.locator(".markdown")
     expect(prose.get_by_role("heading", name="Title")).to_be_visible()
-    expect(prose.locator(".katex annotation")).to_have_text(["a_1 * b_2 * c", "x - y"])
-    expect(prose).to_contain_text(r"costs $5 or $10, says $code$, and \nonsense.")
-    expect(prose.locator("pre span")).to_have_text(["return", '"<text>"'])
+    expect(prose.locator(".katex annotation")).to_have_text(["a_1 * b_2 * c", "x - y", "q", "z"])
+    expect(prose).to_contain_text(r"costs $5 or $10, says $code$, and $\nonsense$.")
+    expect(prose.locator("pre span")).to_have_text(["return", '"<$text$>"'])
     expect(prose.get_by_alt_text("file")).to_have_js_property("naturalWidth", 21)
     expect(prose.get_by_alt_text("pasted")).to_have_js_property("naturalWidth", 22)
     expect(prose.get_by_text("Image not shown: lost")).to_be_visible()

@@ -20,7 +20,7 @@ word = "東京"
     panel.get_by_label("Filter variables").fill("dataframe")
     expect(panel.locator(".variable-name")).to_have_text(["sales"])
 
-    panel.get_by_role("button", name="DataFrame 250 × 2").click()  # noqa: RUF001
+    panel.get_by_role("button", name="DataFrame 250 × 2").click()
     viewer = page.get_by_role("dialog", name="sales")
     first_row = viewer.locator("tbody tr").first.locator("th, td")
     expect(first_row).to_have_text(["2024-01-01 00:00:00", str(2**60), "NaN"])

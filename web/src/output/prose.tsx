@@ -3,7 +3,7 @@ import { render } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { fieldsOf } from "../document/json";
 import { complainOfLoading } from "../ui/lazy";
-import { formulas } from "./formulas";
+import { withFormulas } from "./formulas";
 import { highlighted } from "./highlight";
 import { followLinks } from "./links";
 import { loadPictures } from "./pictures";
@@ -15,7 +15,7 @@ import { Scroller } from "./scroller";
 const LONGEST_SOURCE = 2_000_000;
 const PYTHON = /^language-(?:i?python3?|py)$/i;
 
-const marked = new Marked({ extensions: formulas });
+const marked = new Marked({ renderer: { checkbox: ({ checked }) => (checked ? "☑" : "☐") } });
 
 export interface ProseProps {
   source: string;
@@ -46,7 +46,7 @@ export default function Prose({ source, attachments, session }: ProseProps) {
 function parse(source: string): DocumentFragment | string {
   if (source.length > LONGEST_SOURCE) return source;
   try {
-    return sanitizeProse(marked.parse(source, { async: false }));
+    return sanitizeProse(withFormulas(source, (text) => marked.parse(text, { async: false })));
   } catch {
     return source;
   }
@@ -62,6 +62,6 @@ function highlightCode(body: Element) {
 }
 
 function typesetFormulas(body: Element) {
-  const found = body.querySelectorAll<HTMLElement>('span[data-class~="math"]');
+  const found = body.querySelectorAll<HTMLElement>('span[data-class~="math"]:not(code *)');
   if (found.length > 0) import("./math").then(({ typeset }) => typeset(found), complainOfLoading);
 }

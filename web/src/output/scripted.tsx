@@ -19,7 +19,7 @@ export function Scripted({ html, children }: { html: string; children?: Componen
         <p>
           {isRunning
             ? "This box is the output's own page. Never type a key or a password into it."
-            : "Its scripts are off. They could send this output to another host, though not your key."}
+            : "This output's scripts are off. They cannot read your key, but could send the output to another host."}
         </p>
         <Button
           icon={isRunning ? Square : Play}

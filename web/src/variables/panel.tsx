@@ -102,7 +102,7 @@ function List({ variables, next, filter, onView }: ListProps) {
               <button type="button" onClick={() => onView(variable)}>
                 <span class="variable-name">{variable.name}</span>
                 <span class="variable-type" title={variable.type}>
-                  {variable.type.split(".").at(-1)} {shapeOf(variable)}
+                  {variable.type.split(".").at(-1)} <span class="muted">{shapeOf(variable)}</span>
                 </span>
                 <span class="variable-preview">{variable.preview ?? "No preview"}</span>
               </button>
