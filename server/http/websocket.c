@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 #include <wslay/wslay.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "server/http/reply.h"
@@ -34,7 +33,7 @@ struct websocket {
     struct request *request;
     int fd; /* -1 until the upgrade. */
     struct watch watch;
-    struct timer soon, heartbeat;
+    struct timer soon, heartbeat, stall;
     bool paused, broken;
 
     /* Reads all frames, and writes the control frames. */
@@ -48,7 +47,6 @@ struct websocket {
     struct slice sending;
     size_t framed_bytes; /* Of `sending`. */
     struct buffer out;
-    int64_t progress_us; /* When `out` was last empty, or shrank. */
 };
 
 static bool would_block(ssize_t count)
@@ -130,11 +128,12 @@ static void drop_arrival(struct arrival *arrival)
     free(arrival);
 }
 
+/* Once it is closing, input is thrown away: the peer may not read until it has written all. */
 static bool wants_input(const struct websocket *socket)
 {
-    return !socket->paused && list_empty(&socket->arrivals) &&
-           wslay_event_want_read(socket->events) &&
-           wslay_event_get_queued_msg_count(socket->events) < MOST_UNSENT_PONGS;
+    return !socket->paused &&
+           (!wslay_event_want_read(socket->events) ||
+            wslay_event_get_queued_msg_count(socket->events) < MOST_UNSENT_PONGS);
 }
 
 static void receive(struct websocket *socket)
@@ -179,12 +178,11 @@ static bool frame_more(struct websocket *socket)
 {
     if (socket->sending.length == 0) {
         wslay_event_send(socket->events);
-        if (socket->owner == NULL || !wslay_event_want_read(socket->events))
-            return false;
-        socket->sending = socket->handlers->next(socket->owner);
+        if (socket->owner != NULL && wslay_event_want_read(socket->events))
+            socket->sending = socket->handlers->next(socket->owner);
         socket->framed_bytes = 0;
         if (socket->sending.length == 0)
-            return false;
+            return wslay_event_want_write(socket->events); /* The owner may have closed it. */
     }
 
     struct slice rest = slice_from(socket->sending, socket->framed_bytes);
@@ -203,12 +201,17 @@ static bool frame_more(struct websocket *socket)
     return true;
 }
 
+static void on_stalled(struct timer *timer)
+{
+    struct websocket *socket = CONTAINER_OF(timer, struct websocket, stall);
+    socket->broken = true;
+    websocket_wake(socket);
+}
+
 /* Returns whether there is more to send. */
 static bool transmit(struct websocket *socket)
 {
     bool more = true;
-    if (socket->out.length == 0)
-        socket->progress_us = clock_now_us();
     while (more && socket->out.length < WRITE_BYTES)
         more = frame_more(socket);
     if (socket->out.length == 0)
@@ -216,14 +219,17 @@ static bool transmit(struct websocket *socket)
 
     ssize_t count =
         send(socket->fd, socket->out.data, socket->out.length, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (count > 0) {
+    if (count > 0)
         buffer_consume(&socket->out, (size_t)count);
-        socket->progress_us = clock_now_us();
-    } else if (!would_block(count)) {
+    else if (!would_block(count))
         socket->broken = true;
-    }
-    if (socket->out.length == 0)
+
+    if (socket->out.length == 0) {
         buffer_drop(&socket->out);
+        timer_stop(&socket->stall);
+    } else if (count > 0 || !timer_running(&socket->stall)) {
+        timer_start(&socket->stall, seconds_to_ms(limits.body_timeout_s), on_stalled);
+    }
     return more || socket->out.length > 0;
 }
 
@@ -248,7 +254,6 @@ static void release_connection(struct websocket *socket)
 {
     watch_stop(&socket->watch);
     timer_stop(&socket->soon);
-    timer_stop(&socket->heartbeat);
     request_end_upgrade(socket->request);
 }
 
@@ -270,6 +275,7 @@ static void linger(struct websocket *socket)
 {
     shutdown(socket->fd, SHUT_WR);
     timer_stop(&socket->heartbeat);
+    timer_stop(&socket->stall);
     timer_start(&socket->soon, LINGER_MS, on_linger_over);
     watch_start(&socket->watch, socket->fd, EPOLLIN, on_last_bytes);
 }
@@ -293,25 +299,22 @@ static void on_finished(struct request *request)
 static void on_ready(struct watch *watch, uint32_t events)
 {
     struct websocket *socket = CONTAINER_OF(watch, struct websocket, watch);
+    bool readable = (events & ~EPOLLOUT) != 0 || socket->unread.length > 0;
     deliver(socket);
-    if (!socket->broken && wants_input(socket) && ((events & ~EPOLLOUT) || socket->unread.length))
+    if (readable && !socket->broken && wants_input(socket))
         receive(socket);
     deliver(socket);
+    bool more = !socket->broken && transmit(socket);
     if (!socket->paused && (socket->broken || !wslay_event_want_read(socket->events)))
         tell_owner(socket);
-    bool more = !socket->broken && transmit(socket);
 
     uint32_t wanted = (more ? EPOLLOUT : 0) | (wants_input(socket) ? EPOLLIN : 0);
-    if (socket->owner == NULL &&
-        (socket->broken || (!more && !wslay_event_want_write(socket->events)))) {
+    if (socket->owner == NULL && (socket->broken || !more))
         linger(socket);
-    } else if (wanted != 0 && !socket->broken) {
+    else if (wanted != 0 && !socket->broken)
         watch_start(watch, socket->fd, wanted, on_ready);
-    } else {
-        watch_stop(watch);
-        if (!socket->paused)
-            websocket_wake(socket); /* It has begun to close. */
-    }
+    else
+        watch_stop(watch); /* It is paused. */
 }
 
 static void on_soon(struct timer *timer)
@@ -345,8 +348,6 @@ static void on_heartbeat(struct timer *timer)
     timer_start(timer, seconds_to_ms(limits.heartbeat_s), on_heartbeat);
     if (socket->out.length == 0)
         wslay_event_queue_msg(socket->events, &(struct wslay_event_msg){ .opcode = WSLAY_PING });
-    else if (clock_now_us() - socket->progress_us > seconds_to_ms(limits.body_timeout_s) * 1000)
-        socket->broken = true;
     websocket_wake(socket);
     if (socket->owner != NULL)
         socket->handlers->heartbeat(socket->owner);

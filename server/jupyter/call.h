@@ -48,7 +48,7 @@ struct call {
     struct event *event;
     uint64_t count;
     int64_t ended_us;
-    bool silent, stops_on_error;
+    bool silent, stops_on_error, follows_restart;
 };
 
 /* Takes the bytes. */

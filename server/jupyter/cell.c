@@ -5,12 +5,13 @@
 #include "base/clock.h"
 #include "server/json/text.h"
 #include "server/jupyter/channel.h"
+#include "server/jupyter/marks.h"
 #include "server/jupyter/outputs.h"
 #include "server/jupyter/verbs.h"
 #include "server/limits.h"
 #include "server/session/steering.h"
 
-enum { QUIET_MS = 50, MOST_HOLD_MS = 1000, MOST_EXPRESSIONS = 256 };
+enum { QUIET_MS = 50, QUIET_AFTER_MANY_MS = 250, MOST_HOLD_MS = 5000, MOST_EXPRESSIONS = 256 };
 
 static json_t *expressions_of(const struct call *call)
 {
@@ -49,7 +50,8 @@ bool cell_refuse(struct call *call)
 static bool report_failure(struct call *call)
 {
     if (call->stops_on_error) {
-        int64_t due_us = MIN(call->channel->last_arrival_us + QUIET_MS * 1000L,
+        int64_t quiet_ms = call->channel->call_count > 1 ? QUIET_AFTER_MANY_MS : QUIET_MS;
+        int64_t due_us = MIN(call->channel->last_arrival_us + quiet_ms * 1000,
                              call->ended_us + MOST_HOLD_MS * 1000L);
         int64_t wait_us = due_us - clock_now_us();
         if (wait_us > 0) {
@@ -228,6 +230,8 @@ bool cell_execute(struct call *call)
     struct execution *execution = session_execute(call->session, &order, &call->error);
     if (execution == NULL)
         return begin_failing(call);
+    call->follows_restart = mark_is_set(call->session, MARK_RESTARTED);
+    mark_set(call->session, MARK_RESTARTED, false);
     call->follower.wake = on_news;
     follower_start(&call->follower, execution);
     call->step = follow;

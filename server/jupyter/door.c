@@ -3,10 +3,8 @@
 #include "base/clock.h"
 #include "server/http/reply.h"
 #include "server/jupyter/channel.h"
+#include "server/jupyter/marks.h"
 #include "server/jupyter/specs.h"
-
-/* Marks, in a session's lease, that it was made here. */
-#define PROTOCOL "jupyter"
 
 /* Access */
 
@@ -128,7 +126,7 @@ static void create_kernel(struct request *request, struct session *session)
         reply_error(request, &err);
         return;
     }
-    lease_annotate(session, PROTOCOL, json_object(), NULL);
+    mark_set(session, MARK_OWN, true);
     session_wait_open(session, reply_later(request, session, 201));
 }
 
@@ -138,7 +136,7 @@ static void list_kernels(struct request *request, struct session *session)
     json_t *kernels = json_array();
     list_for_each (listed, sessions_all(), struct session, node)
         if (listed->phase == SESSION_OPEN && strcmp(listed->tenant, request->tenant) == 0 &&
-            lease_notes(listed, PROTOCOL) != NULL)
+            mark_is_set(listed, MARK_OWN))
             json_array_append_new(kernels, describe(listed));
     reply_json(request, 200, kernels);
 }
@@ -161,6 +159,7 @@ static void interrupt_kernel(struct request *request, struct session *session)
 
 static void restart_kernel(struct request *request, struct session *session)
 {
+    mark_set(session, MARK_RESTARTED, true);
     session_restart(session, reply_later(request, session, 200));
 }
 

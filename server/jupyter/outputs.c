@@ -83,7 +83,7 @@ void outputs_losses(struct call *call)
     if (call->follower.overrun)
         draft_notice(call,
                      "some output is missing, because the sandbox did not wait for it to be read");
-    if (!error_tells && fates[execution->fate] != NULL)
+    if (!error_tells && !call->follows_restart && fates[execution->fate] != NULL)
         draft_notice(call, fates[execution->fate]);
     if (execution->lost.length > 0) {
         OWNED_STRING sentence =

@@ -6,7 +6,7 @@
 /* For `call->event`, unless that is the cell's end. */
 void outputs_event(struct call *call);
 
-/* At its end: whatever output or variables were lost, if its error will not say so. */
+/* At its end: whatever output or variables were lost, unless that is no news. */
 void outputs_losses(struct call *call);
 
 /* An error output and the reply: for a cell that failed, and for `call->error`. */

@@ -1,6 +1,7 @@
 #include "server/jupyter/verbs.h"
 
 #include "server/json/text.h"
+#include "server/jupyter/marks.h"
 #include "server/jupyter/specs.h"
 
 static bool describe_kernel(struct call *call)
@@ -36,6 +37,7 @@ static bool shut_down(struct call *call)
     if (restarts) {
         struct waiter *waiter = xcalloc(1, sizeof *waiter);
         waiter->done = on_restarted;
+        mark_set(call->session, MARK_RESTARTED, true);
         session_restart(call->session, waiter);
     } else {
         session_end(call->session, "its kernel was shut down", 0, NULL);

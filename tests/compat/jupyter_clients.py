@@ -133,23 +133,3 @@ class Kernel(ExitStack):
             url, proxy=None, max_size=None, open_timeout=WAIT_S, ping_interval=None, **options
         )
         return Channel(self.enter_context(socket))
-
-
-@pytest.fixture
-def kernel(server):
-    with Kernel(server) as own:
-        yield own
-
-
-@pytest.fixture(scope="module")
-def shared_kernel(server):
-    with Kernel(server) as shared:
-        yield shared
-
-
-@pytest.fixture
-def channel(shared_kernel):
-    """A new connection to the kernel that a module's harmless tests share."""
-    own = shared_kernel.connect()
-    yield own
-    own.socket.close()

@@ -9,6 +9,7 @@ fuzz_targets = {
   'connect': ['reply_error', 'request_header', 'request_read_stream'],
   'execution': [],
   'json': [],
+  'jupyter': [],
   'lines': [],
   'link': [],
   'multipart': [],
@@ -19,6 +20,10 @@ fuzz_targets = {
   'settings': [],
   'url': [],
   'utf8': [],
+  'websocket': [
+    'reply_add_header', 'request_end_upgrade', 'request_header', 'request_respond',
+    'request_upgrade_response',
+  ],
 }
 
 # Without libFuzzer they are only compiled, which keeps them in step and lets clang-tidy see them.

@@ -1,0 +1,63 @@
+"""Templates, heartbeats, and a stop of the server, which need a server of their own."""
+
+import pytest
+
+from tests.api.harness import Server, finish, wait_until
+from tests.compat.jupyter_clients import Channel, Kernel
+from tests.compat.test_jupyter_sockets import FLOOD, PING, RawSocket
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jupyter")
+    (folder / "config").write_text("[template lean]\npreload = colorsys\npool = 0\n")
+    own = Server(
+        folder,
+        *("--config", folder / "config", "--pool", 0),
+        *("--heartbeat-s", 0.1, "--body-timeout-s", 2, "--drain-s", 0),
+    )
+    try:
+        yield own.start()
+    finally:
+        finish(own)
+
+
+def test_kernelspecs_are_the_templates(server):
+    specs = server.client.get("/api/kernelspecs").json()
+    assert (specs["default"], list(specs["kernelspecs"])) == ("python3", ["python3", "lean"])
+    for name, entry in specs["kernelspecs"].items():
+        assert (entry["name"], entry["resources"], entry["spec"]["language"]) == (
+            name,
+            {},
+            "python",
+        )
+        assert server.client.get(f"/api/kernelspecs/{name}").json() == entry
+    assert server.client.get("/api/kernelspecs/julia").status_code == 404
+
+    with Kernel(server, name="lean") as kernel:
+        assert kernel.model()["name"] == kernel.session.get()["template"] == "lean"
+
+
+def test_an_idle_client_is_pinged_and_a_stalled_one_is_cut_off(server):
+    with Kernel(server) as kernel, RawSocket(kernel) as raw:
+        for _ in range(25):  # For longer than body_timeout_s, and without a pong.
+            assert raw.read_frame() == (PING, b"")
+        Channel(raw).start(FLOOD)
+        flooded = kernel.session.file_url("flooded")
+        wait_until(lambda: kernel.client.head(flooded).status_code == 200, "the cell goes on")
+        assert kernel.model()["connections"] == 0
+
+
+def test_a_stop_ends_cells_and_connections_and_the_kernel_outlives_it(server):
+    with Kernel(server) as kernel, RawSocket(kernel):
+        channel = kernel.connect()
+        cell = channel.start("kept = 1; input()", allow_stdin=True)
+        channel.until_kind(cell, "input_request")
+        assert server.stop() == 0
+        assert channel.closing() == (1001, "the server is stopping; try again shortly")
+        assert "the server is stopping" in channel.answer(cell).reply["evalue"]
+
+    server.start()
+    assert [model["id"] for model in server.client.get("/api/kernels").json()] == [kernel.id]
+    with Kernel(server, id=kernel.id) as again:
+        assert again.connect().run("kept").result == "1"
