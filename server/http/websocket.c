@@ -84,27 +84,27 @@ static void on_frame(wslay_event_context_ptr events,
                      const struct wslay_event_on_frame_recv_start_arg *frame, void *context)
 {
     struct websocket *socket = context;
-    struct error err;
     socket->in_control_frame = wslay_is_ctrl_frame(frame->opcode);
-    if (socket->in_control_frame)
+    if (socket->in_control_frame ||
+        socket->partial.length + frame->payload_length <= (uint64_t)limits.max_json_bytes)
         return;
-    uint64_t total = socket->partial.length + frame->payload_length;
-    if (total > (uint64_t)limits.max_json_bytes) {
-        error_set(&err, ERROR_TOO_LARGE,
-                  "the message is over the limit of %" PRId64 " bytes (max_json_bytes)",
+    OWNED_STRING reason =
+        xasprintf("the message is over the limit of %" PRId64 " bytes (max_json_bytes)",
                   limits.max_json_bytes);
-        queue_close(socket, CLOSE_TOO_LARGE, err.message);
-    } else if (!budget_hold(&socket->request->charge, total, &err)) {
-        queue_close(socket, CLOSE_TRY_LATER, err.message);
-    }
+    queue_close(socket, CLOSE_TOO_LARGE, reason);
 }
 
 static void on_chunk(wslay_event_context_ptr events,
                      const struct wslay_event_on_frame_recv_chunk_arg *chunk, void *context)
 {
     struct websocket *socket = context;
-    if (!socket->in_control_frame)
+    struct error err;
+    if (socket->in_control_frame)
+        return;
+    if (budget_hold(&socket->request->charge, socket->partial.length + chunk->data_length, &err))
         buffer_append(&socket->partial, chunk->data, chunk->data_length);
+    else
+        queue_close(socket, CLOSE_TRY_LATER, err.message);
 }
 
 static void on_message(wslay_event_context_ptr events,

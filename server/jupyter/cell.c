@@ -152,8 +152,7 @@ static bool follow(struct call *call)
 
 bool cell_take_input(struct call *call)
 {
-    const struct call *first = list_first(&call->channel->calls, struct call, node);
-    struct execution *execution = first != NULL ? first->follower.execution : NULL;
+    struct execution *execution = channel_cell(call->channel);
     if (execution == NULL)
         return true;
 

@@ -93,10 +93,25 @@ static void dequeue(struct channel *channel, struct call *call)
     call_free(call);
 }
 
+struct execution *channel_cell(const struct channel *channel)
+{
+    const struct call *first = list_first(&channel->calls, struct call, node);
+    return first != NULL ? first->follower.execution : NULL;
+}
+
 void channel_abort_waiting(struct channel *channel)
 {
     list_for_each (call, &channel->calls, struct call, node)
         call->aborted = true;
+}
+
+void channel_interrupt(struct session *session)
+{
+    struct channel *channel = find(session);
+    const struct execution *cell = channel != NULL ? channel_cell(channel) : NULL;
+    if (channel != NULL && (cell == NULL || execution_finished(cell)))
+        channel_abort_waiting(channel);
+    kernel_interrupt(&session->kernel);
 }
 
 static void advance(struct channel *channel)

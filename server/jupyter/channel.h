@@ -35,8 +35,14 @@ size_t channel_count_connections(struct session *session);
 /* Takes the call, unless too many are waiting. */
 bool channel_enqueue(struct channel *channel, struct call *call, struct error *err);
 
+/* That of the first call. Borrowed, or NULL. */
+struct execution *channel_cell(const struct channel *channel);
+
 /* The cells that have not been started will not be. */
 void channel_abort_waiting(struct channel *channel);
+
+/* Stops the running cell. If that finds the channel between two, it aborts those that wait. */
+void channel_interrupt(struct session *session);
 
 /* The first call may be able to go on. */
 void channel_wake(struct channel *channel);

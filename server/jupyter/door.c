@@ -153,7 +153,7 @@ static void delete_kernel(struct request *request, struct session *session)
 
 static void interrupt_kernel(struct request *request, struct session *session)
 {
-    kernel_interrupt(&session->kernel);
+    channel_interrupt(session);
     reply_empty(request, 204);
 }
 

@@ -1,6 +1,7 @@
 #include "server/jupyter/verbs.h"
 
 #include "server/json/text.h"
+#include "server/jupyter/channel.h"
 #include "server/jupyter/marks.h"
 #include "server/jupyter/specs.h"
 
@@ -12,7 +13,7 @@ static bool describe_kernel(struct call *call)
 
 static bool interrupt(struct call *call)
 {
-    kernel_interrupt(&call->session->kernel);
+    channel_interrupt(call->session);
     call_reply(call, json_pack("{s:s}", "status", "ok"));
     return true;
 }

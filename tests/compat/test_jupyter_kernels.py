@@ -114,7 +114,7 @@ def test_interrupting(channel, shared_kernel, way):
     assert channel.run("kept").result == "1"
 
 
-@pytest.mark.parametrize("way", ["route", "message", "native"])
+@pytest.mark.parametrize("way", ["route", "message"])
 def test_restarting(kernel, way):
     channel = kernel.connect()
     running = channel.start(f"old = 1\n{SPIN}", stop_on_error=False)
@@ -123,8 +123,6 @@ def test_restarting(kernel, way):
     channel.ask("kernel_info_request")
     if way == "route":
         assert kernel.client.post(f"{kernel.path}/restart", json={}).json()["id"] == kernel.id
-    elif way == "native":
-        assert kernel.client.post(f"{kernel.session.path}/restart").status_code == 200
     else:
         reply = channel.ask("shutdown_request", "control", restart=True).reply
         assert reply == {"status": "ok", "restart": True}
@@ -133,7 +131,16 @@ def test_restarting(kernel, way):
     channel.until(None, lambda message: message["content"] == {"execution_state": "starting"})
     fresh = channel.run("'old' in dir()")
     assert (fresh.result, fresh.reply["execution_count"]) == ("False", 1)
-    assert ("was reset" in fresh.text("stderr")) == (way == "native")
+
+
+def test_only_a_restart_from_elsewhere_is_news(kernel):
+    def warning_after_restart(path):
+        assert kernel.client.post(f"{path}/restart").status_code == 200
+        return kernel.connect().run("old = 1").text("stderr")
+
+    kernel.session.ok("old = 1")
+    assert warning_after_restart(kernel.path) == ""
+    assert "was reset" in warning_after_restart(kernel.session.path)
 
 
 def test_a_shutdown_request_ends_the_session(kernel):

@@ -1,10 +1,19 @@
-"""Templates, heartbeats, and a stop of the server, which need a server of their own."""
+"""Templates, heartbeats, the budget and a stop of the server, which need a server of their own."""
 
 import pytest
 
 from tests.api.harness import Server, finish, wait_until
 from tests.compat.jupyter_clients import Channel, Kernel
-from tests.compat.test_jupyter_sockets import FLOOD, PING, RawSocket
+from tests.compat.jupyter_frames import (
+    CLOSE,
+    CONTINUATION,
+    FLOOD,
+    PING,
+    PONG,
+    TEXT,
+    RawSocket,
+    frame,
+)
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +24,7 @@ def server(tmp_path_factory):
         folder,
         *("--config", folder / "config", "--pool", 0),
         *("--heartbeat-s", 0.1, "--body-timeout-s", 2, "--drain-s", 0),
+        *("--max-buffered-bytes", "8M"),
     )
     try:
         yield own.start()
@@ -46,6 +56,20 @@ def test_an_idle_client_is_pinged_and_a_stalled_one_is_cut_off(server):
         flooded = kernel.session.file_url("flooded")
         wait_until(lambda: kernel.client.head(flooded).status_code == 200, "the cell goes on")
         assert kernel.model()["connections"] == 0
+
+
+def test_unfinished_messages_are_charged_to_the_budget(server):
+    def grow(raw, pieces):
+        raw.socket.sendall(pieces * frame(CONTINUATION, b" " * 2**15, first=0) + frame(PING, b"?"))
+        while (received := raw.read_frame())[0] == PING:
+            pass
+        return received
+
+    with Kernel(server) as kernel, RawSocket(kernel, early=frame(TEXT, first=0)) as raw:
+        assert grow(raw, 200) == (PONG, b"?")
+        opcode, payload = grow(raw, 100)
+        assert (opcode, int.from_bytes(payload[:2])) == (CLOSE, 1013)
+        assert b"max_buffered_bytes" in payload
 
 
 def test_a_stop_ends_cells_and_connections_and_the_kernel_outlives_it(server):

@@ -1,36 +1,30 @@
 """Clients that send what they should not, or do not read, on a server with tight limits."""
 
 import json
-import socket
 import struct
 
 import pytest
 
 from tests.api.harness import Server, finish, wait_until
-from tests.api.raw_http import Connection, exchange, head
+from tests.api.raw_http import Connection, exchange
 from tests.compat.e2b_clients import new_key
 from tests.compat.jupyter_clients import WAIT_FOR, Channel, Kernel, request
+from tests.compat.jupyter_frames import (
+    CLOSE,
+    CONTINUATION,
+    FLOOD,
+    PING,
+    PONG,
+    TEXT,
+    RawSocket,
+    frame,
+    upgrade,
+)
 
 pytest_plugins = ["tests.compat.jupyter_fixtures"]
 
 MAX_JSON_BYTES = 200_000
 TOO_FAR_BEHIND = b"this client is too far behind in reading (max_event_bytes)"
-CONTINUATION, TEXT, CLOSE, PING, PONG = 0, 1, 8, 9, 10
-HANDSHAKE = {
-    "Connection": "keep-alive, Upgrade",
-    "Upgrade": "WebSocket",
-    "Sec-WebSocket-Version": "13",
-    "Sec-WebSocket-Key": "c2l4dGVlbiBieXRlcyBvaw==",
-}
-
-# More than the buffers of a connection, of the server and of a sandbox hold together.
-FLOOD = """
-with open("progress", "wb", buffering=0) as progress:
-    for i in range(2000):
-        print(f"{i:9999}"), progress.write(b".")
-open("flooded", "w").close()
-"end"
-"""
 
 
 @pytest.fixture(scope="module")
@@ -44,43 +38,6 @@ def server(tmp_path_factory):
         yield own.start()
     finally:
         finish(own)
-
-
-def upgrade(kernel, query="", **changes):
-    headers = (f"{name}: {value}" for name, value in (HANDSHAKE | changes).items())
-    return head("GET", f"{kernel.path}/channels?{query}", *headers)
-
-
-def frame(opcode, payload=b"", first=0x80, masked=True):
-    """With a mask of zeros, which changes nothing."""
-    size = (len(payload),) if len(payload) < 126 else (126, *divmod(len(payload), 256))
-    start = bytes([first | opcode, size[0] | 0x80 * masked, *size[1:]])
-    return start + bytes(4 * masked) + payload
-
-
-class RawSocket(Connection):
-    """Reads nothing until it is asked to. `early` goes along with the handshake."""
-
-    def __init__(self, kernel, query="", early=b""):
-        super().__init__(kernel.server)
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
-        self.socket.sendall(upgrade(kernel, query) + early)
-        assert self.reply().status == 101
-
-    def read_frame(self):
-        first, size = self.stream.read(2)
-        if size >= 126:
-            size = int.from_bytes(self.stream.read(2 if size == 126 else 8))
-        return first & 15, self.stream.read(size)
-
-    # These two make it fit for a Channel.
-    def send(self, text):
-        self.socket.sendall(frame(TEXT, text.encode()))
-
-    def recv(self, _timeout):
-        while (received := self.read_frame())[0] != TEXT:
-            assert received[0] == PING, received
-        return received[1]
 
 
 @pytest.mark.parametrize(
@@ -179,6 +136,13 @@ def test_the_limits_on_messages_and_code(channel):
         1009,
         f"the message is over the limit of {MAX_JSON_BYTES} bytes (max_json_bytes)",
     )
+
+
+def test_an_interrupt_that_comes_with_its_cell_stops_it(shared_kernel):
+    cell = request("execute_request", code="__import__('time').sleep(3600)")
+    both = (frame(TEXT, json.dumps(m).encode()) for m in (cell, request("interrupt_request")))
+    with RawSocket(shared_kernel, early=b"".join(both)) as raw:
+        assert Channel(raw).answer(cell["header"]["msg_id"]).reply["status"] != "ok"
 
 
 def is_held_up(kernel):
