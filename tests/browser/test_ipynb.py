@@ -46,7 +46,7 @@ def test_a_notebook_comes_back_as_it_was_but_for_the_edit(page):
             attachments={"dot.png": {"image/png": DOT}},
         ),
         code_cell(
-            ["x = '\ud83d'\r\n", "x"],
+            ["x = '😀\0\\ud83d'\r\n", "\ud83d"],
             id="kept",
             execution_count=7,
             outputs=[result],
@@ -66,6 +66,7 @@ def test_a_notebook_comes_back_as_it_was_but_for_the_edit(page):
     expect(page.locator(".saving")).to_have_text("Saved")
     page.reload()
     cells[3]["source"] = ["a\n", "b"]
+    cells[1]["source"][1] = "\N{REPLACEMENT CHARACTER}"
     back = tab.download()
     assert spelled(back) == spelled(given)
     nbformat.validate(back)

@@ -1,6 +1,6 @@
 import { computed, type Signal, signal } from "@preact/signals";
 import type { Fields } from "./json";
-import { NO_RESULT, type Result } from "./result";
+import { NO_RESULT, type Result, reusing } from "./result";
 
 /** Marks the record of an execution that another client sent. */
 export interface Guest {
@@ -82,7 +82,7 @@ export class Cell {
   assign(data: CellData): void {
     this.type.value = data.type;
     this.source.value = data.source;
-    this.result.value = data.result;
+    this.result.value = reusing(this.result.peek(), data.result);
     this.rivalOf.value = data.rivalOf;
     this.rest.value = data.rest;
   }

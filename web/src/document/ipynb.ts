@@ -5,7 +5,7 @@
 import { messageOf } from "../api/client";
 import type { Output } from "../api/types";
 import { type CellData, cellData, isKnownType, randomId } from "./cell";
-import { type Fields, fieldsOf, isFields, parseExactly, plain } from "./json";
+import { type Fields, fieldsOf, isFields, parseExactly, plain, stringifyWhole } from "./json";
 import { NO_RESULT, runOf } from "./result";
 
 export interface NotebookData {
@@ -93,7 +93,7 @@ export function readNotebook(text: string): NotebookData {
     throw new Error(
       `it is in the old nbformat ${version}. Convert it with "jupyter nbconvert --to notebook"`,
     );
-  if (version !== 4) throw new Error(`it is in nbformat ${version}, and only 4 is known here`);
+  if (version !== 4) throw new Error(`its nbformat is ${JSON.stringify(fields.nbformat)}, not 4`);
   if (!Array.isArray(given)) throw new Error("it has no list of cells, so it is not a notebook");
 
   const cells = given.map((cell, index) => readCell(cell, `cell ${index + 1}`));
@@ -150,7 +150,7 @@ const encoded = new WeakMap<CellData, BlobPart>();
 function encode(cell: CellData): BlobPart {
   let part = encoded.get(cell);
   if (part === undefined) {
-    const text = JSON.stringify(storedCell(cell));
+    const text = stringifyWhole(storedCell(cell));
     part = text.length > 32_768 ? new Blob([text]) : text;
     encoded.set(cell, part);
   }
@@ -159,7 +159,7 @@ function encode(cell: CellData): BlobPart {
 
 export function writeDocument({ cells, rest, notes }: NotebookData): Blob {
   const parts = cells.flatMap((cell) => [",", encode(cell)]).slice(1);
-  return new Blob(['{"cells":[', ...parts, "],", JSON.stringify(withNotes(rest, notes)).slice(1)]);
+  return new Blob(['{"cells":[', ...parts, "],", stringifyWhole(withNotes(rest, notes)).slice(1)]);
 }
 
 /** What does the same in a Python notebook as a guest's execution did. */

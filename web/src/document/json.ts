@@ -17,6 +17,12 @@ export function parseExactly(text: string): unknown {
   );
 }
 
+/** The server refuses half of a surrogate pair, which is no character, so that becomes U+FFFD. */
+export const stringifyWhole = (value: unknown): string =>
+  JSON.stringify(value).replace(/\\(?:\\|(ud[89a-f]..))/g, (found, half) =>
+    half ? "\ufffd" : found,
+  );
+
 /** A copy in which every number is an ordinary one. */
 export const plain = <T>(value: T): T => JSON.parse(JSON.stringify(value ?? null));
 

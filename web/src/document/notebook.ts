@@ -6,7 +6,7 @@ import { Cell, type CellData, cellData, type Writing } from "./cell";
 import { blankNotebook, type NotebookData } from "./ipynb";
 import { type Fields, stringsOf } from "./json";
 import { merge } from "./merge";
-import { isFinal, isUnfinished, later, type Result, resultOf } from "./result";
+import { isFinal, isUnfinished, later, type Result, resultOf, reusing } from "./result";
 
 /** What every tab shows of a session that has no document, so their first edits can be merged. */
 export const UNWRITTEN = blankNotebook([cellData({ id: "first" })]);
@@ -179,7 +179,7 @@ export class Notebook {
     const isNews = held.run?.id === execution.id && !isFinal(held.run);
     const result = isNews ? keepingOutputs(held, heard) : later(held, heard);
     if (result === held) return;
-    cell.result.value = result;
+    cell.result.value = reusing(held, result);
     cell.skipped.value = false;
     if (cell.isRunnable && !isUnfinished(execution)) this.touch();
   }

@@ -70,6 +70,17 @@ export function cleared({ run }: Result): Result {
   return { ...NO_RESULT, run: run && { ...run, artifacts: [], truncated: false, cleared: true } };
 }
 
+/** `heard`, but with the objects of `held` for outputs that are alike, which are then not redrawn. */
+export function reusing(held: Result, heard: Result): Result {
+  if (held === heard) return held;
+  const outputs = heard.outputs.map((output, index) => {
+    const old = held.outputs[index];
+    const isComparable = old !== undefined && old !== output && "data" in old;
+    return isComparable && JSON.stringify(old) === JSON.stringify(output) ? old : output;
+  });
+  return { ...heard, outputs };
+}
+
 export const isFinal = (run: Run | null): boolean => !isUnfinished(run) && run?.status !== "lost";
 
 const progressOf = (run: Run): number =>

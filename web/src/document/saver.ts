@@ -144,13 +144,21 @@ export class Saver {
     this.turn = this.turn.then(async () => {
       try {
         await this.pull();
-        while (mayWrite && !this.isSaved.peek() && !(await this.push())) await this.pull();
+        if (mayWrite) await this.write();
         if (mayWrite || this.isSaved.peek()) this.problem.value = null;
       } catch (error) {
         this.failed(error);
       }
     });
     return this.turn;
+  }
+
+  private async write(): Promise<void> {
+    while (!this.isSaved.peek() && !(await this.push())) {
+      const refused = this.etag;
+      await this.pull();
+      if (this.etag === refused) throw new Error("A proxy changes the server's ETag headers.");
+    }
   }
 
   private failed(error: unknown): void {

@@ -10,7 +10,7 @@ import { EditorView, placeholder } from "@codemirror/view";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Cell } from "../document/cell";
 import type { Desk } from "../notebook/desk";
-import { behaviour, markdownMode, pythonMode, recordMode, textMode } from "./setup";
+import { behaviour, markdownMode, pythonMode, recordMode, named } from "./setup";
 import "./editor.css";
 
 const mode = new Compartment();
@@ -59,7 +59,7 @@ function modeOf(desk: Desk, cell: Cell): Extension {
   if (cell.guest) return recordMode(cell.guest.kind === "python");
   if (cell.type.peek() === "code")
     return [pythonMode(desk.id), placeholder("Type Python, then press Shift-Enter")];
-  return textMode(cell.type.peek() === "raw" ? "Raw text" : "Markdown");
+  return named(cell.type.peek() === "raw" ? "Raw text" : "Markdown");
 }
 
 function mount(desk: Desk, cell: Cell, parent: HTMLElement): () => void {

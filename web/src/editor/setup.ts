@@ -59,6 +59,8 @@ export function behaviour(exits: Exits): Extension {
     syntaxHighlighting(colours),
     EditorView.lineWrapping,
     tooltips({ position: "fixed" }),
+ // A dropped file is for the page to upload, not for the editor to paste.
+ EditorView.domEventHandlers({ drop: ({ dataTransfer }) => !!dataTransfer?.files.length }),
     keymap.of([
       { key: "ArrowUp", run: (view) => isAtEdge(view, false) && exits.cross(-1) },
       { key: "ArrowDown", run: (view) => isAtEdge(view, true) && exits.cross(1) },
@@ -71,7 +73,7 @@ export function behaviour(exits: Exits): Extension {
   ];
 }
 
-const named = (label: string): Extension =>
+export const named = (label: string): Extension =>
   EditorView.contentAttributes.of({ "aria-label": label, tabindex: "-1" });
 
 export function pythonMode(session: string): Extension {
@@ -86,13 +88,13 @@ export function pythonMode(session: string): Extension {
   ];
 }
 
-export const textMode = (label: string): Extension => named(label);
+
 
 export const recordMode = (isPython: boolean): Extension => [
   isPython ? pythonLanguage : [],
   EditorState.readOnly.of(true),
   EditorView.editable.of(false),
-  named("Code from another client"),
+  EditorView.contentAttributes.of({ "aria-label": "Code from another client" }),
 ];
 
 export async function markdownMode(): Promise<Extension> {

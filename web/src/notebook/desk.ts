@@ -15,7 +15,7 @@ import { Editing } from "./editing";
 import { Selection } from "./selection";
 
 const RETRY_MS = 1500;
-/** A browser has six connections to a server, so tabs that are out of sight give theirs up. */
+/** A browser has six connections to a server, so a hidden tab that runs nothing gives its up. */
 const HIDDEN_MS = 3000;
 
 export class Desk {
@@ -43,7 +43,7 @@ export class Desk {
 
   private readonly closing = new AbortController();
   private following: AbortController | null = null;
-  private hiddenTimer: ReturnType<typeof setTimeout> | undefined;
+  private hiddenTimer: ReturnType<typeof setInterval> | undefined;
 
   constructor(readonly id: string) {
     const { notebook, selection } = this;
@@ -67,7 +67,8 @@ export class Desk {
 
   close(): void {
     this.closing.abort();
-    this.stopFollowing();
+ this.runner.close();
+ this.stopFollowing();
     if (this.isLoaded.peek()) void this.saver.close();
   }
 
@@ -110,14 +111,16 @@ export class Desk {
   }
 
   private onVisibility(): void {
-    clearTimeout(this.hiddenTimer);
+    clearInterval(this.hiddenTimer);
     if (!document.hidden) {
       this.startFollowing();
       return;
     }
     this.saver.secure();
     void this.saver.save();
-    this.hiddenTimer = setTimeout(() => this.stopFollowing(), HIDDEN_MS);
+    this.hiddenTimer = setInterval(() => {
+      if (this.runner.own.peek().length === 0) this.stopFollowing();
+    }, HIDDEN_MS);
   }
 
   private startFollowing(): void {
@@ -139,6 +142,7 @@ export class Desk {
   }
 
   private stopFollowing(): void {
+ clearInterval(this.hiddenTimer);
     this.following?.abort();
     this.following = null;
   }

@@ -58,7 +58,7 @@ function Opened({ desk }: { desk: Desk }) {
   });
   useSignalEffect(() => {
     const session = desk.session.value;
-    const busy = desk.state.value === "busy" ? "(busy) " : "";
+    const busy = desk.runner.own.value.length > 0 ? "(busy) " : "";
     if (session) document.title = `${busy}${titleOf(session)} · warmcell`;
   });
   return (

@@ -48,7 +48,7 @@ export function outboxOf(session: string): Outbox {
 export class Outbox {
   readonly letters = signal<Letter[]>([]);
   /** Hears of each execution that the server has accepted. */
-  onAccepted: (execution: Execution) => void = () => {};
+  onAccepted: ((execution: Execution) => void) | null = null;
   private sending = false;
 
   constructor(private readonly session: string) {
@@ -120,7 +120,7 @@ export class Outbox {
 
   private async accepted(letter: Letter, execution: Execution): Promise<void> {
     const [first, next, ...others] = this.letters.peek();
-    this.onAccepted(execution);
+    this.onAccepted?.(execution);
     if (first === letter)
       this.letters.value = next ? [{ ...next, after: execution.id }, ...others] : [];
     else await cancel(this.session, execution.id); // It was withdrawn on its way.

@@ -14,7 +14,9 @@ const MORE_CHARS = 2_000_000;
 export class Runner {
   /** The ids of the cells that have not reached the server. */
   readonly unsent = computed(() => new Set(this.outbox.letters.value.map(({ cell }) => cell)));
-  private readonly outbox: Outbox;
+  /** The notebook's own executions that are queued or running. */
+ readonly own = computed(() => this.history.unfinished.value.filter(({ tag }) => cellOfTag(tag)));
+ private readonly outbox: Outbox;
   private readonly path: string;
 
   constructor(
@@ -27,7 +29,11 @@ export class Runner {
     this.outbox.onAccepted = (execution) => history.accepted(execution);
   }
 
-  /** As in Jupyter, a cell that fails calls off those that wait behind it. */
+  close(): void {
+ this.outbox.onAccepted = null;
+}
+
+/** As in Jupyter, a cell that fails calls off those that wait behind it. */
   run(cells: Cell[]): void {
     for (const cell of cells) {
       cell.isOpen.value = false;
@@ -38,14 +44,14 @@ export class Runner {
     if (sent.length === 0) return;
     this.outbox.post(
       sent.map((cell) => cell.data.peek()),
-      this.ownUnfinished().at(-1)?.id ?? null,
+      this.own.peek().at(-1)?.id ?? null,
     );
   }
 
   /** The queue goes first, or the next cell could start in between. */
   async interrupt(): Promise<void> {
     this.outbox.withdraw();
-    const queued = this.ownUnfinished().filter(({ status }) => status === "queued");
+    const queued = this.own.peek().filter(({ status }) => status === "queued");
     await Promise.all(queued.reverse().map(({ id }) => cancel(this.session, id)));
     await request("POST", `${this.path}/interrupt`);
   }
@@ -86,9 +92,7 @@ export class Runner {
     return `${this.path}/executions/${encodeURIComponent(execution)}`;
   }
 
-  private ownUnfinished(): Execution[] {
-    return this.history.unfinished.peek().filter(({ tag }) => cellOfTag(tag));
-  }
+  
 }
 
 const isBlank = (cell: Cell): boolean => cell.source.peek().trim() === "";

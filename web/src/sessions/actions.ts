@@ -6,7 +6,7 @@ import { fieldsOf } from "../document/json";
 import { seedDocument } from "../document/saver";
 import { addressOf, go } from "../route";
 import { confirm } from "../ui/dialog";
-import { tell } from "../ui/toast";
+import { attempt, tell } from "../ui/toast";
 
 /** A name cannot be changed and must be unique, so a person's title is metadata. */
 export const titleOf = (session: Session): string =>
@@ -15,19 +15,14 @@ export const titleOf = (session: Session): string =>
 export const retitle = (session: string, title: string): Promise<Session> =>
   call("PATCH", sessionPath(session), { json: { metadata: { title: title || null } } });
 
-/** A session whose notebook could not be stored is of no use, so it goes again. */
-async function seed(session: Session, notebook: NotebookData): Promise<void> {
+export async function createSession(title = "Untitled", notebook?: NotebookData): Promise<Session> {
+  const session = await call<Session>("POST", "v1/sessions", { json: { metadata: { title } } });
   try {
-    await seedDocument(session.id, notebook);
+    if (notebook) await seedDocument(session.id, notebook);
   } catch (error) {
     await request("DELETE", sessionPath(session.id));
     throw error;
   }
-}
-
-export async function createSession(title = "Untitled", notebook?: NotebookData): Promise<Session> {
-  const session = await call<Session>("POST", "v1/sessions", { json: { metadata: { title } } });
-  if (notebook) await seed(session, notebook);
   go(addressOf(session.id));
   return session;
 }
@@ -79,7 +74,7 @@ export async function forkSession(session: Session, notebook?: () => NotebookDat
     },
   );
   const [fork] = sessions;
-  if (notebook) await seed(fork, notebook());
+  if (notebook) await attempt(() => seedDocument(fork.id, notebook()));
   go(addressOf(fork.id));
   tell(`This is a fork, with its own copy of the variables and files.${lostIn(fork)}`);
 }

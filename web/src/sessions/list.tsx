@@ -39,6 +39,12 @@ function matches(session: Session, filter: string): boolean {
   return words.some((word) => word?.toLowerCase().includes(filter.trim().toLowerCase()));
 }
 
+function detailsOf(session: Session): string {
+  const labels = Object.entries(session.metadata).filter(([name]) => name !== "title");
+  const names = [session.name, session.id].filter((name) => name && name !== titleOf(session));
+  return [...labels.map((label) => label.join("=")), ...names].join(" · ");
+}
+
 function Row({ session, refresh }: { session: Session; refresh: () => void }) {
   const usage = useSignal<Usage | undefined>(undefined);
   const isLive = session.state !== "paused";
@@ -57,7 +63,7 @@ function Row({ session, refresh }: { session: Session; refresh: () => void }) {
     <tr>
       <th scope="row">
         <a href={addressOf(session.id)}>{title}</a>
-        {title !== session.id && <code class="muted">{session.id}</code>}
+        <code class="muted">{detailsOf(session)}</code>
       </th>
       <td>
         <StateBadge state={session.state} />

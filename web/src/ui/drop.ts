@@ -7,13 +7,13 @@ export function useDrop(onDrop: (dropped: DataTransfer) => void): boolean {
     const listening = new AbortController();
     const options = { signal: listening.signal };
     const claim = (event: DragEvent): boolean => {
-      const isOurs = !event.defaultPrevented && !!event.dataTransfer?.types.includes("Files");
+      const isOurs = !!event.dataTransfer?.types.includes("Files");
       if (isOurs) event.preventDefault();
       return isOurs;
     };
     addEventListener("dragover", (event) => setOver(claim(event)), options);
     addEventListener("dragleave", (event) => event.relatedTarget || setOver(false), options);
-    addEventListener("drop", () => setOver(false), { ...options, capture: true });
+    for (const type of ["dragover", "drop"]) addEventListener(type, () => setOver(false), { ...options, capture: true });
     addEventListener(
       "drop",
       (event) => claim(event) && event.dataTransfer && onDrop(event.dataTransfer),
