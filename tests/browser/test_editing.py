@@ -112,3 +112,13 @@ def test_a_long_notebook_has_editors_only_near_the_screen(profile, session):
     tab.cell(0).locator(".cm-content").focus()
     tab.press("Control+z")
     expect(tab.cell(0).locator(".cm-content")).to_have_text("x = 0")
+
+
+def test_a_file_dropped_on_a_cell_is_uploaded_and_not_pasted(profile, session):
+    tab = Tab.open(profile, session)
+    dropped = tab.page.evaluate_handle("new DataTransfer()")
+    dropped.evaluate("(dropped) => dropped.items.add(new File(['a,b'], 'dropped.csv'))")
+    tab.cell(0).get_by_role("textbox").dispatch_event("drop", {"dataTransfer": dropped})
+    expect(tab.page.get_by_role("button", name="Download dropped.csv")).to_be_attached()
+    assert session.download("dropped.csv") == b"a,b"
+    tab.expect_sources("")

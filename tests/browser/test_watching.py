@@ -95,3 +95,23 @@ def test_a_long_history_is_whole_and_the_page_keeps_up_with_it(profile, session)
     expect(tab.cell(0)).to_be_in_viewport()
     tab.click("New activity")
     expect(tab.result(107)).to_be_in_viewport()
+
+
+def test_a_hidden_tab_gives_up_its_connection_and_catches_up_later(profile, session):
+    def set_hidden(hidden):
+        tab.page.evaluate(
+            """(value) => {
+              Object.defineProperty(document, "hidden", { value, configurable: true });
+              document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            hidden,
+        )
+
+    session.ok("'before'")
+    tab = Tab.open(profile, session)
+    expect(tab.result(0)).to_have_text("'before'")
+    with tab.page.expect_event("requestfailed", lambda request: request.url.endswith("/events")):
+        set_hidden(True)
+    session.ok("'meanwhile'")
+    set_hidden(False)
+    expect(tab.result(1)).to_have_text("'meanwhile'")

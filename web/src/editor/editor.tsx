@@ -10,7 +10,7 @@ import { EditorView, placeholder } from "@codemirror/view";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Cell } from "../document/cell";
 import type { Desk } from "../notebook/desk";
-import { behaviour, markdownMode, pythonMode, recordMode, named } from "./setup";
+import { behaviour, markdownMode, named, pythonMode, recordMode } from "./setup";
 import "./editor.css";
 
 const mode = new Compartment();

@@ -59,8 +59,8 @@ export function behaviour(exits: Exits): Extension {
     syntaxHighlighting(colours),
     EditorView.lineWrapping,
     tooltips({ position: "fixed" }),
- // A dropped file is for the page to upload, not for the editor to paste.
- EditorView.domEventHandlers({ drop: ({ dataTransfer }) => !!dataTransfer?.files.length }),
+    // A dropped file is for the page to upload, not for the editor to paste.
+    EditorView.domEventHandlers({ drop: ({ dataTransfer }) => !!dataTransfer?.files.length }),
     keymap.of([
       { key: "ArrowUp", run: (view) => isAtEdge(view, false) && exits.cross(-1) },
       { key: "ArrowDown", run: (view) => isAtEdge(view, true) && exits.cross(1) },
@@ -87,8 +87,6 @@ export function pythonMode(session: string): Extension {
     named("Code"),
   ];
 }
-
-
 
 export const recordMode = (isPython: boolean): Extension => [
   isPython ? pythonLanguage : [],

@@ -166,7 +166,13 @@ export function CellView({ desk, cell, nearness }: Props & { nearness: Nearness 
 
   const type = cell.type.value;
   const isProse = type === "markdown" && !cell.isOpen.value;
-  const classes = ["cell", cell.guest && "guest", isCurrent && "current", isSelected && "selected"];
+  const classes = [
+    "cell",
+    cell.guest && "guest",
+    isCurrent && "current",
+    isSelected && "selected",
+    !isNear && nearness.isCrowded() && "far",
+  ];
   return (
     <article
       ref={element}

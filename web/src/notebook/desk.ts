@@ -67,8 +67,8 @@ export class Desk {
 
   close(): void {
     this.closing.abort();
- this.runner.close();
- this.stopFollowing();
+    this.runner.close();
+    this.stopFollowing();
     if (this.isLoaded.peek()) void this.saver.close();
   }
 
@@ -142,7 +142,7 @@ export class Desk {
   }
 
   private stopFollowing(): void {
- clearInterval(this.hiddenTimer);
+    clearInterval(this.hiddenTimer);
     this.following?.abort();
     this.following = null;
   }

@@ -40,7 +40,9 @@ export function listenForKeys(desk: Desk): () => void {
     if (event.isComposing || !event.key) return; // A form that fills itself in sends no key.
     const name = nameOf(event);
     const isOnButton = target.matches(".cell-run, .cell-tools > button, .action > button");
-    const isCommanding = (isOnButton ? name !== "Enter" : target.matches(".cell, main, body")) && !document.querySelector("dialog[open]");
+    const isCommanding =
+      (isOnButton ? name !== "Enter" : target.matches(".cell, main, body")) &&
+      !document.querySelector("dialog[open]");
     const isSecond = !event.repeat && event.timeStamp - previous.at < SECOND_KEY_MS;
     const command = (isSecond && BOUND.get(`${previous.name} ${name}`)) || BOUND.get(name);
     previous = { name: isCommanding && !command ? name : "", at: event.timeStamp };

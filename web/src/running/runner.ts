@@ -15,8 +15,8 @@ export class Runner {
   /** The ids of the cells that have not reached the server. */
   readonly unsent = computed(() => new Set(this.outbox.letters.value.map(({ cell }) => cell)));
   /** The notebook's own executions that are queued or running. */
- readonly own = computed(() => this.history.unfinished.value.filter(({ tag }) => cellOfTag(tag)));
- private readonly outbox: Outbox;
+  readonly own = computed(() => this.history.unfinished.value.filter(({ tag }) => cellOfTag(tag)));
+  private readonly outbox: Outbox;
   private readonly path: string;
 
   constructor(
@@ -30,10 +30,10 @@ export class Runner {
   }
 
   close(): void {
- this.outbox.onAccepted = null;
-}
+    this.outbox.onAccepted = null;
+  }
 
-/** As in Jupyter, a cell that fails calls off those that wait behind it. */
+  /** As in Jupyter, a cell that fails calls off those that wait behind it. */
   run(cells: Cell[]): void {
     for (const cell of cells) {
       cell.isOpen.value = false;
@@ -91,8 +91,6 @@ export class Runner {
   private pathOf(execution: string): string {
     return `${this.path}/executions/${encodeURIComponent(execution)}`;
   }
-
-  
 }
 
 const isBlank = (cell: Cell): boolean => cell.source.peek().trim() === "";

@@ -13,7 +13,8 @@ export function useDrop(onDrop: (dropped: DataTransfer) => void): boolean {
     };
     addEventListener("dragover", (event) => setOver(claim(event)), options);
     addEventListener("dragleave", (event) => event.relatedTarget || setOver(false), options);
-    for (const type of ["dragover", "drop"]) addEventListener(type, () => setOver(false), { ...options, capture: true });
+    for (const type of ["dragover", "drop"])
+      addEventListener(type, () => setOver(false), { ...options, capture: true });
     addEventListener(
       "drop",
       (event) => claim(event) && event.dataTransfer && onDrop(event.dataTransfer),
