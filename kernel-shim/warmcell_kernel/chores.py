@@ -1,7 +1,7 @@
 """What the server asks of a kernel besides cells. A request and its answer are JSON objects."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import _warmcell
@@ -14,7 +14,11 @@ from .inspection import variables
 from .rollback import twin
 from .saves import restoring, saving
 
-_QUESTIONS = questions.TASKS | {"inspect": variables.inspect, "evaluate": expressions.evaluate}
+_QUESTIONS: dict[str, Callable[..., Mapping[str, object]]] = {
+    **questions.TASKS,
+    "inspect": variables.inspect,
+    "evaluate": expressions.evaluate,
+}
 _MOST_NAMES = 1000
 _MOST_NAME_CHARS = 64  # Of up to four bytes each.
 

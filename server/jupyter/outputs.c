@@ -74,8 +74,8 @@ void outputs_losses(struct call *call)
 {
     static const char *const fates[FATE_COUNT] = {
         [FATE_ROLLED_BACK] = "the kernel died before this cell, and its variables were recovered",
-        [FATE_RESTORED_EARLIER] = "the kernel was lost before this cell, and its variables were "
-                                  "restored as they were at the last pause or fork",
+        [FATE_RESTORED_EARLIER] = ("the kernel was lost before this cell, and its variables were "
+                                   "restored as they were at the last pause or fork"),
         [FATE_RESET] = "the kernel was reset before this cell, and its variables were lost",
     };
     const struct execution *execution = call->follower.execution;
