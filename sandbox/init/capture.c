@@ -48,12 +48,13 @@ static void hold_tail(struct captured *text, size_t keep_bytes)
     buffer_consume(&text->held, excess);
 }
 
-/* Leaves the return itself, since the line's start may have been sent already. */
+/* Leaves the return itself, and any move upwards: where they lead may have been sent already. */
 static void hold(struct captured *text, struct slice bytes)
 {
     while (bytes.length > 0) {
         bool erases;
         struct slice piece = overwrite_next(&bytes, &text->returned, &erases);
+        erases = erases && overwrite_lines_up(buffer_slice(&text->held)) == 0;
         if (erases && text->held.length > 0 && !overwrite_erase(&text->held))
             buffer_puts(&text->held, "\r");
         buffer_add(&text->held, piece);

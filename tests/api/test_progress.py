@@ -95,3 +95,14 @@ def test_random_writes_come_out_as_on_a_terminal(session, seed):
         events = stream.rest()
     assert events[-1].data["stdout"] == on_a_terminal(text)
     assert on_a_terminal(text_of(events)) == on_a_terminal(text)
+
+
+def test_a_bar_inside_another_leaves_no_staircase(session):
+    code = """
+import time
+from tqdm import trange
+for _ in trange(4, desc='outer', mininterval=0):
+    for _ in trange(2, desc='inner', mininterval=0, leave=False):
+        time.sleep(0.02)"""
+    [line] = session.ok(code)["stderr"].strip().splitlines()
+    assert line.startswith("outer: 100%")
