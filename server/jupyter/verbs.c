@@ -1,6 +1,8 @@
 #include "server/jupyter/verbs.h"
 
 #include "server/json/text.h"
+#include "server/jupyter/channel.h"
+#include "server/jupyter/marks.h"
 #include "server/jupyter/specs.h"
 
 static bool describe_kernel(struct call *call)
@@ -11,7 +13,7 @@ static bool describe_kernel(struct call *call)
 
 static bool interrupt(struct call *call)
 {
-    kernel_interrupt(&call->session->kernel);
+    channel_interrupt(call->session);
     call_reply(call, json_pack("{s:s}", "status", "ok"));
     return true;
 }
@@ -36,6 +38,7 @@ static bool shut_down(struct call *call)
     if (restarts) {
         struct waiter *waiter = xcalloc(1, sizeof *waiter);
         waiter->done = on_restarted;
+        mark_set(call->session, MARK_RESTARTED, true);
         session_restart(call->session, waiter);
     } else {
         session_end(call->session, "its kernel was shut down", 0, NULL);

@@ -1,9 +1,13 @@
 /** Draws a plotly figure. The script is ours, and the figure is a stranger's. */
 import { type Fields, fieldsOf } from "../document/json";
 import "./chart.css";
-import type { ChartTheme, Order } from "./messages";
+import { type ChartTheme, type Order, report } from "./messages";
 
-declare const Plotly: { newPlot(element: HTMLElement, figure: object): Promise<unknown> };
+declare const Plotly: {
+  newPlot(element: HTMLElement, figure: object): Promise<unknown>;
+  toImage(element: HTMLElement, options: object): Promise<string>;
+  Icons: { camera: object };
+};
 
 /** Of a figure's own settings, those that name no address and add no button. */
 const SETTINGS = ["displayModeBar", "staticPlot", "scrollZoom", "doubleClick", "showTips"];
@@ -11,26 +15,33 @@ const OUR_SETTINGS = {
   responsive: true,
   displaylogo: false,
   showSendToCloud: false,
-  modeBarButtonsToRemove: ["toImage", "sendChartToCloud"], // The sandbox allows no download.
+  modeBarButtonsToRemove: ["toImage", "sendChartToCloud"],
 };
 const MAPS = /^(?:scattergeo|choropleth|(?:scatter|choropleth|density)map(?:box)?)$/;
 const DEFAULT_HEIGHT = 420;
 const DEFAULT_TEMPLATE_BACKGROUND = "#E5ECF6";
 
 const chart = document.createElement("div");
+const note = document.createElement("p");
 let libraryLoaded: Promise<void> | undefined;
+
+// A label may hold a link, and a browser connects to its host even where it may not go there.
+new MutationObserver(() => {
+  for (const link of chart.querySelectorAll("a[*|href]"))
+    for (const name of ["href", "xlink:href"]) link.removeAttribute(name);
+}).observe(chart, { subtree: true, childList: true });
 
 export async function drawChart({ figure, library, theme }: Order & { kind: "plotly" }) {
   document.documentElement.style.colorScheme = theme.scheme;
-  document.body.replaceChildren(chart);
+  document.body.append(chart);
+  note.remove();
   try {
     libraryLoaded ??= run(library);
     await libraryLoaded;
     await plot(fieldsOf(JSON.parse(figure)), theme);
   } catch (error) {
-    const note = document.createElement("p");
     note.textContent = `This chart cannot be drawn: ${error instanceof Error ? error.message : error}`;
-    document.body.replaceChildren(note);
+    chart.replaceWith(note);
   }
 }
 
@@ -51,8 +62,19 @@ async function plot({ data, layout, frames, config }: Fields, theme: ChartTheme)
     data,
     frames,
     layout: themed(fieldsOf(layout), theme),
-    config: { ...Object.fromEntries(settings), ...OUR_SETTINGS },
+    config: {
+      ...Object.fromEntries(settings),
+      ...OUR_SETTINGS,
+      modeBarButtonsToAdd: [saveButton()],
+    },
   });
+}
+
+/** In place of plotly's own, because the sandbox allows no download. */
+function saveButton() {
+  const click = async () =>
+    report({ png: await Plotly.toImage(chart, { width: null, height: null, scale: 2 }) });
+  return { name: "Save as PNG", icon: Plotly.Icons.camera, click };
 }
 
 /** A figure that chose its own template or background keeps its colours. */
