@@ -150,6 +150,7 @@ server = static_library(
   'server/api/upload.c',
   'server/api/variables.c',
   'server/egress/address.c',
+  'server/egress/answer.c',
   'server/egress/chunks.c',
   'server/egress/destination.c',
   'server/egress/dial.c',

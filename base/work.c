@@ -63,7 +63,7 @@ static void on_finished(struct watch *watch, uint32_t events)
         pthread_mutex_lock(&work.lock);
         struct job *job = pop_job(&work.finished);
         pthread_mutex_unlock(&work.lock);
-        work.outstanding--;
+        work.outstanding -= job->awaited;
         job->done(job);
     }
 }
@@ -93,7 +93,8 @@ void work_submit(enum lane lane, struct job *job, job_handler *run, job_handler 
 {
     job->run = run;
     job->done = done;
-    work.outstanding++;
+    job->awaited = lane != LANE_RESOLVE;
+    work.outstanding += job->awaited;
     put_job(&work.queues[lane].jobs, job);
     pthread_cond_signal(&work.queues[lane].filled);
 }

@@ -28,6 +28,7 @@ typedef void job_handler(struct job *job);
 struct job {
     struct list node;
     job_handler *run, *done;
+    bool awaited;
 };
 
 /* Call after the last fork and after dropping privileges: threads keep what they start with. */
@@ -36,5 +37,5 @@ void work_init(void);
 /* `run` is called on a worker, and then `done` on the loop. */
 void work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done);
 
-/* Whether every job that was submitted is done. */
+/* Whether every job is done, but for lookups, which a stranger can make slow and nobody needs. */
 bool work_idle(void);

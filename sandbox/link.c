@@ -12,6 +12,8 @@
 /* An honest peer's windows keep `out` far below this. One that never reads would not. */
 #define MAX_UNSENT_BYTES (32 * MIB)
 
+#define HEADER_BYTES sizeof(struct link_header)
+
 struct stream {
     struct list node;
     uint32_t id;
@@ -53,23 +55,24 @@ static void free_stream(struct stream *stream)
     free(stream);
 }
 
+static struct link_header header_for(uint32_t stream, unsigned type, bool more, struct slice body)
+{
+    return (struct link_header){ htole32((uint32_t)body.length), htole32(stream),
+                                 htole16((uint16_t)type), htole16(more) };
+}
+
 static void put_frame(struct buffer *out, uint32_t stream, unsigned type, bool more,
                       struct slice body)
 {
-    struct link_header header = {
-        htole32((uint32_t)body.length),
-        htole32(stream),
-        htole16((uint16_t)type),
-        htole16(more),
-    };
+    struct link_header header = header_for(stream, type, more, body);
     buffer_append(out, &header, sizeof header);
     buffer_add(out, body);
 }
 
-static struct link_header peek_header(const struct buffer *frames)
+static struct link_header peek_header(const char *frame)
 {
     struct link_header header;
-    memcpy(&header, frames->data, sizeof header);
+    memcpy(&header, frame, sizeof header);
     return (struct link_header){ le32toh(header.length), le32toh(header.stream),
                                  le16toh(header.type), le16toh(header.more) };
 }
@@ -80,6 +83,18 @@ static void break_link(struct link *link, const char *why)
 {
     link_close(link);
     link->events->broken(link, why);
+}
+
+static bool is_crowded(const struct link *link)
+{
+    return link->out.length >= LINK_FRAME_BYTES;
+}
+
+bool link_has_room(struct link *link, struct waiter *waiter)
+{
+    if (is_crowded(link))
+        list_append(&link->waiters, &waiter->node);
+    return !is_crowded(link);
 }
 
 static void on_flush(struct timer *timer)
@@ -93,6 +108,11 @@ static void on_flush(struct timer *timer)
     buffer_consume(&link->out, (size_t)sent);
     if (link->out.length == 0)
         buffer_drop(&link->out);
+    while (!is_crowded(link) && !list_empty(&link->waiters)) {
+        struct waiter *waiter = list_first(&link->waiters, struct waiter, node);
+        list_remove(&waiter->node);
+        waiter->done(waiter, NULL);
+    }
 
     if (link->out.length > MAX_UNSENT_BYTES)
         break_link(link, "it does not read");
@@ -111,7 +131,7 @@ static void flush_soon(struct link *link)
 static void release_frames(struct link *link, struct stream *stream)
 {
     while (stream->waiting.length > 0) {
-        size_t size = sizeof(struct link_header) + peek_header(&stream->waiting).length;
+        size_t size = HEADER_BYTES + peek_header(stream->waiting.data).length;
         if (size > stream->window)
             return;
         stream->window -= size;
@@ -124,15 +144,34 @@ static void release_frames(struct link *link, struct stream *stream)
         free_stream(stream);
 }
 
+/* A large frame is copied only if the socket does not take it at once. */
+static void send_for_relay(struct link *link, uint32_t id, unsigned type, struct slice body)
+{
+    struct link_header header = header_for(id, type, false, body);
+    struct iovec parts[] = { { &header, sizeof header }, { (char *)body.data, body.length } };
+    const struct msghdr frame = { .msg_iov = parts, .msg_iovlen = LENGTH(parts) };
+    bool is_direct = link->out.length == 0 && body.length >= LINK_FRAME_BYTES / 4;
+    ssize_t sent = is_direct ? sendmsg(link->fd, &frame, MSG_NOSIGNAL) : 0;
+    if (sent == (ssize_t)(sizeof header + body.length))
+        return;
+    put_frame(&link->out, id, type, false, body);
+    buffer_consume(&link->out, (size_t)MAX(sent, 0));
+    flush_soon(link);
+}
+
 void link_send(struct link *link, uint32_t id, unsigned type, struct slice fields)
 {
     if (link->fd < 0)
         return;
+    if (id >= STREAM_FIRST_RELAY) {
+        send_for_relay(link, id, type, fields);
+        return;
+    }
     struct stream *stream = get_stream(link, id);
     do {
         struct slice body = { fields.data, MIN(fields.length, LINK_FRAME_BYTES) };
         fields = slice_from(fields, body.length);
-        size_t size = sizeof(struct link_header) + body.length;
+        size_t size = HEADER_BYTES + body.length;
         bool waits = stream->waiting.length > 0 || size > stream->window;
         put_frame(waits ? &stream->waiting : &link->out, id, type, fields.length > 0, body);
         if (!waits) {
@@ -198,14 +237,26 @@ static const char *take_credit(struct link *link, uint32_t id, struct slice body
     return NULL;
 }
 
-static const char *take_frame(struct link *link, struct link_header header, struct slice body)
+static const char *deliver(struct link *link, struct link_header header, struct slice message)
 {
+    struct wire fields = { .rest = message };
+    return link->events->message(link, header.stream, header.type, &fields) ? NULL
+                                                                            : "a malformed message";
+}
+
+static const char *take_frame(struct link *link, struct slice frame)
+{
+    struct link_header header = peek_header(frame.data);
+    struct slice body = slice_from(frame, sizeof header);
     if (header.type == MESSAGE_CREDIT)
         return take_credit(link, header.stream, body);
 
     int64_t most = link->events->admit(link, header.stream, header.type);
     if (most < 0)
         return "a message out of turn";
+    if (header.stream >= STREAM_FIRST_RELAY)
+        return header.more || body.length > (uint64_t)most ? "an oversized message"
+                                                           : deliver(link, header, body);
     struct stream *stream = get_stream(link, header.stream);
     if (stream->partial.length > 0 && stream->partial_type != header.type)
         return "a message inside another";
@@ -223,30 +274,43 @@ static const char *take_frame(struct link *link, struct link_header header, stru
     /* Ours now, because the handler may retire the stream. */
     OWNED_BUFFER whole = stream->partial;
     stream->partial = (struct buffer){ 0 };
-    struct wire fields = { .rest = whole.length > 0 ? buffer_slice(&whole) : body };
-    if (!link->events->message(link, header.stream, header.type, &fields))
-        return "a malformed message";
-    return NULL;
+    return deliver(link, header, whole.length > 0 ? buffer_slice(&whole) : body);
 }
 
-static const char *take_frames(struct link *link)
+/* Of the frame that begins so, or of its header if not even that is there. 0 if it is malformed. */
+static size_t frame_size(struct slice start)
 {
-    while (link->in.length >= sizeof(struct link_header)) {
-        struct link_header header = peek_header(&link->in);
-        if (header.length > LINK_FRAME_BYTES || header.type >= MESSAGE_TYPE_COUNT ||
-            header.more > 1)
+    if (start.length < HEADER_BYTES)
+        return HEADER_BYTES;
+    struct link_header header = peek_header(start.data);
+    return header.length > LINK_FRAME_BYTES || header.type >= MESSAGE_TYPE_COUNT || header.more > 1
+               ? 0
+               : HEADER_BYTES + header.length;
+}
+
+/* Only a frame that a read has cut in two is copied, into `in`. */
+static const char *take_frames(struct link *link, struct slice bytes)
+{
+    const char *why = NULL;
+    while (why == NULL) {
+        bool is_cut = link->in.length > 0;
+        struct slice start = is_cut ? buffer_slice(&link->in) : bytes;
+        size_t size = frame_size(start);
+        if (size == 0)
             return "a malformed frame";
-        if (link->in.length < sizeof header + header.length)
+        if (size <= start.length) {
+            why = take_frame(link, (struct slice){ start.data, size });
+            bytes = slice_from(bytes, is_cut ? 0 : size);
+            buffer_drop(&link->in);
+        } else if (bytes.length > 0) {
+            size_t count = MIN(bytes.length, size - link->in.length);
+            buffer_append(&link->in, bytes.data, count);
+            bytes = slice_from(bytes, count);
+        } else {
             break;
-        const char *why = take_frame(
-            link, header, (struct slice){ link->in.data + sizeof header, header.length });
-        if (why != NULL)
-            return why;
-        buffer_consume(&link->in, sizeof header + header.length);
+        }
     }
-    if (link->in.length == 0)
-        buffer_drop(&link->in);
-    return NULL;
+    return why;
 }
 
 static void on_socket(struct watch *watch, uint32_t events)
@@ -258,7 +322,7 @@ static void on_socket(struct watch *watch, uint32_t events)
         return;
 
     /* One read for each turn, so that a flood cannot starve the other links. */
-    static char bytes[LINK_FRAME_BYTES + sizeof(struct link_header)];
+    static char bytes[4 * (HEADER_BYTES + LINK_FRAME_BYTES)];
     ssize_t count = read(link->fd, bytes, sizeof bytes);
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
@@ -266,8 +330,7 @@ static void on_socket(struct watch *watch, uint32_t events)
         break_link(link, NULL);
         return;
     }
-    buffer_append(&link->in, bytes, (size_t)count);
-    const char *why = take_frames(link);
+    const char *why = take_frames(link, (struct slice){ bytes, (size_t)count });
     if (why != NULL)
         break_link(link, why);
 }
@@ -276,6 +339,7 @@ void link_open(struct link *link, int fd, const struct link_events *events)
 {
     *link = (struct link){ .fd = fd, .events = events };
     list_init(&link->streams);
+    list_init(&link->waiters);
     watch_start(&link->watch, fd, EPOLLIN, on_socket);
 }
 

@@ -4,6 +4,9 @@
  * Messages travel on numbered streams, cut into frames. Each stream has its own window, which the
  * receiver reopens as it handles frames, so a large message holds up only its own stream. The peer
  * is not trusted: any breach of the framing or of a size limit breaks the link.
+ *
+ * Relays keep windows of their own, so the link holds nothing for their streams, and each of their
+ * messages is one frame.
  */
 #pragma once
 
@@ -12,6 +15,7 @@
 #include "base/buffer.h"
 #include "base/list.h"
 #include "base/loop.h"
+#include "base/waiter.h"
 #include "sandbox/wire.h"
 
 #define LINK_FRAME_BYTES (64 * KIB)
@@ -48,6 +52,7 @@ struct link {
     struct timer flush;
     struct buffer in, out;
     struct list streams;
+    struct list waiters; /* For room. */
 };
 
 /* Takes `fd`, a non-blocking stream socket. */
@@ -56,12 +61,18 @@ void link_open(struct link *link, int fd, const struct link_events *events);
 /* Harmless to repeat. Unsent messages are lost. */
 void link_close(struct link *link);
 
-/* Queues a message. All that is queued in one turn of the loop leaves in one write. */
+/* Queues a message. All that is queued in one turn of the loop leaves together. */
 void link_send(struct link *link, uint32_t id, unsigned type, struct slice fields);
 void link_send_number(struct link *link, uint32_t id, unsigned type, uint64_t number);
 
 /* Bytes that wait for the stream's window. A producer pauses while this is large. */
 size_t link_backlog(struct link *link, uint32_t id);
+
+/*
+ * Relays add nothing while the socket's queue is long, so that it holds little memory and an
+ * interrupt has little before it. False if it is: `waiter` is then called when its turn has come.
+ */
+bool link_has_room(struct link *link, struct waiter *waiter);
 
 /* Forgets a stream once what is queued on it has left. Its number must not be used again. */
 void link_retire(struct link *link, uint32_t id);

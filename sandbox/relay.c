@@ -1,6 +1,8 @@
 #include "sandbox/relay.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -8,10 +10,12 @@
 #include "base/fd.h"
 #include "sandbox/protocol.h"
 
-enum { BACKLOG_CHECK_MS = 100 };
+enum { KEEPALIVE_S = 30 };
 
 /* For what an owner says without looking at the window. */
 #define OVERDRAFT_BYTES (16 * KIB)
+
+static void on_turn(struct waiter *waiter, const struct error *err);
 
 void relay_init(struct relay *relay, struct link *link, uint32_t stream, bool in_sandbox,
                 const struct relay_events *events)
@@ -22,8 +26,11 @@ void relay_init(struct relay *relay, struct link *link, uint32_t stream, bool in
         .events = events,
         .fd = -1,
         .most_waiting = in_sandbox ? RELAY_INWARD_BYTES + OVERDRAFT_BYTES : RELAY_OUTWARD_BYTES,
-        .window = in_sandbox ? RELAY_OUTWARD_BYTES : RELAY_INWARD_BYTES,
+        .most_window = in_sandbox ? RELAY_OUTWARD_BYTES : RELAY_INWARD_BYTES,
+        .turn.done = on_turn,
     };
+    relay->window = (int64_t)relay->most_window;
+    list_init(&relay->turn.node);
 }
 
 /* Ending */
@@ -35,6 +42,7 @@ static void close_socket(struct relay *relay)
         setsockopt(relay->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
                    sizeof(struct linger));
     watch_stop(&relay->watch);
+    list_remove(&relay->turn.node);
     fd_drop(&relay->fd);
     buffer_drop(&relay->preface);
     buffer_drop(&relay->waiting);
@@ -48,15 +56,9 @@ void relay_drop(struct relay *relay)
     relay->closed = true;
 }
 
-/* It goes on counting as a connection for as long as the link holds any of it. */
 static void on_ending(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, ending);
-    if (link_backlog(relay->link, relay->stream) > 0) {
-        timer_start(timer, BACKLOG_CHECK_MS, on_ending);
-        return;
-    }
-    link_retire(relay->link, relay->stream);
     relay->events->gone(relay);
 }
 
@@ -91,6 +93,15 @@ void relay_shut(struct relay *relay)
     relay->shut = true;
 }
 
+static void report_taken(struct relay *relay, size_t bytes)
+{
+    relay->unreported += bytes;
+    if (relay->unreported < relay->most_waiting / 4)
+        return;
+    link_send_number(relay->link, relay->stream, MESSAGE_RELAY_TAKEN, relay->unreported);
+    relay->unreported = 0;
+}
+
 void relay_consume(struct relay *relay, size_t bytes)
 {
     if (bytes == 0 || relay->closed)
@@ -99,7 +110,17 @@ void relay_consume(struct relay *relay, size_t bytes)
     relay->cleared -= MIN(bytes, relay->cleared);
     if (relay->waiting.length == 0)
         buffer_drop(&relay->waiting);
-    link_send_number(relay->link, relay->stream, MESSAGE_RELAY_TAKEN, bytes);
+    report_taken(relay, bytes);
+}
+
+void relay_discard(struct relay *relay)
+{
+    if (relay->closed)
+        return;
+    report_taken(relay, relay->waiting.length - relay->cleared);
+    buffer_truncate(&relay->waiting, relay->cleared);
+    if (relay->waiting.length == 0)
+        buffer_drop(&relay->waiting);
 }
 
 /* The socket */
@@ -111,19 +132,24 @@ static bool passes(struct relay *relay, size_t bytes)
 
 static bool may_read(const struct relay *relay)
 {
-    return !relay->shut && !relay->peer_closed && relay->window > 0;
+    return !relay->shut && !relay->peer_closed && relay->window > 0 &&
+           list_empty(&relay->turn.node);
 }
 
 static bool read_socket(struct relay *relay)
 {
-    static char bytes[2 * LINK_FRAME_BYTES];
+    static char bytes[3 * LINK_FRAME_BYTES];
+    if (!may_read(relay) || !link_has_room(relay->link, &relay->turn))
+        return true;
     ssize_t count = read(relay->fd, bytes, MIN(sizeof bytes, (size_t)relay->window));
     if (count < 0)
         return errno == EAGAIN || errno == EINTR;
-    if (!passes(relay, (size_t)count))
+    if (!passes(relay, (size_t)count) || (count == 0 && relay->was_reset))
         return false;
     if (count == 0)
         relay_shut(relay);
+    else if (relay->events->heard != NULL)
+        relay->events->heard(relay, (struct slice){ bytes, (size_t)count });
     else
         relay_send(relay, (struct slice){ bytes, (size_t)count });
     return true;
@@ -136,6 +162,7 @@ static size_t write_some(struct relay *relay, struct slice bytes)
                         ? 0
                         : send(relay->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
     relay->deaf |= count < 0 && errno != EAGAIN && errno != EINTR;
+    relay->was_reset |= count < 0 && (errno == ECONNRESET || errno == ETIMEDOUT);
     return relay->deaf ? bytes.length : (size_t)MAX(count, 0);
 }
 
@@ -154,10 +181,19 @@ static bool write_socket(struct relay *relay)
     return passes(relay, own + relayed);
 }
 
+static void on_turn(struct waiter *waiter, const struct error *err)
+{
+    struct relay *relay = CONTAINER_OF(waiter, struct relay, turn);
+    if (!read_socket(relay))
+        relay_close(relay);
+    relay_pump(relay);
+}
+
 static void on_socket(struct watch *watch, uint32_t events)
 {
     struct relay *relay = CONTAINER_OF(watch, struct relay, watch);
-    if (events != EPOLLOUT && may_read(relay) && !read_socket(relay))
+    relay->deaf |= relay->shut && (events & (EPOLLERR | EPOLLHUP));
+    if (events != EPOLLOUT && !read_socket(relay))
         relay_close(relay);
     relay_pump(relay);
 }
@@ -172,7 +208,9 @@ void relay_pump(struct relay *relay)
     }
     uint32_t events = (may_read(relay) ? EPOLLIN : 0) |
                       (relay->preface.length + relay->cleared > 0 ? EPOLLOUT : 0);
-    if (events != 0)
+
+    /* One that has said all it has to say is still watched, to learn that nobody is left there. */
+    if (events != 0 || relay->shut)
         watch_start(&relay->watch, relay->fd, events, on_socket);
     else
         watch_stop(&relay->watch);
@@ -180,6 +218,10 @@ void relay_pump(struct relay *relay)
 
 void relay_attach(struct relay *relay, int fd)
 {
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_S }, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_S }, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
     relay->fd = fd;
     relay_pump(relay);
 }
@@ -198,6 +240,16 @@ int64_t relay_admit(const struct relay *relay, unsigned type)
                                                                                             : -1;
 }
 
+/* What nobody need judge is copied only if the socket does not take it at once. */
+static void take_data(struct relay *relay, struct slice bytes)
+{
+    bool is_direct = relay->events->arrived == NULL && relay->events->passes == NULL &&
+                     relay->fd >= 0 && relay->preface.length + relay->waiting.length == 0;
+    size_t written = is_direct ? write_some(relay, bytes) : 0;
+    report_taken(relay, written);
+    buffer_add(&relay->waiting, slice_from(bytes, written));
+}
+
 static void announce(struct relay *relay)
 {
     if (relay->events->arrived != NULL)
@@ -211,7 +263,7 @@ bool relay_take(struct relay *relay, unsigned type, struct wire *fields)
     if (type == MESSAGE_RELAY_TAKEN) {
         uint64_t bytes = wire_number(fields);
         if (!wire_finished(fields) ||
-            bytes > (uint64_t)((int64_t)RELAY_INWARD_BYTES - relay->window))
+            bytes > (uint64_t)((int64_t)relay->most_window - relay->window))
             return false;
         relay->window += (int64_t)bytes;
     }
@@ -223,11 +275,9 @@ bool relay_take(struct relay *relay, unsigned type, struct wire *fields)
         return true;
 
     if (type == MESSAGE_RELAY_DATA)
-        buffer_add(&relay->waiting, fields->rest);
+        take_data(relay, fields->rest);
     if (type == MESSAGE_RELAY_DATA || type == MESSAGE_RELAY_SHUT)
         announce(relay);
     relay_pump(relay);
-
-    /* A peer that claims to have taken what it has not read would have this pile up. */
-    return link_backlog(relay->link, relay->stream) <= 2 * RELAY_INWARD_BYTES;
+    return true;
 }

@@ -24,6 +24,9 @@ struct relay_events {
 
     /* Optional. Of each read and write. False to abort. */
     bool (*passes)(struct relay *relay, size_t bytes);
+
+    /* Optional: takes what was read from the socket, in place of relay_send. */
+    void (*heard)(struct relay *relay, struct slice bytes);
 };
 
 struct relay {
@@ -38,10 +41,13 @@ struct relay {
 
     int fd;
     struct watch watch;
+    struct waiter turn; /* To add to the link. */
     struct timer ending;
-    size_t most_waiting;
+    size_t most_waiting, most_window;
     int64_t window;
-    bool deaf; /* The socket takes no more. */
+    size_t unreported; /* Taken, but too little to be worth a message. */
+    bool deaf;         /* The socket takes no more. */
+    bool was_reset;    /* A write found that out, so reading will seem to end well. */
     bool shut, closed, peer_closed;
 };
 
@@ -61,6 +67,9 @@ void relay_pump(struct relay *relay);
 
 /* Removes bytes from the front of `waiting`, and lets the peer send as many more. */
 void relay_consume(struct relay *relay, size_t bytes);
+
+/* The same, for all that has not been cleared. */
+void relay_discard(struct relay *relay);
 
 /* For an owner that speaks in a socket's place. The first may overdraw the window by a little. */
 void relay_send(struct relay *relay, struct slice bytes);

@@ -1,7 +1,6 @@
 #include "sandbox/init/proxy.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "base/log.h"
@@ -51,7 +50,6 @@ static void on_listener(struct watch *watch, uint32_t events)
         timer_start(&proxy.nap, NAP_MS, on_nap_over);
         return;
     }
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     struct connection *connection = xcalloc(1, sizeof *connection);
     list_append(&proxy.connections, &connection->node);
     proxy.count++;

@@ -4,6 +4,7 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -11,7 +12,8 @@
 #include "base/work.h"
 #include "server/egress/proxy_head.h"
 
-enum { MOST_LOOKUPS = 2, MOST_ADDRESSES = 8, ATTEMPT_MS = 4000, LAST_ATTEMPT_MS = 20000 };
+enum { MOST_LOOKUPS = 2, MOST_ADDRESSES = 8 };
+enum { LOOKUP_MS = 20000, ATTEMPT_MS = 4000, LAST_ATTEMPT_MS = 20000 };
 
 struct dial_queue {
     struct list waiting;
@@ -25,8 +27,9 @@ struct dial {
     struct destination destination;
     const struct upstream *upstream;
     bool tunnels;
-    dial_handler *done; /* NULL once it is cancelled. */
+    dial_handler *done;
     void *owner;
+    atomic_bool cancelled;
 
     struct job job;
     bool looking_up;
@@ -49,10 +52,10 @@ static void hang_up(struct dial *dial)
 
 void dial_cancel(struct dial *dial)
 {
-    dial->done = NULL;
+    dial->cancelled = true;
+    hang_up(dial);
     if (dial->looking_up)
         return;
-    hang_up(dial);
     list_remove(&dial->node);
     buffer_drop(&dial->answer);
     free(dial);
@@ -152,7 +155,6 @@ static void try_next(struct dial *dial)
             continue;
         }
         setsockopt(dial->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-        setsockopt(dial->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
         watch_start(&dial->watch, dial->fd, EPOLLOUT, on_connected);
         timer_start(&dial->deadline, dial->tried < dial->count ? ATTEMPT_MS : LAST_ATTEMPT_MS,
                     on_deadline);
@@ -219,6 +221,8 @@ static void look_up(struct job *job)
 {
     struct dial *dial = CONTAINER_OF(job, struct dial, job);
     const struct in6_addr *pinned = policy_pin(next_hop(dial)->host);
+    if (dial->cancelled)
+        return;
     if (dial->upstream != NULL && !may_be_passed_on(&dial->destination))
         refuse(dial);
     else if (pinned != NULL)
@@ -248,10 +252,21 @@ static void on_looked_up(struct job *job)
     dial->looking_up = false;
     dial->queue->lookups--;
     advance(dial->queue);
-    if (dial->done != NULL)
-        try_next(dial);
-    else
+    if (dial->cancelled)
         dial_cancel(dial);
+    else
+        try_next(dial);
+}
+
+/* A worker may still be using the dial, and its error. */
+static void on_lookup_deadline(struct timer *timer)
+{
+    struct dial *dial = CONTAINER_OF(timer, struct dial, deadline);
+    struct error err;
+    error_set(&err, ERROR_UNAVAILABLE, "looking up the way to %s took too long",
+              dial->destination.host);
+    dial->done(dial->owner, -1, &err);
+    dial_cancel(dial);
 }
 
 struct dial_queue *dial_queue_new(void)
@@ -278,6 +293,7 @@ struct dial *dial_start(struct dial_queue *queue, const struct destination *dest
                            .done = done,
                            .owner = owner,
                            .fd = -1 };
+    timer_start(&dial->deadline, LOOKUP_MS, on_lookup_deadline);
     list_append(&queue->waiting, &dial->node);
     advance(queue);
     return dial;

@@ -5,11 +5,14 @@
 #pragma once
 
 #include "sandbox/link.h"
+#include "server/budget.h"
 #include "server/egress/destination.h"
 
 struct egress;
 
 struct egress_owner {
+    struct account *(*account)(const struct egress *egress);
+
     bool (*permits)(const struct egress *egress, const struct destination *destination,
                     struct error *err);
 

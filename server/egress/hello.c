@@ -1,7 +1,9 @@
 #include "server/egress/hello.h"
 
 enum {
+    RECORD_FIRST = 20,
     RECORD_HANDSHAKE = 22,
+    RECORD_LAST = 23,
     CLIENT_HELLO = 1,
     VERSION_AND_RANDOM_BYTES = 34,
     EXTENSION_SERVER_NAME = 0,
@@ -79,7 +81,8 @@ static bool matches(struct reader hello, const struct destination *destination)
 
 enum hello_verdict hello_judge(struct slice bytes, const struct destination *destination)
 {
-    if (bytes.length > 0 && bytes.data[0] != RECORD_HANDSHAKE)
+    /* Some servers skip records of other kinds, and would read a hello that followed them. */
+    if (bytes.length > 0 && (bytes.data[0] < RECORD_FIRST || bytes.data[0] > RECORD_LAST))
         return HELLO_NOT_TLS;
 
     /* One message may be spread over several records. */

@@ -123,6 +123,15 @@ bool policy_covers(const struct rule *rule)
     return is_covered(&policy.rules, rule);
 }
 
+char *policy_rule_for(const struct destination *destination)
+{
+    struct rule host = { .base = *destination };
+    host.base.port = 0;
+    bool needs_port =
+        policy_covers(&(struct rule){ .base = *destination }) && !policy_covers(&host);
+    return needs_port ? destination_format(destination, 0) : destination_rule(destination);
+}
+
 const struct in6_addr *policy_pin(const char *host)
 {
     for_each_in (pin, struct pin, policy.pins)
@@ -139,9 +148,17 @@ bool policy_allows_address(const struct in6_addr *address, bool is_own)
     return !is_own && address_is_public(address);
 }
 
+/* Here a rule with no port is for every port, as it is in other programs' no_proxy. */
+static bool is_direct(const struct destination *destination)
+{
+    struct rule host = { .base = *destination };
+    host.base.port = 0;
+    return policy_pin(destination->host) != NULL || is_covered(&policy.direct, &host) ||
+           is_covered(&policy.direct, &(struct rule){ .base = *destination });
+}
+
 const struct upstream *policy_upstream(const struct destination *destination)
 {
-    bool direct = policy.upstream.authorization == NULL || policy_pin(destination->host) != NULL ||
-                  is_covered(&policy.direct, &(struct rule){ .base = *destination });
-    return direct ? NULL : &policy.upstream;
+    return policy.upstream.authorization == NULL || is_direct(destination) ? NULL
+                                                                           : &policy.upstream;
 }

@@ -11,6 +11,9 @@ bool policy_configure(const struct options *options, struct error *err);
 const char *policy_rules(void);
 bool policy_covers(const struct rule *rule);
 
+/* What to ask for, to free. It has a usual port too, if the operator allows only that one. */
+char *policy_rule_for(const struct destination *destination);
+
 /* The address that the operator has given for that name, which needs no vetting. Or NULL. */
 const struct in6_addr *policy_pin(const char *host);
 

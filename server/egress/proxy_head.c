@@ -99,6 +99,10 @@ static bool parse_target(struct proxy_head *head, struct slice target, struct er
     if (slice_is(head->method, "CONNECT"))
         return destination_parse(&head->destination, target, err) &&
                (head->destination.port != 0 || refuse(err, "CONNECT needs a port"));
+
+    /* An upstream proxy might take the first for a tunnel, and echo its password to the second. */
+    if (is_named(head->method, "CONNECT") || is_named(head->method, "TRACE"))
+        return refuse(err, "the proxy does not pass that method on");
     head->kind = target.length > 0 && target.data[0] == '/' ? HEAD_LOCAL : HEAD_FORWARD;
     head->path = target;
     if (head->kind == HEAD_LOCAL)

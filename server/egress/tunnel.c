@@ -20,6 +20,12 @@ static void note(struct tunnel *tunnel, const struct error *err)
         tunnel->egress->owner->note(tunnel->egress, &tunnel->destination, err);
 }
 
+static void uncount(struct tunnel *tunnel)
+{
+    counted_in_all -= tunnel->counted;
+    tunnel->counted = false;
+}
+
 static void stop_dialling(struct tunnel *tunnel)
 {
     if (tunnel->dial != NULL)
@@ -32,7 +38,8 @@ void tunnel_free(struct tunnel *tunnel)
     stop_dialling(tunnel);
     relay_drop(&tunnel->relay);
     timer_stop(&tunnel->deadline);
-    counted_in_all -= tunnel->counted;
+    uncount(tunnel);
+    budget_set(&tunnel->charge, 0);
     tunnel->egress->count--;
     list_remove(&tunnel->node);
     free(tunnel);
@@ -47,6 +54,7 @@ static void cut(struct tunnel *tunnel)
 {
     tunnel->phase = TUNNEL_REFUSED;
     stop_dialling(tunnel);
+    uncount(tunnel);
     relay_close(&tunnel->relay);
 }
 
@@ -62,6 +70,7 @@ static void refuse(struct tunnel *tunnel, const struct error *err)
                       : err->kind == ERROR_ROUTE_NOT_FOUND ? 404
                       : err->kind == ERROR_QUOTA           ? 429
                       : err->kind == ERROR_UNAVAILABLE     ? 502
+                      : err->kind == ERROR_SERVER_FULL     ? 503
                                                            : 403;
     OWNED_STRING reason = xasprintf("warmcell: %s", err->message);
     OWNED_STRING reply =
@@ -70,19 +79,22 @@ static void refuse(struct tunnel *tunnel, const struct error *err)
                   status, reason, strlen(reason) + 1, reason);
     note(tunnel, err);
     stop_dialling(tunnel);
+    uncount(tunnel);
     tunnel->phase = TUNNEL_REFUSED;
     relay_send(&tunnel->relay, slice_of(reply));
     relay_shut(&tunnel->relay);
-    relay_consume(&tunnel->relay, tunnel->relay.waiting.length);
+    relay_discard(&tunnel->relay);
     timer_start(&tunnel->deadline, tunnel->relay.peer_shut ? 0 : PATIENCE_MS, on_deadline);
 }
 
 void tunnel_review(struct tunnel *tunnel)
 {
-    struct error unused;
-    if (tunnel->counted &&
-        !tunnel->egress->owner->permits(tunnel->egress, &tunnel->destination, &unused))
-        cut(tunnel);
+    struct error err;
+    if (!tunnel->counted || tunnel->relay.closed ||
+        tunnel->egress->owner->permits(tunnel->egress, &tunnel->destination, &err))
+        return;
+    note(tunnel, &err);
+    cut(tunnel);
 }
 
 /* Connecting */
@@ -91,7 +103,7 @@ static bool count(struct tunnel *tunnel, struct error *err)
 {
     int64_t own = 0;
     list_for_each (other, &tunnel->egress->tunnels, struct tunnel, node)
-        own += other->counted && !other->relay.closed && other->phase != TUNNEL_REFUSED;
+        own += other->counted && !other->relay.closed;
     if (own >= limits.max_session_egress)
         return fail(err, ERROR_QUOTA,
                     "the session has its limit of %" PRId64
@@ -102,6 +114,8 @@ static bool count(struct tunnel *tunnel, struct error *err)
                     "the server has its limit of %" PRId64
                     " connections out (max_egress); try again later",
                     limits.max_egress);
+    if (!budget_check(tunnel->charge.account, err))
+        return false;
     counted_in_all++;
     tunnel->counted = true;
     return true;
@@ -174,7 +188,9 @@ static void read_head(struct tunnel *tunnel)
 
     struct error err;
     timer_stop(&tunnel->deadline);
-    if (begin(tunnel, (struct slice){ text.data, length }, &err))
+    error_set(&err, ERROR_INVALID_REQUEST, "a request's head may have at most 32 KiB");
+    if ((length > 0 || text.length < PROXY_HEAD_MAX_BYTES) &&
+        begin(tunnel, (struct slice){ text.data, length }, &err))
         relay_consume(relay, length);
     else
         refuse(tunnel, &err);
@@ -214,7 +230,17 @@ static void read_body(struct tunnel *tunnel)
     if (tunnel->body.broken || (relay->peer_shut && !tunnel->body.ended))
         cut(tunnel);
     else if (tunnel->body.ended)
-        buffer_truncate(&relay->waiting, relay->cleared);
+        relay_discard(relay);
+}
+
+static size_t size_of(const struct buffer *buffer)
+{
+    return buffer->consumed + buffer->capacity;
+}
+
+static void charge(struct tunnel *tunnel)
+{
+    budget_set(&tunnel->charge, size_of(&tunnel->relay.preface) + size_of(&tunnel->relay.waiting));
 }
 
 static void on_arrived(struct relay *relay)
@@ -222,6 +248,7 @@ static void on_arrived(struct relay *relay)
     struct tunnel *tunnel = CONTAINER_OF(relay, struct tunnel, relay);
     if (tunnel->phase == TUNNEL_HEAD)
         read_head(tunnel);
+    charge(tunnel);
     if (tunnel->dial != NULL)
         return;
     if (tunnel->phase == TUNNEL_HELLO)
@@ -233,21 +260,39 @@ static void on_arrived(struct relay *relay)
     if (tunnel->phase == TUNNEL_REFUSED && relay->peer_shut)
         relay_close(relay);
     else if (tunnel->phase == TUNNEL_REFUSED)
-        relay_consume(relay, relay->waiting.length);
+        relay_discard(relay);
 }
+
+/* What the socket carries */
 
 static bool passes(struct relay *relay, size_t bytes)
 {
-    struct egress *egress = CONTAINER_OF(relay, struct tunnel, relay)->egress;
-    struct error unused;
-    return bytes == 0 || egress->owner->spend(egress, bytes, &unused);
+    struct tunnel *tunnel = CONTAINER_OF(relay, struct tunnel, relay);
+    struct error err;
+    charge(tunnel);
+    if (bytes == 0 || tunnel->egress->owner->spend(tunnel->egress, bytes, &err))
+        return true;
+    note(tunnel, &err);
+    return false;
+}
+
+static void on_heard(struct relay *relay, struct slice bytes)
+{
+    struct tunnel *tunnel = CONTAINER_OF(relay, struct tunnel, relay);
+    size_t before = tunnel->phase == TUNNEL_BODY ? answer_scan(&tunnel->answer, bytes) : 0;
+    if (before > 0) {
+        relay_send(relay, (struct slice){ bytes.data, before });
+        relay_send(relay, slice_of(ANSWER_CLOSING));
+    }
+    relay_send(relay, slice_from(bytes, before));
 }
 
 void tunnel_open(struct egress *egress, uint32_t stream)
 {
-    static const struct relay_events events = { on_gone, on_arrived, passes };
+    static const struct relay_events events = { on_gone, on_arrived, passes, on_heard };
     struct tunnel *tunnel = xcalloc(1, sizeof *tunnel);
     tunnel->egress = egress;
+    tunnel->charge.account = egress->owner->account(egress);
     list_append(&egress->tunnels, &tunnel->node);
     egress->count++;
     relay_init(&tunnel->relay, egress->link, stream, false, &events);

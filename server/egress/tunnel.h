@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/relay.h"
+#include "server/egress/answer.h"
 #include "server/egress/chunks.h"
 #include "server/egress/dial.h"
 #include "server/egress/egress.h"
@@ -21,6 +22,8 @@ struct tunnel {
     } phase;
     struct destination destination;
     struct chunks body;
+    struct answer answer;
+    struct charge charge;
     struct dial *dial; /* Or NULL. */
     bool counted;      /* Towards the limits on connections. */
     struct timer deadline;

@@ -12,6 +12,11 @@ static struct session *session_of(const struct egress *egress)
     return CONTAINER_OF(egress, struct guest, egress)->session;
 }
 
+static struct account *account(const struct egress *egress)
+{
+    return session_of(egress)->events.charge.account;
+}
+
 static bool is_listed(const json_t *allowed, const struct rule *wanted)
 {
     struct rule rule;
@@ -28,7 +33,7 @@ static bool permits(const struct egress *egress, const struct destination *desti
                     struct error *err)
 {
     const struct rule wanted = { .base = *destination };
-    OWNED_STRING rule = destination_rule(destination);
+    OWNED_STRING rule = policy_rule_for(destination);
     if (!policy_covers(&wanted))
         return fail(err, ERROR_HOST_NOT_ALLOWED,
                     "no session on this server may reach %s. Ask the operator to add it to "
@@ -60,11 +65,11 @@ static void note(struct egress *egress, const struct destination *destination,
 {
     if (err == NULL)
         return;
-    OWNED_STRING rule = destination_rule(destination);
+    OWNED_STRING rule = policy_rule_for(destination);
     list_for_each (execution, &session_of(egress)->recent, struct execution, in_history)
         if (execution_is_live(execution))
             execution_note_refusal(execution, err->kind == ERROR_HOST_NOT_ALLOWED ? rule : NULL,
                                    err->message);
 }
 
-const struct egress_owner network_owner = { permits, spend, note };
+const struct egress_owner network_owner = { account, permits, spend, note };

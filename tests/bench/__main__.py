@@ -5,7 +5,7 @@ import signal
 import sys
 from functools import partial
 
-from . import doors, large_pause, neighbour, notebook, overhead, transfer
+from . import doors, egress, large_pause, neighbour, notebook, overhead, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
@@ -13,6 +13,7 @@ from .report import describe_machine, format_table
 
 OWN_TABLES = (
     "doors",
+    "egress",
     "large-pause",
     "neighbour",
     "neighbour-rollback",
@@ -74,6 +75,7 @@ def main() -> int:
         print(f"{format_table(comparisons)}\n")
     without_peer = {
         "doors": partial(doors.measure_and_print, arguments.rounds),
+        "egress": partial(egress.measure_and_print, arguments.rounds),
         "large-pause": partial(large_pause.measure_and_print, arguments.rounds),
         "neighbour": partial(neighbour.measure_and_print, rollback=False),
         "neighbour-rollback": partial(neighbour.measure_and_print, rollback=True),

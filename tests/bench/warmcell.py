@@ -4,7 +4,7 @@ import os
 import secrets
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -51,8 +51,8 @@ class Warmcell:
         self.pid = pid
         self.name = f"warmcell {client.request('GET', '/v1/info')['version']}"
 
-    def open_session(self) -> WarmcellSession:
-        return WarmcellSession(self._client, recover_variables=self._rollback)
+    def open_session(self, **settings: object) -> WarmcellSession:
+        return WarmcellSession(self._client, recover_variables=self._rollback, **settings)
 
     def new_client(self) -> HttpClient:
         return HttpClient(self._client.port, self._client.authorization)
@@ -67,7 +67,9 @@ class Warmcell:
 
 
 @contextmanager
-def start_warmcell(pool: int = 4, rollback: bool = True) -> Iterator[Warmcell]:
+def start_warmcell(
+    pool: int = 4, rollback: bool = True, flags: Sequence[str] = ()
+) -> Iterator[Warmcell]:
     port, token = free_port(), secrets.token_hex(24)
     with (
         tempfile.TemporaryDirectory(prefix="warmcell-bench-") as state_dir,
@@ -80,6 +82,7 @@ def start_warmcell(pool: int = 4, rollback: bool = True) -> Iterator[Warmcell]:
             *("--listen", f"{HOST}:{port}"),
             *("--state-dir", state_dir),
             *("--pool", str(pool)),
+            *flags,
         ]
         env = {**os.environ, "WARMCELL_TOKEN": token}
         with running_server("warmcell", argv, env, lambda: client.is_ok("/healthz")) as pid:

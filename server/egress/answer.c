@@ -1,0 +1,31 @@
+#include "server/egress/answer.h"
+
+/* Whether that was the status line of the final answer. */
+static bool end_line(struct answer *answer)
+{
+    static const char version[] = "HTTP/1.";
+    size_t length = answer->column;
+    answer->column = 0;
+    if (answer->is_interim) {
+        answer->is_interim = length > strlen("\r");
+        return false;
+    }
+    bool is_http =
+        length >= sizeof answer->line && memcmp(answer->line, version, strlen(version)) == 0;
+    answer->is_interim = is_http && answer->line[sizeof answer->line - 1] == '1';
+    answer->is_past = !answer->is_interim;
+    return is_http && answer->is_past;
+}
+
+size_t answer_scan(struct answer *answer, struct slice bytes)
+{
+    for (size_t i = 0; i < bytes.length && !answer->is_past; i++) {
+        if (bytes.data[i] == '\n') {
+            if (end_line(answer))
+                return i + 1;
+        } else if (answer->column < sizeof answer->line) {
+            answer->line[answer->column++] = bytes.data[i];
+        }
+    }
+    return 0;
+}
