@@ -12,7 +12,7 @@ hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-prote
              '-mbranch-protection=standard']
 warnings = ['-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wformat=2', '-Wvla',
             '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wundef', '-Wno-unused-parameter',
-            '-Wno-format-truncation']
+            '-Wno-format-truncation', '-Wno-missing-field-initializers']
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-D_FILE_OFFSET_BITS=64',
@@ -123,6 +123,7 @@ server = static_library(
   'server/limits.c',
   'server/link_command.c',
   'server/options.c',
+  'server/permit.c',
   'server/router.c',
   'server/runtime.c',
   'server/serve.c',

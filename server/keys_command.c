@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "sandbox/layers/identity.h"
 #include "server/commands.h"
+#include "server/permit.h"
 #include "server/store/keys.h"
 #include "server/store/state.h"
 #include "server/store/store.h"
@@ -12,13 +13,19 @@ static void print_key(const struct key *key, void *context)
 {
     char created[CLOCK_TEXT_BYTES];
     clock_format(key->created_ms, created);
-    printf("%s  %s  %s\n", key->id, created, key->tenant);
+    printf("%s  %s  %s", key->id, created, key->tenant);
+    if (key->permit.narrow) {
+        OWNED_JSON permit = permit_describe(&key->permit);
+        OWNED_STRING text = json_dumps(permit, 0);
+        printf("  (made by %s: %s)", key->parent, text);
+    }
+    putchar('\n');
 }
 
 /* Only the key goes to standard output, so that a script can capture it. */
 static bool create(const char *tenant, struct error *err)
 {
-    struct key key;
+    struct key key = { 0 };
     if (!keys_create(tenant, &key, err))
         return false;
     fprintf(stderr, "Key %s for the tenant %s. It cannot be shown again.\n", key.id, key.tenant);
@@ -28,14 +35,19 @@ static bool create(const char *tenant, struct error *err)
 
 static bool list(const char *unused, struct error *err)
 {
-    return keys_list("", INT64_MAX, print_key, NULL, err);
+    return keys_list(NULL, "", INT64_MAX, print_key, NULL, err);
+}
+
+static bool revoke_any(const char *id, struct error *err)
+{
+    return keys_revoke(id, NULL, err);
 }
 
 static const struct action {
     const char *name;
     size_t words;
     bool (*run)(const char *argument, struct error *err);
-} actions[] = { { "create", 3, create }, { "list", 2, list }, { "revoke", 3, keys_revoke } };
+} actions[] = { { "create", 3, create }, { "list", 2, list }, { "revoke", 3, revoke_any } };
 
 bool command_keys(const struct options *options, struct error *err)
 {

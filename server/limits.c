@@ -30,6 +30,8 @@ const struct limit limit_table[] = {
     { LIMIT(max_sessions),           256,     1,   1e6,      "live sessions on this server" },
     { LIMIT(tenant_max_sessions),    0,       0,   1e6,      "sessions of one tenant, paused ones too; 0 is no quota" },
     { LIMIT(tenant_max_memory_mb),   0,       0,   MANY,     "the sum of one tenant's live memory limits, with room for rollback; 0 is no quota" },
+    { LIMIT(max_narrow_keys),        10000,   0,   1e5,      "narrow keys of one tenant" },
+    { LIMIT(max_key_lifetime_s),     30 * DAY, 1,  3650 * DAY, "the ceiling of a narrow key's `expires_in_s`" },
     { LIMIT(idle_timeout_s),         900,     LEAST_SECONDS, 3650 * DAY, "default time until an unused session is paused" },
     { LIMIT(max_idle_timeout_s),     7 * DAY, LEAST_SECONDS, 3650 * DAY, "its ceiling" },
     { LIMIT(max_env_entries),        256,     0,   1e5,      "variables in `env`" },

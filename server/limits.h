@@ -11,6 +11,8 @@ struct limits {
     double header_timeout_s, body_timeout_s;
 
     int64_t pool, max_sessions, tenant_max_sessions, tenant_max_memory_mb;
+    int64_t max_narrow_keys;
+    double max_key_lifetime_s;
     int64_t max_env_entries, max_env_bytes, max_metadata_keys, max_metadata_bytes;
     double idle_timeout_s, max_idle_timeout_s;
 

@@ -1,7 +1,6 @@
 #include "server/router.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "server/http/origin.h"
@@ -71,15 +70,20 @@ void router_admit_tenant(struct request *request, const char *tenant)
     request->charge.account = budget_account(tenant);
 }
 
-bool router_admit_key(struct request *request, const char *secret, bool admin_only,
-                      struct error *err)
+void router_admit_holder(struct request *request, const struct key *key)
+{
+    router_admit_tenant(request, key->tenant);
+    memcpy(request->key_id, key->id, sizeof request->key_id);
+    request->permit = key->permit;
+}
+
+bool router_admit_key(struct request *request, const char *secret, struct error *err)
 {
     struct key key;
     if (!keys_authenticate(secret, &key, err))
         return false;
-    router_admit_tenant(request, key.tenant);
-    snprintf(request->key_id, sizeof request->key_id, "%s", key.id);
-    return key.admin || !admin_only || fail(err, ERROR_FORBIDDEN, "only the admin key may do that");
+    router_admit_holder(request, &key);
+    return true;
 }
 
 static bool decode_captures(struct request *request, const struct captures *captures,
@@ -114,13 +118,24 @@ static bool check_parameters(const struct request *request, const char *known, s
 }
 
 /* The session is looked up only now, because it may end while a body is arriving. */
+static bool find_session(const struct request *request, struct session **session, struct error *err)
+{
+    const struct route *route = request->route;
+    bool found = request->door->find == NULL || request->door->find(request, session, err);
+
+    /* The permit's refusal comes first, so that a key learns nothing about other sessions. */
+    const char *named = *session != NULL ? (*session)->id : request->id;
+    return permit_confirm(request, route->needs, named, err) && found;
+}
+
 static void call_handler(struct request *request)
 {
     const struct door *door = request->door;
     const struct route *route = request->route;
     struct session *session = NULL;
     struct error err;
-    if ((door->find != NULL && !door->find(request, &session, &err)) ||
+    if (!find_session(request, &session, &err) ||
+        (route->body == BODY_JSON && !permit_check_body(request, route->needs, &err)) ||
         (route->body == BODY_NONE && !door->lenient &&
          !fields_only(&(struct fields){ request->json, "", &err }, "")))
         reply_error(request, &err);
@@ -137,8 +152,9 @@ static bool admit(struct request *request, const struct route *route,
         return false;
     if (route == NULL)
         return true;
-    return (route->access == ACCESS_PUBLIC || request->door->admit(request, err)) &&
-           decode_captures(request, captures, err) &&
+    return decode_captures(request, captures, err) &&
+           (route->access == ACCESS_PUBLIC || request->door->admit(request, err)) &&
+           permit_admit(request, route->needs, err) &&
            check_parameters(request, route->parameters, err);
 }
 

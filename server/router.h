@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/http/request.h"
+#include "server/permit.h"
 #include "server/session/session.h"
 
 /* `session` is the one that the route names, borrowed and the caller's own; else NULL. */
@@ -10,7 +11,6 @@ typedef void route_handler(struct request *request, struct session *session);
 /* Forgetting the field means that a key is needed. */
 enum access {
     ACCESS_KEY,
-    ACCESS_ADMIN,
     ACCESS_SESSION, /* A key of the tenant who has the session {id}. */
     ACCESS_HISTORY, /* The same, and the session may have ended if its history is kept. */
     ACCESS_LINK,    /* A signature for the file {path} in the session {id}. */
@@ -31,6 +31,12 @@ struct route {
 
     /* Of the query, with spaces between. One that ends in "." is a prefix. NULL allows any. */
     const char *parameters;
+
+    /*
+     * A narrow key needs one of these MAY_ bits, so forgetting the field refuses it. A key for one
+     * session also needs the route to name that session, or to have ANY_KEY and show no other.
+     */
+    unsigned needs;
 };
 
 /* One protocol's way in. They share the port, and no two have a path in common. */
@@ -60,8 +66,8 @@ extern const struct door *const doors[];
 void router_handle(struct request *request);
 
 /* For `admit`. Makes the request that key's tenant's, or the tenant's that the door has found. */
-bool router_admit_key(struct request *request, const char *secret, bool admin_only,
-                      struct error *err);
+bool router_admit_key(struct request *request, const char *secret, struct error *err);
+void router_admit_holder(struct request *request, const struct key *key);
 void router_admit_tenant(struct request *request, const char *tenant);
 
 /* What follows `scheme` and a space in the Authorization header, for the caller to free. Or NULL.

@@ -6,11 +6,11 @@ static bool admit(struct request *request, struct error *err)
 {
     const struct route *route = request->route;
     if (route->access == ACCESS_LINK)
-        return true;
+        return links_admit(request, err);
     OWNED_STRING secret = router_credentials(request, "Bearer");
     if (secret == NULL)
         return fail(err, ERROR_UNAUTHORIZED, "send a key, as Authorization: Bearer KEY");
-    return router_admit_key(request, secret, route->access == ACCESS_ADMIN, err);
+    return router_admit_key(request, secret, err);
 }
 
 static bool find_session(const struct request *request, struct session **session, struct error *err)
@@ -21,7 +21,7 @@ static bool find_session(const struct request *request, struct session **session
     else if (route->access == ACCESS_HISTORY)
         *session = session_find_history(request->tenant, request->id, err);
     else if (route->access == ACCESS_LINK)
-        *session = links_check(request, err) ? session_find_files(request->id, err) : NULL;
+        *session = session_find_files(request->id, err);
     else
         return true;
     return *session != NULL;

@@ -59,6 +59,20 @@ bool forks_repeat(struct request *request, const char *fork_id)
     return first != NULL || err.kind == ERROR_SESSION_ENDED;
 }
 
+/* A child inherits its parent's network, and would keep it after the parent's was withdrawn. */
+static bool check_network(const struct request *request, const struct settings *settings,
+                          struct error *err)
+{
+    OWNED_JSON description = settings_describe(settings, false);
+    const char *name;
+    json_t *granted;
+    json_object_foreach (json_object_get(description, "network"), name, granted)
+        if (json_array_size(granted) > 0 && !permit_allows(&request->permit, MAY_NETWORK))
+            return fail(err, ERROR_FORBIDDEN,
+                        "a narrow key may not fork a session that has `network.%s`", name);
+    return true;
+}
+
 static bool read_fork(const struct request *request, struct settings *settings, int64_t *count,
                       struct error *err)
 {
@@ -67,7 +81,8 @@ static bool read_fork(const struct request *request, struct settings *settings, 
     free(string_take(&settings->name));
     if (!fields_whole(&(struct fields){ request->json, "", err }, "count", 1, limits.max_fork_count,
                       count) ||
-        !settings_apply(settings, changes, SETTINGS_CREATE, err))
+        !settings_apply(settings, changes, SETTINGS_CREATE, err) ||
+        !check_network(request, settings, err))
         return false;
     if (settings->name == NULL)
         return true;

@@ -20,7 +20,8 @@ bool idempotency_given(const struct request *request)
 static struct receipt receipt_for(const struct request *request)
 {
     struct receipt receipt = { 0 };
-    OWNED_STRING key = xasprintf("key\n%s\n%s", request->tenant, key_of(request));
+    OWNED_STRING owner = permit_owner(request);
+    OWNED_STRING key = xasprintf("key\n%s\n%s", owner, key_of(request));
     OWNED_STRING content = xasprintf("request\n%s\n%s", request->target, request->body_digest);
     keys_sign(slice_of(key), receipt.key);
     keys_sign(slice_of(content), receipt.fingerprint);

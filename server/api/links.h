@@ -3,12 +3,25 @@
 
 #include "server/http/request.h"
 
-/* Appends a URL for one file, which needs no key. Safe on any thread. */
-void links_format(struct buffer *out, const char *base_url, const char *session, const char *path,
-                  int64_t expires_s);
+/* Who makes a link. One from a narrow key ends with that key, and counts towards its rate. */
+struct link_maker {
+    char *base_url;
+    char key_id[KEY_ID_DIGITS + 1]; /* Empty for a full key. */
+    struct permit permit;
+};
+
+struct link_maker links_maker(const struct request *request);
+void links_drop_maker(struct link_maker *maker);
+
+/*
+ * Appends a URL for one file, which needs no key. False if the maker may not download. Safe on any
+ * thread.
+ */
+bool links_format(struct buffer *out, const struct link_maker *maker, const char *session,
+                  const char *path);
 
 /* When a link made now should expire, in whole seconds since the epoch. */
 int64_t links_expiry_s(double lifetime_s);
 
 /* For ACCESS_LINK. */
-bool links_check(const struct request *request, struct error *err);
+bool links_admit(struct request *request, struct error *err);

@@ -4,20 +4,18 @@
 
 #include "base/clock.h"
 #include "server/api/rest.h"
-#include "server/http/origin.h"
 #include "server/json/text.h"
 #include "server/limits.h"
 #include "server/workspace/path.h"
 
 struct view view_for(const struct request *request, const struct session *session)
 {
-    return (struct view){ .base_url = origin_base_url(request_header(request, "Host")),
-                          .session = session->id };
+    return (struct view){ .links = links_maker(request), .session = session->id };
 }
 
 void view_drop(struct view *view)
 {
-    free(string_take(&view->base_url));
+    links_drop_maker(&view->links);
 }
 
 /* `before` is the JSON that leads up to the value. */
@@ -119,13 +117,12 @@ static void put_artifact(const struct artifact *artifact, const struct view *vie
     put_string(out, "{\"path\":", slice_of(artifact->path));
     buffer_printf(out, ",\"size\":%" PRIu64 ",\"mime_type\":\"%s\",\"change\":\"%s\"",
                   artifact->size, path_mime_type(artifact->path), changes[artifact->change]);
-    if (artifact->change == CHANGE_DELETED) {
+    OWNED_BUFFER url = { 0 };
+    if (artifact->change == CHANGE_DELETED ||
+        !links_format(&url, &view->links, view->session, artifact->path)) {
         buffer_puts(out, ",\"url\":null}");
         return;
     }
-    OWNED_BUFFER url = { 0 };
-    links_format(&url, view->base_url, view->session, artifact->path,
-                 links_expiry_s(limits.link_lifetime_s));
     put_string(out, ",\"url\":", buffer_slice(&url));
     buffer_puts(out, "}");
 }

@@ -1,14 +1,14 @@
 /* Executions as the native API shows them. These only read, so they may run on a worker. */
 #pragma once
 
-#include "server/http/request.h"
+#include "server/api/links.h"
 #include "server/session/session.h"
 
 /* Rendering this much takes about a millisecond. More belongs on LANE_JSON. */
 #define RENDER_ON_LOOP_BYTES (64 * KIB)
 
 struct view {
-    char *base_url; /* Of links. */
+    struct link_maker links;
     const char *session;
     size_t max_output_chars; /* 0 for what each execution was given. */
     bool with_source;

@@ -164,6 +164,7 @@ void sessions_list(struct request *request, struct session *session)
     list_for_each (listed, sessions_all(), struct session, node) {
         if (listed->serial <= after || listed->phase != SESSION_OPEN || listed->one_shot ||
             strcmp(listed->tenant, request->tenant) != 0 ||
+            !permit_reaches(&request->permit, listed->id) ||
             !passes_filters(listed, &request->query))
             continue;
         if (json_array_size(page) == (size_t)most || bytes > MIB) {

@@ -13,15 +13,31 @@ struct key_change {
 
 static json_t *describe(const struct key *key)
 {
-    return json_pack("{s:s, s:s, s:o}", "id", key->id, "tenant", key->tenant, "created_at",
-                     fields_time(key->created_ms));
+    json_t *description = json_pack("{s:s, s:s, s:o, s:s*}", "id", key->id, "tenant", key->tenant,
+                                    "created_at", fields_time(key->created_ms), "parent_id",
+                                    key->permit.narrow ? key->parent : NULL);
+    json_object_update_new(description, permit_describe(&key->permit));
+    return description;
+}
+
+static bool is_admin(const struct request *request)
+{
+    return strcmp(request->key_id, ADMIN_KEY_ID) == 0;
+}
+
+/* A tenant's key sees only the keys that it has made. */
+static const char *only_parent(const struct request *request)
+{
+    return is_admin(request) ? NULL : request->key_id;
 }
 
 static void run_change(struct job *job)
 {
     struct key_change *change = CONTAINER_OF(job, struct key_change, job);
-    change->ok = change->tenant != NULL ? keys_create(change->tenant, &change->key, &change->error)
-                                        : keys_revoke(change->request->id, &change->error);
+    const struct request *request = change->request;
+    change->ok = change->tenant != NULL
+                     ? keys_create(change->tenant, &change->key, &change->error)
+                     : keys_revoke(request->id, only_parent(request), &change->error);
 }
 
 static void on_changed(struct job *job)
@@ -31,6 +47,7 @@ static void on_changed(struct job *job)
         idempotency_forget(change->request);
         reply_error(change->request, &change->error);
     } else if (change->tenant == NULL) {
+        permit_sweep();
         reply_empty(change->request, 204);
     } else {
         json_t *description = describe(&change->key);
@@ -41,29 +58,59 @@ static void on_changed(struct job *job)
     free(change);
 }
 
-static void submit(struct request *request, const char *tenant)
+static void submit(struct request *request, const char *tenant, struct permit permit)
 {
     struct key_change *change = xcalloc(1, sizeof *change);
     idempotency_record(request, REPEAT_SECRET, NULL, NULL);
     change->request = request;
     change->tenant = tenant != NULL ? xstrdup(tenant) : NULL;
+    change->key.permit = permit;
+    if (permit.narrow)
+        memcpy(change->key.parent, request->key_id, sizeof change->key.parent);
     work_submit(LANE_STORE, &change->job, run_change, on_changed);
+}
+
+/* Any field but `tenant` does, so that forgetting `may` never gives a full key. */
+static bool asks_for_narrow(json_t *body)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (body, name, value)
+        if (strcmp(name, "tenant") != 0 && !json_is_null(value))
+            return true;
+    return false;
+}
+
+static bool read_order(const struct request *request, const char **tenant, struct permit *permit,
+                       struct error *err)
+{
+    const struct fields fields = { request->json, "", err };
+    bool narrow = asks_for_narrow(request->json);
+    *tenant = narrow ? request->tenant : "";
+    if (!fields_only(&fields, "tenant may session_id expires_in_s requests_per_minute") ||
+        !fields_text(&fields, "tenant", tenant))
+        return false;
+    if (!is_admin(request) && (!narrow || strcmp(*tenant, request->tenant) != 0))
+        return fail(err, ERROR_FORBIDDEN,
+                    "only the admin key may make a full key, or one for another tenant; for a "
+                    "narrow key of your own, give `may`");
+    return !narrow || permit_read(&fields, *tenant, permit, err);
 }
 
 void tenants_create_key(struct request *request, struct session *session)
 {
     struct error err;
-    const struct fields fields = { request->json, "", &err };
-    const char *tenant = "";
-    if (fields_only(&fields, "tenant") && fields_text(&fields, "tenant", &tenant))
-        submit(request, tenant);
+    const char *tenant;
+    struct permit permit = { 0 };
+    if (read_order(request, &tenant, &permit, &err))
+        submit(request, tenant, permit);
     else
         reply_error(request, &err);
 }
 
 void tenants_revoke_key(struct request *request, struct session *session)
 {
-    submit(request, NULL);
+    submit(request, NULL, (struct permit){ 0 });
 }
 
 static void add_to_page(const struct key *key, void *page)
@@ -78,7 +125,8 @@ void tenants_list_keys(struct request *request, struct session *session)
     const char *cursor = query_get(&request->query, "cursor");
     OWNED_JSON page = json_array();
     if (!parameter_whole(request, "limit", 1, 1000, &most, &err) ||
-        !keys_list(cursor != NULL ? cursor : "", most + 1, add_to_page, page, &err)) {
+        !keys_list(only_parent(request), cursor != NULL ? cursor : "", most + 1, add_to_page, page,
+                   &err)) {
         reply_error(request, &err);
         return;
     }

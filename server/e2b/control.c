@@ -98,7 +98,7 @@ static const struct route routes[] = {
 static bool admit(struct request *request, struct error *err)
 {
     const char *key = request_header(request, "X-API-Key");
-    return key != NULL ? router_admit_key(request, key, false, err)
+    return key != NULL ? router_admit_key(request, key, err)
                        : fail(err, ERROR_UNAUTHORIZED, "send a key, as X-API-Key: KEY");
 }
 

@@ -12,6 +12,7 @@
 #include "server/budget.h"
 #include "server/http/url.h"
 #include "server/json/fields.h"
+#include "server/store/keys.h"
 
 struct door;
 struct request;
@@ -54,7 +55,8 @@ struct request {
     const void *route;
     error_wording *refuse; /* Or NULL for the native API's. */
     char *tenant, *id, *name, *file_path;
-    char key_id[17]; /* Of the key that was shown, which is "admin" for the admin's. Or empty. */
+    char key_id[KEY_ID_DIGITS + 1]; /* Of the key that was shown, or of a link's narrow key. */
+    struct permit permit;           /* That key's. Both are zero if there is none. */
     void *context;
     request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
     request_handler *finished;    /* Called once the reply has been sent or abandoned, if set. */

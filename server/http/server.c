@@ -22,6 +22,7 @@
 enum { EOF_CHECK_MS = 250 };
 
 struct connection {
+    struct list node;
     int fd;
     struct timer header_deadline; /* libmicrohttpd's own timeout starts again with every byte. */
     struct timer eof_check;
@@ -36,7 +37,8 @@ static struct {
     struct timer timer;
     bool run_again;
     size_t answering;
-} http;
+    struct list connections;
+} http = { .connections = { &http.connections, &http.connections } };
 
 /* Driving libmicrohttpd */
 
@@ -387,11 +389,13 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
         connection = *slot = xcalloc(1, sizeof *connection);
         connection->fd =
             MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        list_append(&http.connections, &connection->node);
         expect_headers(connection, 0);
         return;
     }
     end_request(connection, false);
     timer_stop(&connection->header_deadline);
+    list_remove(&connection->node);
     free(connection);
     run_soon();
 }
@@ -430,6 +434,13 @@ void http_quiesce(void)
     int listen_fd = http.daemon != NULL ? MHD_quiesce_daemon(http.daemon) : -1;
     if (listen_fd >= 0)
         close(listen_fd);
+}
+
+void http_cut_off(bool (*picks)(const struct request *request))
+{
+    list_for_each (connection, &http.connections, struct connection, node)
+        if (connection->request != NULL && picks(connection->request))
+            shutdown(connection->fd, SHUT_RDWR);
 }
 
 bool http_idle(void)

@@ -3,6 +3,7 @@
 #include "server/jupyter/channel.h"
 #include "server/jupyter/outputs.h"
 #include "server/jupyter/verbs.h"
+#include "server/permit.h"
 
 /* Parsing or writing this much takes about a millisecond. */
 #define ON_LOOP_BYTES (64 * KIB)
@@ -141,7 +142,8 @@ static bool dispatch(struct call *call)
         verb->answer(call);
     else if (verb->timing == TIMING_AT_ONCE)
         answer_at_once(call, verb->answer);
-    else if (channel_enqueue(call->channel, call, &call->error))
+    else if (permit_spend(call->client->key_id, &call->client->permit, &call->error) &&
+             channel_enqueue(call->channel, call, &call->error))
         return true;
     else
         answer_at_once(call, verb->refuse);

@@ -224,5 +224,7 @@ void client_connect(struct request *request, struct channel *channel, const char
     timer_stop(&client->absence);
     free(client->key);
     client->key = xstrdup(key);
+    memcpy(client->key_id, request->key_id, sizeof client->key_id);
+    client->permit = request->permit;
     client->socket = websocket_accept(request, &handlers, client);
 }

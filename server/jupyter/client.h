@@ -18,6 +18,8 @@ struct client {
 
     struct websocket *socket; /* NULL while it is away. */
     char *key;
+    char key_id[KEY_ID_DIGITS + 1];
+    struct permit permit;
     struct timer absence;
 
     /* What it is to be told once its outbox is empty. Until then, nothing more is taken from it. */

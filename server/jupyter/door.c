@@ -23,7 +23,7 @@ static bool admit(struct request *request, struct error *err)
     OWNED_STRING key = key_of(request);
     if (key == NULL)
         return fail(err, ERROR_UNAUTHORIZED, "send a key, as Authorization: token KEY");
-    return router_admit_key(request, key, false, err);
+    return router_admit_key(request, key, err);
 }
 
 static bool find_session(const struct request *request, struct session **session, struct error *err)
@@ -136,7 +136,7 @@ static void list_kernels(struct request *request, struct session *session)
     json_t *kernels = json_array();
     list_for_each (listed, sessions_all(), struct session, node)
         if (listed->phase == SESSION_OPEN && strcmp(listed->tenant, request->tenant) == 0 &&
-            mark_is_set(listed, MARK_OWN))
+            permit_reaches(&request->permit, listed->id) && mark_is_set(listed, MARK_OWN))
             json_array_append_new(kernels, describe(listed));
     reply_json(request, 200, kernels);
 }
@@ -190,15 +190,15 @@ static void get_spec(struct request *request, struct session *session)
 
 // clang-format off
 static const struct route routes[] = {
-    { "GET",    "/api/kernelspecs",            list_specs,        ACCESS_KEY,     BODY_NONE, NULL },
-    { "GET",    "/api/kernelspecs/{name}",     get_spec,          ACCESS_KEY,     BODY_NONE, NULL },
-    { "GET",    "/api/kernels",                list_kernels,      ACCESS_KEY,     BODY_NONE, NULL },
-    { "POST",   "/api/kernels",                create_kernel,     ACCESS_KEY,     BODY_JSON, NULL },
-    { "GET",    "/api/kernels/{id}",           get_kernel,        ACCESS_SESSION, BODY_NONE, NULL },
-    { "DELETE", "/api/kernels/{id}",           delete_kernel,     ACCESS_SESSION, BODY_NONE, NULL },
-    { "POST",   "/api/kernels/{id}/interrupt", interrupt_kernel,  ACCESS_SESSION, BODY_NONE, NULL },
-    { "POST",   "/api/kernels/{id}/restart",   restart_kernel,    ACCESS_SESSION, BODY_NONE, NULL },
-    { "GET",    "/api/kernels/{id}/channels",  connect_to_kernel, ACCESS_SESSION, BODY_NONE, NULL },
+    { "GET",    "/api/kernelspecs",            list_specs,        ACCESS_KEY,     BODY_NONE, NULL, ANY_KEY },
+    { "GET",    "/api/kernelspecs/{name}",     get_spec,          ACCESS_KEY,     BODY_NONE, NULL, ANY_KEY },
+    { "GET",    "/api/kernels",                list_kernels,      ACCESS_KEY,     BODY_NONE, NULL, ANY_KEY },
+    { "POST",   "/api/kernels",                create_kernel,     ACCESS_KEY,     BODY_JSON, NULL, MAY_CREATE },
+    { "GET",    "/api/kernels/{id}",           get_kernel,        ACCESS_SESSION, BODY_NONE, NULL, ANY_KEY },
+    { "DELETE", "/api/kernels/{id}",           delete_kernel,     ACCESS_SESSION, BODY_NONE, NULL, MAY_MANAGE },
+    { "POST",   "/api/kernels/{id}/interrupt", interrupt_kernel,  ACCESS_SESSION, BODY_NONE, NULL, MAY_CELLS | MAY_MANAGE },
+    { "POST",   "/api/kernels/{id}/restart",   restart_kernel,    ACCESS_SESSION, BODY_NONE, NULL, MAY_CELLS | MAY_MANAGE },
+    { "GET",    "/api/kernels/{id}/channels",  connect_to_kernel, ACCESS_SESSION, BODY_NONE, NULL, MAY_CELLS },
     { 0 },
 };
 // clang-format on

@@ -4,6 +4,7 @@
 #include "server/jupyter/channel.h"
 #include "server/jupyter/marks.h"
 #include "server/jupyter/specs.h"
+#include "server/permit.h"
 
 static bool describe_kernel(struct call *call)
 {
@@ -28,6 +29,7 @@ static bool shut_down(struct call *call)
     const struct fields fields = call_fields(call);
     bool restarts = false;
     if (!fields_flag(&fields, "restart", &restarts) ||
+        (!restarts && !permit_check(&call->client->permit, MAY_MANAGE, &call->error)) ||
         !session_check_open(call->session, &call->error))
         return call_refuse(call);
 

@@ -4,10 +4,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/api/links.h"
-#include "server/http/origin.h"
 #include "server/limits.h"
 #include "server/mcp/image.h"
+#include "server/permit.h"
 #include "server/workspace/path.h"
 
 enum { TICK_MS = 500, PROGRESS_BYTES = 200, MOST_IMAGES = 20, SHORT_TEXT_BYTES = 4 * KIB };
@@ -16,12 +15,12 @@ enum { TICK_MS = 500, PROGRESS_BYTES = 200, MOST_IMAGES = 20, SHORT_TEXT_BYTES =
 enum { MOST_STREAMED_IMAGE_BYTES = 768 * KIB };
 
 static const struct tool tools[] = {
-    { "run_python", "code timeout_s session", run_python, true },
-    { "run_command", "command timeout_s session", run_command, true },
-    { "read_file", "path start_line max_lines session", file_read_tool, false },
-    { "write_file", "path content session", file_write_tool, false },
-    { "list_files", "path glob recursive session", file_list_tool, false },
-    { "search_files", "pattern path glob session", run_search, false },
+    { "run_python", "code timeout_s session", run_python, true, MAY_CELLS },
+    { "run_command", "command timeout_s session", run_command, true, MAY_COMMANDS },
+    { "read_file", "path start_line max_lines session", file_read_tool, false, MAY_DOWNLOAD },
+    { "write_file", "path content session", file_write_tool, false, MAY_FILES },
+    { "list_files", "path glob recursive session", file_list_tool, false, MAY_DOWNLOAD },
+    { "search_files", "pattern path glob session", run_search, false, MAY_DOWNLOAD },
 };
 
 static struct list calls = { &calls, &calls }; /* Those that have a session, and no result yet. */
@@ -71,8 +70,10 @@ bool call_attach_image(struct call *call, struct slice base64)
 void call_attach_link(struct call *call, const char *path, uint64_t size)
 {
     OWNED_BUFFER url = { 0 };
-    links_format(&url, call->base_url, call->session->id, path,
-                 links_expiry_s(limits.link_lifetime_s));
+    if (!links_format(&url, &call->caller, call->session->id, path)) {
+        buffer_printf(&call->text, "%s (%" PRIu64 " bytes)\n", path, size);
+        return;
+    }
     buffer_printf(&call->text, "%s (%" PRIu64 " bytes): %s\n", path, size, url.data);
     if (call->terms.takes_links)
         json_array_append_new(call->attachments,
@@ -134,7 +135,7 @@ static void free_if_done(struct call *call)
     free(call->terms.connection);
     json_decref(call->attachments);
     json_decref(call->facts);
-    free(call->base_url);
+    links_drop_maker(&call->caller);
     free(call);
 }
 
@@ -231,11 +232,12 @@ static void cancel(struct call *call)
         session_abandon(call->execution);
 }
 
-void call_cancel(const char *tenant, const char *connection, const json_t *id)
+void call_cancel(const struct request *request, const char *connection, const json_t *id)
 {
     list_for_each (call, &calls, struct call, node) {
         if (call->terms.connection != NULL && strcmp(call->terms.connection, connection) == 0 &&
-            strcmp(call->session->tenant, tenant) == 0 &&
+            strcmp(call->session->tenant, request->tenant) == 0 &&
+            (!request->permit.narrow || strcmp(call->caller.key_id, request->key_id) == 0) &&
             (id == NULL || json_equal(json_object_get(call->terms.response, "id"), id)))
             cancel(call);
     }
@@ -278,7 +280,8 @@ static void on_opened(struct waiter *waiter, const struct error *failure)
 
 static bool admit(struct call *call, struct error *err)
 {
-    if (!fields_only(&(struct fields){ call->terms.arguments, "", err }, call->tool->arguments))
+    if (!permit_check(&call->caller.permit, call->tool->needs, err) ||
+        !fields_only(&(struct fields){ call->terms.arguments, "", err }, call->tool->arguments))
         return false;
     size_t bytes = 0;
     const char *name;
@@ -292,12 +295,28 @@ static bool admit(struct call *call, struct error *err)
     return budget_check(call->charge.account, err) && budget_hold(&call->charge, bytes, err);
 }
 
+/* For a key that has one session, which a call may name by its id or by its name. */
+static struct session *find_own_session(const char *tenant, const char *own, const char *given,
+                                        struct error *err)
+{
+    struct session *session = session_find(tenant, own, err);
+    if (session == NULL || given == NULL || given[0] == '\0' || strcmp(given, own) == 0 ||
+        session_find_named(tenant, given) == session)
+        return session;
+    error_set(err, ERROR_FORBIDDEN, "this key is for one session only; leave out `session`");
+    return NULL;
+}
+
 /* Borrowed, or NULL. An id that is not the tenant's is just a name. */
 static struct session *find_session(struct call *call, const char *tenant, struct error *err)
 {
     const char *given = NULL;
     if (!call_short_text(&(struct fields){ call->terms.arguments, "", err }, "session", &given))
         return NULL;
+    const struct permit *permit = &call->caller.permit;
+    if (permit->session[0] != '\0')
+        return find_own_session(tenant, permit->session, given, err);
+
     OWNED_JSON name =
         fields_repaired_text(given != NULL && given[0] != '\0' ? given : call->terms.usual_session);
     struct session *session = session_find(tenant, json_string_value(name), err);
@@ -305,6 +324,10 @@ static struct session *find_session(struct call *call, const char *tenant, struc
         return session;
     if ((session = session_find_named(tenant, json_string_value(name))) != NULL)
         return session_check_open(session, err) ? session : NULL;
+    if (!permit_check(permit, MAY_CREATE, err)) {
+        error_prefix(err, "`session` names none that exists, so one would have to be made");
+        return NULL;
+    }
 
     OWNED_SETTINGS settings = settings_default();
     OWNED_JSON chosen = json_pack("{s:O}", "name", name);
@@ -321,7 +344,7 @@ void call_start(struct request *request, const struct tool *tool, struct call_te
     struct call *call = xcalloc(1, sizeof *call);
     *call = (struct call){
         .terms = terms,
-        .base_url = origin_base_url(request_header(request, "Host")),
+        .caller = links_maker(request),
         .attachments = json_array(),
         .facts = json_object(),
         .charge.account = request->charge.account,

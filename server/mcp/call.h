@@ -1,6 +1,7 @@
 /* One call of a tool: finding its session, reporting progress, and sending the result. */
 #pragma once
 
+#include "server/api/links.h"
 #include "server/http/feed.h"
 #include "server/session/session.h"
 
@@ -19,7 +20,7 @@ struct call {
     struct call_terms terms;
     struct session *session;
     struct execution *execution; /* Or NULL. To be cancelled with the call, and to show progress. */
-    char *base_url;
+    struct link_maker caller;
     struct buffer text;
     json_t *attachments; /* Content that follows the text. */
     json_t *facts;       /* Structured content. */
@@ -47,6 +48,7 @@ struct tool {
     const char *arguments; /* With spaces between, as in tools.json. */
     tool_handler *handle;
     bool has_progress;
+    unsigned needs; /* As a route's. */
 };
 
 /* Of all that one result shows, as base64. It is what models' APIs accept for one image. */
@@ -58,8 +60,8 @@ tool_handler file_read_tool, file_write_tool, file_list_tool;
 const struct tool *call_find_tool(const char *name);
 void call_start(struct request *request, const struct tool *tool, struct call_terms terms);
 
-/* With no `id`, every call of that connection. */
-void call_cancel(const char *tenant, const char *connection, const json_t *id);
+/* With no `id`, every call of that connection. A narrow key reaches only its own. */
+void call_cancel(const struct request *request, const char *connection, const json_t *id);
 
 /* `compose` may be NULL. It runs on a worker, to fill in what is too large for the loop. */
 void call_finish(struct call *call, void (*compose)(struct call *call));

@@ -11,6 +11,7 @@
 #include "base/hex.h"
 #include "server/http/reply.h"
 #include "server/mcp/call.h"
+#include "server/permit.h"
 #include "server/store/keys.h"
 #include "server/store/receipts.h"
 
@@ -128,7 +129,8 @@ static bool has_handshake(const char *version)
 static struct receipt closing_of(const struct request *request, const char *connection)
 {
     struct receipt receipt = { 0 };
-    OWNED_STRING text = xasprintf("mcp\n%s\n%s", request->tenant, connection);
+    OWNED_STRING owner = permit_owner(request);
+    OWNED_STRING text = xasprintf("mcp\n%s\n%s", owner, connection);
     keys_sign(slice_of(text), receipt.key);
     return receipt;
 }
@@ -165,9 +167,11 @@ void mcp_delete(struct request *request, struct session *session)
     const struct receipt closing = closing_of(request, connection);
     if (receipts_check_room(&unused))
         receipts_keep(&closing);
-    call_cancel(request->tenant, connection, NULL);
+    call_cancel(request, connection, NULL);
     OWNED_STRING name = xasprintf("mcp-%s", connection);
-    if ((session = session_find_named(request->tenant, name)) != NULL)
+    session = session_find_named(request->tenant, name);
+    if (session != NULL && permit_allows(&request->permit, MAY_MANAGE) &&
+        permit_reaches(&request->permit, session->id))
         session_end(session, "its MCP client closed the connection", 0, NULL);
     reply_empty(request, 204);
 }
@@ -198,9 +202,13 @@ static void ping(const struct message *message)
 
 static void list_tools(const struct message *message)
 {
-    answer(message,
-           json_pack("{s:o}", "tools",
-                     json_loadb(mcp_tools_document.data, mcp_tools_document.length, 0, NULL)));
+    json_t *tools = json_loadb(mcp_tools_document.data, mcp_tools_document.length, 0, NULL);
+    for (size_t i = json_array_size(tools); i-- > 0;) {
+        const struct tool *tool = call_find_tool(text_at(json_array_get(tools, i), "name"));
+        if (!permit_allows(&message->request->permit, tool->needs))
+            json_array_remove(tools, i);
+    }
+    answer(message, json_pack("{s:o}", "tools", tools));
 }
 
 static void call_tool(const struct message *message)
@@ -338,7 +346,7 @@ void mcp_post(struct request *request, struct session *session)
         OWNED_JSON cancelled = copy_id(json_object_get(message.params, "requestId"));
         if (is_text(message.method, "notifications/cancelled") && message.connection != NULL &&
             cancelled != NULL)
-            call_cancel(request->tenant, message.connection, cancelled);
+            call_cancel(request, message.connection, cancelled);
         reply_empty(request, 202);
         return;
     }

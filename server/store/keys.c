@@ -1,6 +1,7 @@
 #include "server/store/keys.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <nettle/hmac.h>
 #include <nettle/memops.h>
 #include <nettle/sha2.h>
@@ -11,6 +12,7 @@
 #include "base/fd.h"
 #include "base/hex.h"
 #include "base/utf8.h"
+#include "server/limits.h"
 #include "server/store/state.h"
 #include "server/store/store.h"
 
@@ -19,16 +21,17 @@ enum { HASH_DIGITS = 2 * SHA256_DIGEST_SIZE, SECRET_DIGITS = 40 };
 /* E2B's SDKs refuse a key of any other shape. */
 #define SECRET_PREFIX "e2b_"
 
+#define COLUMNS "id, tenant, created_ms, parent, may, session, expires_ms, per_minute"
+
+/* Whether a key is narrow and of no more use, at the time ?1. */
+#define SPENT                                                                                      \
+    "(parent != '' AND (expires_ms <= ?1 OR "                                                      \
+    "(session != '' AND session IN (SELECT id FROM ended_sessions))))"
+
 static char admin_hash[HASH_DIGITS + 1];
 static struct hmac_sha256_ctx signer;
 
 /* A plain hash is enough: the keys that are stored are 160 random bits, not passwords. */
-static bool flush(struct error *err)
-{
-    store_note_write();
-    return store_flush(err);
-}
-
 static void hash(const char *secret, char out[HASH_DIGITS + 1])
 {
     struct sha256_ctx context;
@@ -90,6 +93,23 @@ static bool load_signing_secret(struct error *err)
     return statement_finish(&row, err);
 }
 
+/* An admin key is revoked by being replaced. The mark is too short to stand in for the key. */
+static bool revoke_for_earlier_admin(struct error *err)
+{
+    enum { MARK_DIGITS = 8 };
+    char mark[SIGNATURE_DIGITS + 1];
+    keys_sign(slice_of(admin_hash), mark);
+    mark[MARK_DIGITS] = '\0';
+    OWNED_STATEMENT removal =
+        store_query(STORE_WRITE,
+                    "DELETE FROM keys WHERE parent = ? AND "
+                    "? IS NOT (SELECT value FROM secrets WHERE name = 'admin')",
+                    "tt", ADMIN_KEY_ID, mark);
+    OWNED_STATEMENT note =
+        store_query(STORE_WRITE, "INSERT OR REPLACE INTO secrets VALUES ('admin', ?)", "t", mark);
+    return statement_finish(&removal, err) && statement_finish(&note, err);
+}
+
 bool keys_start(const char *admin_key, struct error *err)
 {
     /* Clients read the same variable, so it is easily left set to a tenant's key. */
@@ -99,15 +119,35 @@ bool keys_start(const char *admin_key, struct error *err)
                     "WARMCELL_TOKEN is a key of the tenant \"%s\", and would become the admin key. "
                     "Unset it for the server",
                     key.tenant);
-    return load_admin_key(admin_key, err) && load_signing_secret(err);
+    return load_admin_key(admin_key, err) && load_signing_secret(err) &&
+           revoke_for_earlier_admin(err);
 }
 
+/* From COLUMNS. */
 static struct key read_key(const struct statement *row)
 {
     struct key key = { .created_ms = statement_integer(row, 2) };
     snprintf(key.id, sizeof key.id, "%s", statement_text(row, 0));
     snprintf(key.tenant, sizeof key.tenant, "%s", statement_text(row, 1));
+    snprintf(key.parent, sizeof key.parent, "%s", statement_text(row, 3));
+    key.permit = (struct permit){ .narrow = key.parent[0] != '\0',
+                                  .may = (unsigned)statement_integer(row, 4),
+                                  .expires_ms = statement_integer(row, 6),
+                                  .requests_per_minute = statement_integer(row, 7) };
+    snprintf(key.permit.session, sizeof key.permit.session, "%s", statement_text(row, 5));
     return key;
+}
+
+static bool read_working_key(struct statement *row, struct key *out, struct error *err)
+{
+    if (!statement_next(row))
+        return statement_finish(row, err) &&
+               fail(err, ERROR_UNAUTHORIZED, "the key is wrong, has expired or has been revoked");
+    struct key key = read_key(row);
+    if (key.permit.narrow && key.permit.expires_ms <= clock_wall_ms())
+        return fail(err, ERROR_UNAUTHORIZED, "the key has expired; ask for a new one");
+    *out = key;
+    return true;
 }
 
 bool keys_authenticate(const char *secret, struct key *out, struct error *err)
@@ -116,16 +156,19 @@ bool keys_authenticate(const char *secret, struct key *out, struct error *err)
     char digest[HASH_DIGITS + 1];
     hash(secret, digest);
     if (memeql_sec(digest, admin_hash, sizeof digest)) {
-        *out = (struct key){ .id = "admin", .tenant = ADMIN_TENANT, .admin = true };
+        *out = (struct key){ .id = ADMIN_KEY_ID, .tenant = ADMIN_TENANT, .admin = true };
         return true;
     }
-    OWNED_STATEMENT row = store_query(
-        STORE_READ, "SELECT id, tenant, created_ms FROM keys WHERE sha256 = ?", "t", digest);
-    if (!statement_next(&row))
-        return statement_finish(&row, err) &&
-               fail(err, ERROR_UNAUTHORIZED, "the key is wrong or has been revoked");
-    *out = read_key(&row);
-    return true;
+    OWNED_STATEMENT row =
+        store_query(STORE_READ, "SELECT " COLUMNS " FROM keys WHERE sha256 = ?", "t", digest);
+    return read_working_key(&row, out, err);
+}
+
+bool keys_find(const char *id, struct key *out, struct error *err)
+{
+    OWNED_STATEMENT row =
+        store_query(STORE_READ, "SELECT " COLUMNS " FROM keys WHERE id = ?", "t", id);
+    return read_working_key(&row, out, err);
 }
 
 static bool valid_tenant(const char *tenant)
@@ -136,44 +179,81 @@ static bool valid_tenant(const char *tenant)
     return tenant[0] != '\0' && strlen(tenant) <= TENANT_MAX_BYTES && utf8_valid(slice_of(tenant));
 }
 
-bool keys_create(const char *tenant, struct key *out, struct error *err)
+static bool make_room_for_narrow(const struct key *key, struct error *err)
+{
+    OWNED_STATEMENT removal =
+        store_query(STORE_WRITE, "DELETE FROM keys WHERE " SPENT " AND tenant = ?2", "it",
+                    key->created_ms, key->tenant);
+    OWNED_STATEMENT row = store_query(STORE_WRITE,
+                                      "SELECT count(*), EXISTS (SELECT 1 FROM keys WHERE id = ?) "
+                                      "FROM keys WHERE tenant = ? AND parent != ''",
+                                      "tt", key->parent, key->tenant);
+    if (!statement_finish(&removal, err))
+        return false;
+    if (!statement_next(&row))
+        return statement_finish(&row, err);
+    if (statement_integer(&row, 1) == 0 && strcmp(key->parent, ADMIN_KEY_ID) != 0)
+        return fail(err, ERROR_UNAUTHORIZED, "the key has just been revoked");
+    return statement_integer(&row, 0) < limits.max_narrow_keys ||
+           fail(err, ERROR_QUOTA,
+                "the tenant has its limit of %" PRId64
+                " narrow keys (max_narrow_keys); revoke some",
+                limits.max_narrow_keys);
+}
+
+static bool insert(const struct key *key, struct error *err)
+{
+    const struct permit *permit = &key->permit;
+    char digest[HASH_DIGITS + 1];
+    hash(key->secret, digest);
+    OWNED_STATEMENT row = store_query(
+        STORE_WRITE, "INSERT INTO keys (" COLUMNS ", sha256) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "ttititiit", key->id, key->tenant, key->created_ms, key->parent, (int64_t)permit->may,
+        permit->session, permit->expires_ms, permit->requests_per_minute, digest);
+    return statement_finish(&row, err);
+}
+
+bool keys_create(const char *tenant, struct key *key, struct error *err)
 {
     if (!valid_tenant(tenant))
         return fail(err, ERROR_INVALID_REQUEST,
                     "`tenant` must be a name of 1 to %d bytes, with no control characters",
                     TENANT_MAX_BYTES);
-    struct key key = { .created_ms = clock_wall_ms() };
-    char digest[HASH_DIGITS + 1];
-    snprintf(key.tenant, sizeof key.tenant, "%s", tenant);
-    random_hex(key.id, KEY_ID_DIGITS);
-    make_secret(&key);
-    hash(key.secret, digest);
+    key->created_ms = clock_wall_ms();
+    snprintf(key->tenant, sizeof key->tenant, "%s", tenant);
+    random_hex(key->id, KEY_ID_DIGITS);
+    make_secret(key);
 
-    OWNED_STATEMENT insert = store_query(STORE_WRITE, "INSERT INTO keys VALUES (?, ?, ?, ?)",
-                                         "ttti", key.id, key.tenant, digest, key.created_ms);
-    if (!statement_finish(&insert, err))
-        return false;
-    *out = key;
-    return flush(err);
+    /* One transaction, so that no key is made for a parent that has just been revoked. */
+    bool ok = store_begin(err) && (!key->permit.narrow || make_room_for_narrow(key, err)) &&
+              insert(key, err);
+    return store_commit(ok, err) && store_flush(err);
 }
 
-bool keys_revoke(const char *id, struct error *err)
+bool keys_revoke(const char *id, const char *parent, struct error *err)
 {
-    OWNED_STATEMENT removal =
-        store_query(STORE_WRITE, "DELETE FROM keys WHERE id = ? RETURNING 1", "t", id);
+    OWNED_STATEMENT removal = store_query(
+        STORE_WRITE, "DELETE FROM keys WHERE id = ? AND parent = coalesce(?, parent) RETURNING 1",
+        "tt", id, parent);
     bool existed = statement_next(&removal);
-    return statement_finish(&removal, err) &&
-           (existed || fail(err, ERROR_KEY_NOT_FOUND,
-                            "no key has the id \"%.40s\"; list the keys to find it", id)) &&
-           flush(err);
+    if (!statement_finish(&removal, err))
+        return false;
+    if (!existed)
+        return fail(err, ERROR_KEY_NOT_FOUND,
+                    "no key has the id \"%.40s\"; list the keys to find it", id);
+    store_note_write();
+    return store_flush(err);
 }
 
-bool keys_list(const char *after_id, int64_t most,
+bool keys_list(const char *parent, const char *after_id, int64_t most,
                void (*each)(const struct key *key, void *context), void *context, struct error *err)
 {
-    OWNED_STATEMENT rows = store_query(
-        STORE_READ, "SELECT id, tenant, created_ms FROM keys WHERE id > ? ORDER BY id LIMIT ?",
-        "ti", after_id, most);
+#define PAGE "SELECT " COLUMNS " FROM keys WHERE NOT " SPENT " AND id > ?2 "
+    OWNED_STATEMENT rows =
+        parent != NULL ? store_query(STORE_READ, PAGE "AND parent = ?4 ORDER BY id LIMIT ?3",
+                                     "itit", clock_wall_ms(), after_id, most, parent)
+                       : store_query(STORE_READ, PAGE "ORDER BY id LIMIT ?3", "iti",
+                                     clock_wall_ms(), after_id, most);
     while (statement_next(&rows)) {
         struct key key = read_key(&rows);
         each(&key, context);

@@ -8,29 +8,47 @@
 
 enum { TENANT_MAX_BYTES = 128, KEY_ID_DIGITS = 16, SIGNATURE_DIGITS = 64 };
 
-/* The admin key's tenant. */
+/* The admin key's. */
 #define ADMIN_TENANT "default"
+#define ADMIN_KEY_ID "admin"
+
+/* What a narrow key is held to: see server/permit.h. All zero for a full key. */
+struct permit {
+    bool narrow;
+    unsigned may;
+    char session[33]; /* Empty for all of the tenant's. */
+    int64_t expires_ms;
+    int64_t requests_per_minute; /* Or 0. */
+};
 
 struct key {
     char id[KEY_ID_DIGITS + 1];
     char tenant[TENANT_MAX_BYTES + 1];
     int64_t created_ms;
     bool admin;
-    char secret[48]; /* Only from keys_create. */
+    struct permit permit;
+    char parent[KEY_ID_DIGITS + 1]; /* The key that made a narrow one. */
+    char secret[48];                /* Only from keys_create. */
 };
 
-/* For a server. With no `admin_key`, uses the one in the state folder, or makes it. */
+/*
+ * For a server. With no `admin_key`, uses the one in the state folder, or makes it. Revokes the
+ * narrow keys of an earlier admin key.
+ */
 bool keys_start(const char *admin_key, struct error *err);
 
-/* Looks in the store each time, so that a key revoked by another process stops at once. */
+/* These look in the store each time, so that a key revoked by another process stops at once. */
 bool keys_authenticate(const char *secret, struct key *out, struct error *err);
+bool keys_find(const char *id, struct key *out, struct error *err);
 
-/* These two write to the store. */
-bool keys_create(const char *tenant, struct key *out, struct error *err);
-bool keys_revoke(const char *id, struct error *err);
+/* Writes to the store. The caller sets `permit` and `parent` in *key, or leaves them zero. */
+bool keys_create(const char *tenant, struct key *key, struct error *err);
 
-/* At most `most`, in order of id, from after `after_id`. */
-bool keys_list(const char *after_id, int64_t most,
+/* Writes to the store. Its narrow keys go too. With a `parent`, finds only that one's keys. */
+bool keys_revoke(const char *id, const char *parent, struct error *err);
+
+/* At most `most` that still work, in order of id, from after `after_id`. `parent` may be NULL. */
+bool keys_list(const char *parent, const char *after_id, int64_t most,
                void (*each)(const struct key *key, void *context), void *context,
                struct error *err);
 

@@ -35,6 +35,16 @@ static const char *const migrations[] = {
 
     "ALTER TABLE sessions ADD COLUMN standing TEXT NOT NULL DEFAULT '{}';",
 
+    "ALTER TABLE keys ADD COLUMN parent TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE keys ADD COLUMN may INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE keys ADD COLUMN session TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE keys ADD COLUMN expires_ms INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE keys ADD COLUMN per_minute INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX keys_by_parent ON keys (parent, id);"
+    "CREATE INDEX keys_by_tenant ON keys (tenant);"
+    "CREATE TRIGGER key_revoked AFTER DELETE ON keys"
+    "  BEGIN DELETE FROM keys WHERE parent = old.id; END;",
+
     NULL,
 };
 

@@ -95,7 +95,7 @@ def test_the_document_has_the_routes_of_the_route_table():
     source = (ROOT / "server/api/routes.c").read_text()
     table = {}
     for row in re.findall(r'^ *\{ ("[A-Z]+",.*) \},$', source, re.MULTILINE):
-        method, path, _, access, body, query = (cell.strip(' "') for cell in row.split(","))
+        method, path, _, access, body, query, *_ = (cell.strip(' "') for cell in row.split(","))
         path = re.sub(r'^SESSION( ")?', "/v1/sessions/{id}", path)
         table[method, shape(path)] = {
             "query": {name.rstrip(".") for name in query.split()},

@@ -171,9 +171,11 @@ def test_an_execution_is_found_only_under_its_own_session(new_tenant):
 
 
 @pytest.mark.parametrize("route", OF_THE_ADMIN, ids=" ".join)
-def test_only_the_admin_key_manages_keys(server, route):
+def test_only_the_admin_key_manages_full_keys(server, route):
     key = new_key(server, "default")
-    assert call(server.client_for(key["key"]), route, key["id"]).status_code == 403
+    response = call(server.client_for(key["key"]), route, key["id"])
+    assert response.status_code == {"POST": 403, "DELETE": 404}.get(route[0], 200)
+    assert route[0] != "GET" or response.json()["keys"] == []
     assert call(server.client, route, key["id"]).is_success
 
 
