@@ -175,3 +175,14 @@ def test_a_newer_servers_fields_and_values_are_tolerated(proxy, proxied, shared)
 def test_models_have_the_fields_of_the_openapi_document(server, model, schema):
     described = server.client.get("/openapi.json").json()["components"]["schemas"][schema]
     assert {each.name for each in dataclasses.fields(model)} == {"raw", *described["properties"]}
+
+
+def test_a_narrow_key_works_in_its_session(server, client, shared):
+    key = client.create_key(may=["cells"], session_id=shared.id, requests_per_minute=600)
+    assert (key.may, key.session_id, key.requests_per_minute) == (["cells"], shared.id, 600)
+    assert key.expires_at > key.created_at
+    with Client(server.url, key.key) as holder:
+        assert holder.server_info().key["may"] == ["cells"]
+        assert holder.attach(shared.id).run("6 * 7").result == "42"
+        with pytest.raises(warmcell.WarmcellError, match="`create`"):
+            holder.session()

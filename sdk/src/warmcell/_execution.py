@@ -72,7 +72,7 @@ class Artifact(Model):
     change: str
     """created, modified or deleted."""
     url: str | None = field(repr=False)
-    """A link that needs no key; None for a deleted file."""
+    """A link that needs no key; None for a deleted file, or if your key may not download."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -106,6 +106,12 @@ class Key(Model):
     created_at: datetime
     key: str | None = field(repr=False)
     """The secret, only from Client.create_key()."""
+    parent_id: str | None
+    """The key that made it. This and the rest are None for a full key."""
+    may: list[str] | None
+    session_id: str | None
+    expires_at: datetime | None
+    requests_per_minute: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +120,8 @@ class ServerInfo(Model):
     sandbox: dict[str, Any]
     pool: dict[str, int]
     limits: dict[str, float]
+    key: dict[str, Any] | None
+    """The terms of the client's key, if it is a narrow one."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,6 +71,8 @@ export async function seedDocument(session: string, notebook: NotebookData): Pro
 export class Saver {
   /** Why the last attempt failed. */
   readonly problem = signal<unknown>(null);
+  /** The key may only watch, so edits stay in this browser. */
+  readonly isReadOnly = signal(false);
   readonly isSaved = computed(() => this.notebook.edits.value === this.savedEdits.value);
   private readonly savedEdits = signal(0);
   private readonly draft: string;
@@ -114,7 +116,7 @@ export class Saver {
   save(): Promise<void> {
     clearTimeout(this.timer);
     this.waitingSince = null;
-    return this.sync(true);
+    return this.sync(!this.isReadOnly.peek());
   }
 
   /** Returns whether the edits would outlive this tab. */
@@ -145,7 +147,7 @@ export class Saver {
       try {
         await this.pull();
         if (mayWrite) await this.write();
-        if (mayWrite || this.isSaved.peek()) this.problem.value = null;
+        if (mayWrite || this.isReadOnly.peek() || this.isSaved.peek()) this.problem.value = null;
       } catch (error) {
         this.failed(error);
       }
@@ -162,7 +164,8 @@ export class Saver {
   }
 
   private failed(error: unknown): void {
-    this.problem.value = error;
+    if (isRefusal(error, 403) && error.code === "forbidden") this.isReadOnly.value = true;
+    else this.problem.value = error;
     this.mayBeBehind = true; // A write may have arrived although its answer did not.
     if (isRefusal(error, 404, 410)) {
       this.forgetDrafts();

@@ -44,6 +44,7 @@ function Title({ desk }: { desk: Desk }) {
 }
 
 function Saving({ desk: { saver } }: { desk: Desk }) {
+  if (saver.isReadOnly.value) return <span class="saving muted">Read only</span>;
   const problem = saver.problem.value;
   const trouble = problem !== null && (isTransient(problem) ? "Kept in this browser" : "Not saved");
   return <span class="saving muted">{saver.isSaved.value ? "Saved" : trouble || "Saving"}</span>;

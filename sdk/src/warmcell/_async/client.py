@@ -120,10 +120,24 @@ class AsyncClient:
         async for raw in self._transport.items("/v1/templates", "templates"):
             yield parse(Template, raw)
 
-    async def create_key(self, tenant: str) -> Key:
-        """This, keys() and revoke_key() need the admin key."""
-        call = Call("POST", "/v1/keys", body={"tenant": tenant})
-        return parse(Key, await self._transport.json(call))
+    async def create_key(
+        self,
+        tenant: str | None = None,
+        *,
+        may: list[str] | None = None,
+        session_id: str | None = None,
+        expires_in_s: float | None = None,
+        requests_per_minute: int | None = None,
+    ) -> Key:
+        """A narrow key if `may` lists kinds of operation. A full one needs the admin key."""
+        body = {
+            "tenant": tenant,
+            "may": may,
+            "session_id": session_id,
+            "expires_in_s": expires_in_s,
+            "requests_per_minute": requests_per_minute,
+        }
+        return parse(Key, await self._transport.json(Call("POST", "/v1/keys", body=body)))
 
     async def keys(self) -> AsyncGenerator[Key, None]:
         async for raw in self._transport.items("/v1/keys", "keys"):
