@@ -13,13 +13,7 @@ HANDSHAKE = {
 }
 
 # More than the buffers of a connection, of the server and of a sandbox hold together.
-FLOOD = """
-with open("progress", "wb", buffering=0) as progress:
-    for i in range(2000):
-        print(f"{i:9999}"), progress.write(b".")
-open("flooded", "w").close()
-"end"
-"""
+FLOOD = "for i in range(2000): print(f'{i:9999}')\nopen('flooded', 'w').close(); 'end'"
 
 
 def upgrade(kernel, query="", **changes):

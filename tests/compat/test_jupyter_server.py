@@ -27,7 +27,8 @@ def server(tmp_path_factory):
         *("--max-buffered-bytes", "8M"),
     )
     try:
-        yield own.start()
+        own.start().client.headers["Connection"] = "close"  # One that is kept soon times out here.
+        yield own
     finally:
         finish(own)
 

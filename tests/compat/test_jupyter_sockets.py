@@ -145,19 +145,13 @@ def test_an_interrupt_that_comes_with_its_cell_stops_it(shared_kernel):
         assert Channel(raw).answer(cell["header"]["msg_id"]).reply["status"] != "ok"
 
 
-def is_held_up(kernel):
-    """Whether its cell has begun, and gets no further while a few commands run."""
-    look = {"command": "stat --format %s progress"}
-    looks = [kernel.client.post(f"{kernel.session.path}/commands", json=look) for _ in range(10)]
-    sizes = {response.json()["stdout"] for response in looks}
-    return len(sizes) == 1 and sizes != {""}
-
-
-def test_a_cell_waits_for_its_own_client_and_for_no_other(kernel):
+def test_a_cell_waits_for_its_own_client_and_for_no_other(kernel, channel):
     with RawSocket(kernel) as own, RawSocket(kernel) as bystander:
         asker = Channel(own)
         cell = asker.start(FLOOD)
-        wait_until(lambda: is_held_up(kernel), "the cell waits")
+        asker.until_kind(cell, "stream")
+        for _ in range(2):  # Meanwhile, the same cell gets through where it is read.
+            assert channel.run(FLOOD).result == "'end'"
         assert kernel.client.get(kernel.session.file_url("flooded")).status_code == 404
         assert asker.answer(cell).text() == "".join(f"{i:9999}\n" for i in range(2000))
 
