@@ -13,9 +13,18 @@ struct slice overwrite_next(struct slice *text, bool *returned, bool *erases)
     return piece;
 }
 
-size_t overwrite_lines_up(struct slice text)
+static const char UP[] = "\033[A";
+
+bool overwrite_moves_up(struct slice text)
 {
-    const struct slice up = slice_of("\033[A");
+    const char *newline = memrchr(text.data, '\n', text.length);
+    struct slice line = slice_from(text, newline != NULL ? (size_t)(newline - text.data) : 0);
+    return memmem(line.data, line.length, UP, strlen(UP)) != NULL;
+}
+
+static size_t lines_up_at_end(struct slice text)
+{
+    const struct slice up = slice_of(UP);
     size_t count = 0;
     while (text.length > 0 && text.data[text.length - 1] == '\r')
         text.length--;
@@ -31,7 +40,7 @@ bool overwrite_erase(struct buffer *buffer)
     const char *newline = text.data + text.length;
     for (size_t lines = 1; lines > 0 && newline != NULL; lines--) {
         text.length = (size_t)(newline - text.data);
-        lines += overwrite_lines_up(text);
+        lines += lines_up_at_end(text);
         newline = memrchr(text.data, '\n', text.length);
     }
     buffer_truncate(buffer, newline != NULL ? (size_t)(newline - text.data) + 1 : 0);

@@ -10,8 +10,8 @@
  */
 struct slice overwrite_next(struct slice *text, bool *returned, bool *erases);
 
-/* By how many lines its end moves the cursor up, as a bar beneath another does. */
-size_t overwrite_lines_up(struct slice text);
+/* Whether its last line moves the cursor up, as a bar beneath another does. */
+bool overwrite_moves_up(struct slice text);
 
 /* Drops the last line, and those that it moves up to. False if all of it went. */
 bool overwrite_erase(struct buffer *buffer);

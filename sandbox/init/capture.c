@@ -54,7 +54,7 @@ static void hold(struct captured *text, struct slice bytes)
     while (bytes.length > 0) {
         bool erases;
         struct slice piece = overwrite_next(&bytes, &text->returned, &erases);
-        erases = erases && overwrite_lines_up(buffer_slice(&text->held)) == 0;
+        erases = erases && !overwrite_moves_up(buffer_slice(&text->held));
         if (erases && text->held.length > 0 && !overwrite_erase(&text->held))
             buffer_puts(&text->held, "\r");
         buffer_add(&text->held, piece);

@@ -104,5 +104,5 @@ from tqdm import trange
 for _ in trange(4, desc='outer', mininterval=0):
     for _ in trange(2, desc='inner', mininterval=0, leave=False):
         time.sleep(0.02)"""
-    [line] = session.ok(code)["stderr"].strip().splitlines()
-    assert line.startswith("outer: 100%")
+    text = session.ok(code)["stderr"]
+    assert text.startswith("outer: 100%") and text.count("\n") == 1, repr(text)
