@@ -13,6 +13,7 @@ enum lane {
     LANE_JSON,          /* Large bodies and replies. One thread, which bounds the memory for it. */
     LANE_STORE,         /* One thread: writes happen in the order submitted. */
     LANE_HISTORY,       /* One thread: a read sees every write submitted before it. */
+    LANE_AUDIT,         /* The audit trail, which gives it one job at a time. */
     LANE_MEASURE,       /* Counting disk use. */
     LANE_MEASURE_LARGE, /* The same, for workspaces that are known to take long. */
     LANE_SAVE,          /* Pauses and forks, which copy and wait for the disk. */

@@ -69,7 +69,7 @@ static bool run_check(struct session *session, const struct check *check)
     while (execution != NULL && !done && runtime_turn())
         continue;
     if (execution != NULL && !done)
-        session_end(session, "the doctor was stopped", 0, NULL);
+        session_end(session, BY_OPERATOR, "the doctor was stopped", 0, NULL);
     if (execution == NULL) {
         printf("FAILED   %s: %s\n", check->layer, err.message);
         return false;
@@ -103,7 +103,7 @@ static bool examine(struct error *err)
     settings.limits = (struct sandbox_limits){ .memory_mb = 128, .cpus = 0.5, .processes = 16 };
     settings.disk_mb = 16;
     settings.recovers = false; /* A twin would add to the processes, and to the limits. */
-    struct session *session = session_create("doctor", &settings, true, err);
+    struct session *session = session_create("doctor", BY_OPERATOR, &settings, true, err);
     if (session == NULL)
         return false;
 
@@ -111,7 +111,7 @@ static bool examine(struct error *err)
     session_hold(session);
     for (size_t i = 0; i < LENGTH(checks) && session->phase != SESSION_ENDED; i++)
         healthy &= run_check(session, &checks[i]);
-    session_end(session, "the doctor has finished", 0, NULL);
+    session_end(session, BY_OPERATOR, "the doctor has finished", 0, NULL);
     session_release(session);
     return healthy || fail(err, ERROR_INTERNAL,
                            "a layer does not work; do not run untrusted code on this machine");

@@ -36,6 +36,9 @@ struct limits {
 
     int64_t max_session_egress, max_egress, max_egress_mb;
 
+    double audit_retention_s;
+    int64_t max_audit_bytes;
+
     int64_t min_free_disk_mb, memory_reserve_mb, max_buffered_bytes;
 };
 

@@ -1,6 +1,7 @@
 /* Doors, their tables of routes, and the checks that every request passes on its way to one. */
 #pragma once
 
+#include "server/audit_request.h"
 #include "server/http/request.h"
 #include "server/permit.h"
 #include "server/session/session.h"

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/host/namespaces.h"
+#include "server/audit.h"
 #include "server/egress/policy.h"
 #include "server/limits.h"
 #include "server/session/session.h"
@@ -190,6 +191,7 @@ void runtime_stop(bool (*drained)(void))
         int64_t deadline_us = clock_now_us() + DRAIN_PATIENCE_MS * 1000L;
         while (!runtime.failed && !all_done(drained) && clock_now_us() < deadline_us)
             loop_turn();
+        audit_stop();
         if (work_idle())
             store_close();
     }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "sandbox/layers/landlock.h"
 #include "server/api/rest.h"
+#include "server/audit.h"
 #include "server/commands.h"
 #include "server/http/listen.h"
 #include "server/http/origin.h"
@@ -88,6 +89,7 @@ bool command_serve(const struct options *options, struct error *err)
     bool ok = runtime_start(options, &state, err) && keys_start(token, err) &&
               http_start(listen_fd, router_handle, err);
     if (ok) {
+        audit_start();
         notify_start();
         sign_in_start(token);
         serve(url, options->public_url, &state, token);

@@ -89,6 +89,7 @@ static void reply(struct task *task)
     OWNED_STRING name =
         xasprintf("%s.%s", task->folder[0] != '\0' ? path_name(task->folder) : "workspace",
                   task->pack.zip ? "zip" : "tar.gz");
+    trail_file(task->session, request_actor(task->request), "archive.download", task->folder, -1);
     reply_stream(task->request, path_mime_type(name), on_pull);
     reply_as_download(task->request, name);
 }

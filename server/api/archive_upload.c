@@ -33,6 +33,8 @@ static void finish(struct task *task)
 {
     const struct unpack *unpack = &task->unpack;
     if (task->ok) {
+        trail_file(task->session, request_actor(task->request), "archive.upload", unpack->folder,
+                   unpack->file_bytes);
         events_publish_text(&task->session->events, EVENT_FILE, unpack->folder);
         reply_json(task->request, 201,
                    json_pack("{s:s, s:I, s:I}", "path", unpack->folder, "entries",

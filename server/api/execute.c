@@ -30,6 +30,7 @@ static bool read_common(const struct request *request, const char *known,
     bool listens = false;
     *order = (struct execution_request){ .timeout_s = limits.timeout_s,
                                          .account = request->charge.account,
+                                         .by = request_actor(request),
                                          .detached = is_detached(request) };
     if (!fields_only(&fields, known) ||
         !fields_number(&fields, "timeout_s", 0, limits.max_timeout_s, &order->timeout_s) ||
@@ -121,7 +122,7 @@ static void end_one_shot(struct execution *execution, double keep_s)
 {
     if (execution->artifact_count > 0)
         keep_s = MAX(keep_s, limits.link_lifetime_s + 1);
-    session_end(execution->session, "it was made for one cell",
+    session_end(execution->session, BY_SERVER, "it was made for one cell",
                 keep_s > 0 ? links_expiry_s(keep_s) * 1000 : 0, NULL);
     execution_unref(execution);
 }
@@ -147,12 +148,12 @@ void execute_once(struct request *request, struct session *session)
                   json_object_get(request->json, "template"));
     if (read_cell(request, "code limits template " COMMON_FIELDS, &order, &err) &&
         settings_apply(&settings, chosen, SETTINGS_CREATE, &err))
-        session = session_create(request->tenant, &settings, true, &err);
+        session = session_create(request->tenant, request_actor(request), &settings, true, &err);
     order.done = is_detached(request) ? on_detached_one_shot_done : on_one_shot_done;
     if (session != NULL && start(request, session, &order, &err))
         return;
     if (session != NULL)
-        session_end(session, "its cell was refused", 0, NULL);
+        session_end(session, BY_SERVER, "its cell was refused", 0, NULL);
     reply_error(request, &err);
 }
 

@@ -51,10 +51,13 @@ static void on_opened(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
     const char *path = task->request->file_path;
-    if (task->fd >= 0)
-        reply_file(task->request, task->fd, &task->status, path_name(path), path_mime_type(path));
-    else
+    if (task->fd < 0) {
         reply_error(task->request, &task->error);
+        return;
+    }
+    trail_file(task->session, request_actor(task->request), "file.download", path,
+               task->status.st_size);
+    reply_file(task->request, task->fd, &task->status, path_name(path), path_mime_type(path));
 }
 
 void files_download(struct request *request, struct session *session)
@@ -82,8 +85,11 @@ static void on_settled(struct waiter *waiter, const struct error *err)
 static void on_removed(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
-    if (task->ok)
-        files_announce(task->session, task->request->file_path);
+    const char *path = task->request->file_path;
+    if (task->ok) {
+        trail_file(task->session, request_actor(task->request), "file.delete", path, -1);
+        files_announce(task->session, path);
+    }
     task->settled.done = on_settled;
     files_settle(task->session, &task->settled);
 }

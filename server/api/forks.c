@@ -99,9 +99,10 @@ void forks_create(struct request *request, struct session *session)
     struct error err;
     int64_t count = 1;
     OWNED_SETTINGS settings = settings_copy(&session->settings);
-    struct session *first = read_fork(request, &settings, &count, &err)
-                                ? fork_begin(session, &settings, (size_t)count, 0, &err)
-                                : NULL;
+    struct session *first =
+        read_fork(request, &settings, &count, &err)
+            ? fork_begin(session, request_actor(request), &settings, (size_t)count, 0, &err)
+            : NULL;
     if (first == NULL) {
         reply_error(request, &err);
         return;

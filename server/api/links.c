@@ -126,6 +126,9 @@ void links_create(struct request *request, struct session *session)
     OWNED_BUFFER url = { 0 };
     int64_t expires_s = put_link(&url, &maker, session->id, path, lifetime_s);
     links_drop_maker(&maker);
+    trail_note(session, request_actor(request), "link.create",
+               json_pack("{s:o, s:o}", "path", fields_repaired_text(path), "expires_at",
+                         fields_time(expires_s * 1000)));
     reply_json(request, 201,
                json_pack("{s:o, s:o}", "url", fields_repaired_text(url.data), "expires_at",
                          fields_time(expires_s * 1000)));

@@ -12,6 +12,7 @@ route_handler service_health, service_describe, service_info;
 route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
 route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sessions_delete;
 route_handler sessions_interrupt, sessions_restart, sessions_pause;
+route_handler audit_list;
 route_handler forks_create;
 route_handler templates_list;
 route_handler execute_cell, execute_command, execute_once;

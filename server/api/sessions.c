@@ -113,7 +113,9 @@ void sessions_create(struct request *request, struct session *session)
     }
     struct session *existing =
         settings.name != NULL ? session_find_named(request->tenant, settings.name) : NULL;
-    session = existing != NULL ? existing : session_create(request->tenant, &settings, false, &err);
+    session = existing != NULL
+                  ? existing
+                  : session_create(request->tenant, request_actor(request), &settings, false, &err);
     if (session == NULL) {
         reply_error(request, &err);
         return;
@@ -188,7 +190,8 @@ void sessions_get(struct request *request, struct session *session)
 
 void sessions_patch(struct request *request, struct session *session)
 {
-    session_change(session, request->json, &reply_later(request, session, 200)->waiter);
+    session_change(session, request_actor(request), request->json,
+                   &reply_later(request, session, 200)->waiter);
 }
 
 static void on_deleted(struct waiter *waiter, const struct error *err)
@@ -206,7 +209,7 @@ void sessions_delete(struct request *request, struct session *session)
 {
     struct pending *pending = xcalloc(1, sizeof *pending);
     *pending = (struct pending){ .waiter.done = on_deleted, .request = request };
-    session_delete(request->tenant, request->id, &pending->waiter);
+    session_delete(request->tenant, request_actor(request), request->id, &pending->waiter);
 }
 
 void sessions_interrupt(struct request *request, struct session *session)
@@ -220,11 +223,12 @@ void sessions_interrupt(struct request *request, struct session *session)
 void sessions_restart(struct request *request, struct session *session)
 {
     idempotency_record(request, REPEAT_SESSION, session->id, NULL);
-    session_restart(session, &reply_later(request, session, 200)->waiter);
+    session_restart(session, request_actor(request), &reply_later(request, session, 200)->waiter);
 }
 
 void sessions_pause(struct request *request, struct session *session)
 {
     idempotency_record(request, REPEAT_PAUSE, session->id, NULL);
-    pause_begin(session, PAUSE_ASKED, &reply_later(request, session, 200)->waiter);
+    pause_begin(session, request_actor(request), PAUSE_ASKED,
+                &reply_later(request, session, 200)->waiter);
 }

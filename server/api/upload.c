@@ -67,7 +67,8 @@ void upload_spool(struct request *request, struct session *session, spool_handle
 {
     static const struct body_sink sink = { on_data, on_end, on_broken_off };
     const struct transfer_plan plan = { .path = spooled == NULL ? request->file_path : NULL,
-                                        .size = request->content_length };
+                                        .size = request->content_length,
+                                        .by = request_actor(request) };
     struct error err;
     struct upload *upload = xcalloc(1, sizeof *upload);
     *upload = (struct upload){ request, spooled, .owner = { on_room, on_done } };

@@ -78,7 +78,7 @@ static bool read_settings(const struct fields *fields, const char *template,
     return settings_apply(settings, chosen, SETTINGS_CREATE, fields->err);
 }
 
-static struct session *open_session(const char *tenant, const char *name,
+static struct session *open_session(const char *tenant, const char *by, const char *name,
                                     const struct fields *fields)
 {
     const char *template = create_template_named(name);
@@ -94,8 +94,8 @@ static struct session *open_session(const char *tenant, const char *name,
         snapshot != NULL ? settings_copy(&snapshot->settings) : settings_default();
     if (!read_settings(fields, template, &settings))
         return NULL;
-    return snapshot != NULL ? fork_begin(snapshot, &settings, 1, 0, fields->err)
-                            : session_create(tenant, &settings, false, fields->err);
+    return snapshot != NULL ? fork_begin(snapshot, by, &settings, 1, 0, fields->err)
+                            : session_create(tenant, by, &settings, false, fields->err);
 }
 
 static struct session *make(const struct request *request, const char *key, struct error *err)
@@ -107,7 +107,8 @@ static struct session *make(const struct request *request, const char *key, stru
                                       .timeout_s = SANDBOX_DEFAULT_TIMEOUT_S } };
     if (!offline_check_create(&fields) || !read_terms(&fields, &terms))
         return NULL;
-    struct session *session = open_session(request->tenant, terms.notes.template, &fields);
+    struct session *session =
+        open_session(request->tenant, request_actor(request), terms.notes.template, &fields);
     if (session != NULL)
         adopt(session, &terms);
     return session;
@@ -172,7 +173,8 @@ void create_forks(struct request *request, struct session *sandbox)
     struct session *first = NULL;
     if (lifetime_read_timeout(&fields, &terms.notes.timeout_s) &&
         fields_whole(&fields, "count", 1, limits.max_fork_count, &count))
-        first = fork_begin(sandbox, &sandbox->settings, (size_t)count, 0, &err);
+        first =
+            fork_begin(sandbox, request_actor(request), &sandbox->settings, (size_t)count, 0, &err);
     if (first == NULL) {
         reply_error(request, &err);
         return;

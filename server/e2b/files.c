@@ -11,6 +11,7 @@ struct download {
     struct job job;
     struct request *request;
     struct session *session;
+    char *path; /* Where the request's leads. */
     int fd;
     struct stat status;
     struct error error;
@@ -20,27 +21,31 @@ static void open_file(struct job *job)
 {
     struct download *download = CONTAINER_OF(job, struct download, job);
     const char *session = download->session->id;
-    OWNED_STRING path = NULL;
-    if (resolve_links(session, download->request->file_path, FOLLOW_LAST_LINK, &path,
+    if (resolve_links(session, download->request->file_path, FOLLOW_LAST_LINK, &download->path,
                       &download->error))
-        download->fd = workspace_open_file(session, path, &download->status, &download->error);
+        download->fd =
+            workspace_open_file(session, download->path, &download->status, &download->error);
 }
 
 static void on_opened(struct job *job)
 {
     struct download *download = CONTAINER_OF(job, struct download, job);
     const char *path = download->request->file_path;
-    if (download->fd >= 0)
-        reply_file(download->request, download->fd, &download->status, path_name(path),
-                   path_mime_type(path));
-    else
+    if (download->fd < 0) {
         reply_error(download->request, &download->error);
+        return;
+    }
+    trail_file(download->session, request_actor(download->request), "file.download", download->path,
+               download->status.st_size);
+    reply_file(download->request, download->fd, &download->status, path_name(path),
+               path_mime_type(path));
 }
 
 static void on_finished(struct request *request)
 {
     struct download *download = request->context;
     session_release(download->session);
+    free(download->path);
     free(download);
 }
 

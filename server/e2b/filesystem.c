@@ -212,8 +212,12 @@ static void on_changed(struct job *job)
     files_count_folders(call->session, call->folders_made);
     if (call->ok && !call->existed)
         files_announce(call->session, call->place.path);
-    if (call->ok && call->destination.path != NULL)
+    if (call->ok && call->destination.path != NULL) {
+        trail_note(call->session, request_actor(call->request), "file.move",
+                   json_pack("{s:o, s:o}", "path", fields_repaired_text(call->place.path), "to",
+                             fields_repaired_text(call->destination.path)));
         files_announce(call->session, call->destination.path);
+    }
     finish(job);
 }
 
@@ -290,8 +294,11 @@ static void on_settled(struct waiter *waiter, const struct error *err)
 static void on_removed(struct job *job)
 {
     struct call *call = CONTAINER_OF(job, struct call, job);
-    if (call->ok)
+    if (call->ok) {
+        trail_file(call->session, request_actor(call->request), "file.delete", call->place.path,
+                   -1);
         files_announce(call->session, call->place.path);
+    }
     call->ok = call->ok || call->error.kind == ERROR_FILE_NOT_FOUND;
     buffer_puts(&call->reply, "{}");
     call->waiter.done = on_settled;

@@ -16,6 +16,7 @@ static struct execution *start(const struct request *request, struct session *sa
         .timeout_s = limits.max_timeout_s,
         .max_output_chars = (size_t)limits.output_chars,
         .account = request->charge.account,
+        .by = request_actor(request),
     };
     if (!fields_text(&fields, "code", &code) || !fields_object(&fields, "env_vars", &order.env))
         return NULL;

@@ -58,7 +58,8 @@ void lifetime_set_retention(struct request *request, struct session *sandbox)
 
 void lifetime_kill(struct request *request, struct session *sandbox)
 {
-    session_end(sandbox, "it was killed", 0, control_reply_later(request, sandbox, 204, NULL));
+    session_end(sandbox, request_actor(request), "it was killed", 0,
+                control_reply_later(request, sandbox, 204, NULL));
 }
 
 void lifetime_pause(struct request *request, struct session *sandbox)
@@ -70,7 +71,8 @@ void lifetime_pause(struct request *request, struct session *sandbox)
     else if (sandbox_is_paused(sandbox))
         reply_failure(request, ERROR_CONFLICT, "the sandbox is already paused");
     else
-        pause_now(sandbox, memory, control_reply_later(request, sandbox, 204, NULL));
+        pause_now(sandbox, request_actor(request), memory,
+                  control_reply_later(request, sandbox, 204, NULL));
 }
 
 /* Connecting. Its steps are the functions below, from the last to the first. */
@@ -115,7 +117,7 @@ static void on_resized(struct waiter *step, const struct error *err)
     else if (connection->memory || !sandbox_is_paused(connection->sandbox))
         finish(connection, session_resume(connection->sandbox, &refusal) ? NULL : &refusal, 201);
     else
-        session_restart(connection->sandbox, step);
+        session_restart(connection->sandbox, request_actor(connection->request), step);
 }
 
 /* If the pause failed, the sandbox is still running, which suits a client that is connecting. */
@@ -127,7 +129,7 @@ static void on_settled(struct waiter *step, const struct error *unused)
     if (!sandbox_is_paused(connection->sandbox))
         finish(connection, NULL, 200);
     else if (json_object_size(connection->size) > 0)
-        session_change(connection->sandbox, change, step);
+        session_change(connection->sandbox, request_actor(connection->request), change, step);
     else
         on_resized(step, NULL);
 }

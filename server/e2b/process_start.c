@@ -106,6 +106,7 @@ static struct process *start(struct request *request, struct session *sandbox, s
         .timeout_s = timeout_of(request),
         .max_output_chars = (size_t)limits.output_chars,
         .account = request->charge.account,
+        .by = request_actor(request),
         .detached = true,
     };
     json_t *given = NULL;

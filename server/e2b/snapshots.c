@@ -45,7 +45,7 @@ static void end_earlier(const struct session *snapshot)
     const char *id = sandbox_notes(snapshot).snapshot;
     list_for_each (session, sessions_all(), struct session, node)
         if (session->serial < snapshot->serial && has_id(session, snapshot->tenant, id))
-            session_end(session, "a newer snapshot took its name", 0, NULL);
+            session_end(session, BY_SERVER, "a newer snapshot took its name", 0, NULL);
 }
 
 /* Only once it is safely stored does it replace one of the same name. */
@@ -66,7 +66,7 @@ static bool check_name(const char *name, struct error *err)
            fail(err, ERROR_CONFLICT, "`name`: \"%s\" is a template of this server's", name);
 }
 
-static struct session *take(struct session *sandbox, const struct fields *fields)
+static struct session *take(struct session *sandbox, const char *by, const struct fields *fields)
 {
     const char *name = NULL;
     bool memory = true;
@@ -78,7 +78,7 @@ static struct session *take(struct session *sandbox, const struct fields *fields
     json_object_clear(settings.metadata);
     settings.max_lifetime_s = 0;
     struct session *snapshot = fork_begin(
-        sandbox, &settings, 1, FORK_PAUSED | (memory ? 0 : FORK_FILES_ONLY), fields->err);
+        sandbox, by, &settings, 1, FORK_PAUSED | (memory ? 0 : FORK_FILES_ONLY), fields->err);
     if (snapshot == NULL)
         return NULL;
     OWNED_STRING id = with_tag(name != NULL ? name : snapshot->id);
@@ -90,7 +90,8 @@ static struct session *take(struct session *sandbox, const struct fields *fields
 void snapshots_create(struct request *request, struct session *sandbox)
 {
     struct error err;
-    struct session *snapshot = take(sandbox, &(struct fields){ request->json, "", &err });
+    struct session *snapshot =
+        take(sandbox, request_actor(request), &(struct fields){ request->json, "", &err });
     if (snapshot != NULL)
         session_wait_open(snapshot, control_reply_later(request, snapshot, 201, publish));
     else
@@ -123,7 +124,7 @@ void snapshots_delete(struct request *request, struct session *sandbox)
         reply_failure(request, ERROR_SESSION_NOT_FOUND, "you have no snapshot with that id");
     } else {
         end_earlier(snapshot);
-        session_end(snapshot, "it was deleted", 0,
+        session_end(snapshot, request_actor(request), "it was deleted", 0,
                     control_reply_later(request, snapshot, 204, NULL));
     }
 }

@@ -108,8 +108,8 @@ static bool begin_file(struct upload *upload, const char *written, int64_t size,
     if (!resolve_clean(written, &upload->path, err) ||
         !budget_hold(&upload->request->charge, upload->reply.length, err))
         return false;
-    const struct transfer_plan plan = { upload->path, true, buffer_slice(&upload->attributes),
-                                        size };
+    const struct transfer_plan plan = { upload->path, true, buffer_slice(&upload->attributes), size,
+                                        request_actor(upload->request) };
     upload->transfer = transfer_begin(upload->session, &plan, &upload->owner, err);
     return upload->transfer != NULL;
 }

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/utf8.h"
+#include "server/audit_request.h"
 #include "server/budget.h"
 #include "server/http/range.h"
 
@@ -138,6 +139,16 @@ static void refuse_natively(struct request *request, const struct error *err, un
                          fields_repaired_text(err->message)));
 }
 
+unsigned reply_error_status(enum error_kind kind)
+{
+    return errors[kind].status;
+}
+
+const char *reply_error_code(enum error_kind kind)
+{
+    return errors[kind].code;
+}
+
 void reply_error(struct request *request, const struct error *err)
 {
     static const struct error internal = { ERROR_INTERNAL, "the server failed; its log says why" };
@@ -145,6 +156,7 @@ void reply_error(struct request *request, const struct error *err)
         log_line("internal error: %s", err->message);
         err = &internal;
     }
+    request_audit_refusal(request, err);
     error_wording *refuse = request->refuse != NULL ? request->refuse : refuse_natively;
     refuse(request, err, errors[err->kind].status, errors[err->kind].code);
     if (request->status == 401)

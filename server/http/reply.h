@@ -27,6 +27,10 @@ void reply_error(struct request *request, const struct error *err);
 PRINTF_LIKE(3, 4)
 void reply_failure(struct request *request, enum error_kind kind, const char *format, ...);
 
+/* As the native API has them. */
+unsigned reply_error_status(enum error_kind kind);
+const char *reply_error_code(enum error_kind kind);
+
 /* Straight after a reply. */
 void reply_add_header(struct request *request, const char *name, const char *value);
 

@@ -89,6 +89,9 @@ struct request {
 /* Borrowed, or NULL. */
 const char *request_header(const struct request *request, const char *name);
 
+/* The peer's, for the caller to free. Or NULL. */
+char *request_address(const struct request *request);
+
 /* Calls `parsed` with `json` set to an object, or replies with the error. No body is `{}`. */
 void request_read_json(struct request *request, int64_t most_bytes, request_handler *parsed);
 

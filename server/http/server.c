@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <microhttpd.h>
+#include <netdb.h>
 #include <poll.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -165,6 +166,18 @@ void request_end_upgrade(struct request *request)
 const char *request_header(const struct request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+char *request_address(const struct request *request)
+{
+    char host[NI_MAXHOST];
+    const struct sockaddr *peer =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+            ->client_addr;
+    socklen_t length =
+        peer->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+    bool known = getnameinfo(peer, length, host, sizeof host, NULL, 0, NI_NUMERICHOST) == 0;
+    return known ? xstrdup(host) : NULL;
 }
 
 void request_read_stream(struct request *request, const struct body_sink *sink)

@@ -31,6 +31,13 @@ void call_reply(struct call *call, json_t *content)
     buffer_puts(call_draft_reply(call), text != NULL ? text : "{}");
 }
 
+void call_audit_refusal(const struct call *call)
+{
+    audit_refusal(&(struct deed){
+        "request.refuse", call->client->key_id, call->session->tenant, call->session->id, &call->error,
+        .detail = json_pack("{s:s}", "route", "GET /api/kernels/{id}/channels") });
+}
+
 bool call_refuse(struct call *call)
 {
     struct buffer *out = call_draft_reply(call);
@@ -133,6 +140,12 @@ static void answer_at_once(struct call *call, call_step *step)
         channel_announce(call->channel, first->request.header, "busy");
 }
 
+static void turn_away(struct call *call, const struct verb *verb)
+{
+    call_audit_refusal(call);
+    answer_at_once(call, verb->refuse);
+}
+
 /* Returns whether the channel has taken it. */
 static bool dispatch(struct call *call)
 {
@@ -146,7 +159,7 @@ static bool dispatch(struct call *call)
              channel_enqueue(call->channel, call, &call->error))
         return true;
     else
-        answer_at_once(call, verb->refuse);
+        turn_away(call, verb);
     return false;
 }
 

@@ -67,6 +67,9 @@ struct buffer *call_draft_reply(struct call *call);
 /* Takes the content. */
 void call_reply(struct call *call, json_t *content);
 
+/* Tells the audit trail of `call->error`. Not for a writer. */
+void call_audit_refusal(const struct call *call);
+
 /* Drafts a reply with `call->error`. */
 bool call_refuse(struct call *call);
 

@@ -113,10 +113,18 @@ static bool report_success(struct call *call)
 static bool evaluate_expressions(struct call *call)
 {
     call->step = report_success;
-    if (json_object_size(expressions_of(call)) > 0)
-        questions_ask(
-            call, json_pack("{s:s, s:O}", "task", "evaluate", "expressions", expressions_of(call)),
-            report_success);
+    if (json_object_size(expressions_of(call)) == 0)
+        return true;
+
+    const char *name;
+    json_t *code;
+    json_object_foreach (expressions_of(call), name, code)
+        audit_record(&(struct deed){
+            "execution.evaluate", call->client->key_id, call->session->tenant, call->session->id,
+            .code = { json_string_value(code), json_string_length(code) } });
+    questions_ask(call,
+                  json_pack("{s:s, s:O}", "task", "evaluate", "expressions", expressions_of(call)),
+                  report_success);
     return true;
 }
 
@@ -206,6 +214,7 @@ static bool read_request(struct call *call, struct execution_request *order)
         .timeout_s = limits.max_timeout_s,
         .max_output_chars = (size_t)limits.output_chars,
         .account = call->channel->charge.account,
+        .by = call->client->key_id,
         .detached = true,
     };
     return true;
@@ -227,8 +236,10 @@ bool cell_execute(struct call *call)
         return evaluate_expressions(call);
 
     struct execution *execution = session_execute(call->session, &order, &call->error);
-    if (execution == NULL)
+    if (execution == NULL) {
+        call_audit_refusal(call);
         return begin_failing(call);
+    }
     call->follows_restart = mark_is_set(call->session, MARK_RESTARTED);
     mark_set(call->session, MARK_RESTARTED, false);
     call->follower.wake = on_news;

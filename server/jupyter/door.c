@@ -122,7 +122,8 @@ static void create_kernel(struct request *request, struct session *session)
     struct error err;
     OWNED_SETTINGS settings = settings_default();
     if (!read_settings(request->json, &settings, &err) ||
-        (session = session_create(request->tenant, &settings, false, &err)) == NULL) {
+        (session = session_create(request->tenant, request_actor(request), &settings, false,
+                                  &err)) == NULL) {
         reply_error(request, &err);
         return;
     }
@@ -148,7 +149,8 @@ static void get_kernel(struct request *request, struct session *session)
 
 static void delete_kernel(struct request *request, struct session *session)
 {
-    session_delete(request->tenant, session->id, reply_later(request, session, 204));
+    session_delete(request->tenant, request_actor(request), session->id,
+                   reply_later(request, session, 204));
 }
 
 static void interrupt_kernel(struct request *request, struct session *session)
@@ -160,7 +162,7 @@ static void interrupt_kernel(struct request *request, struct session *session)
 static void restart_kernel(struct request *request, struct session *session)
 {
     mark_set(session, MARK_RESTARTED, true);
-    session_restart(session, reply_later(request, session, 200));
+    session_restart(session, request_actor(request), reply_later(request, session, 200));
 }
 
 static void connect_to_kernel(struct request *request, struct session *session)

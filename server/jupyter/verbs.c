@@ -41,9 +41,9 @@ static bool shut_down(struct call *call)
         struct waiter *waiter = xcalloc(1, sizeof *waiter);
         waiter->done = on_restarted;
         mark_set(call->session, MARK_RESTARTED, true);
-        session_restart(call->session, waiter);
+        session_restart(call->session, call->client->key_id, waiter);
     } else {
-        session_end(call->session, "its kernel was shut down", 0, NULL);
+        session_end(call->session, call->client->key_id, "its kernel was shut down", 0, NULL);
     }
     return true;
 }

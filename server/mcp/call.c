@@ -135,6 +135,7 @@ static void free_if_done(struct call *call)
     free(call->terms.connection);
     json_decref(call->attachments);
     json_decref(call->facts);
+    free(call->tenant);
     links_drop_maker(&call->caller);
     free(call);
 }
@@ -172,6 +173,9 @@ void call_fail(struct call *call, const struct error *err)
 {
     if (err->kind == ERROR_INTERNAL)
         log_line("internal error: %s", err->message);
+    audit_refusal(&(struct deed){
+        "request.refuse", call->caller.key_id, call->tenant, call->session != NULL ? call->session->id : NULL,
+        err, .detail = json_pack("{s:s, s:s}", "route", "POST /mcp", "tool", call->tool->name) });
     json_array_clear(call->attachments);
     call->image_bytes = 0;
     buffer_truncate(&call->text, 0);
@@ -333,7 +337,7 @@ static struct session *find_session(struct call *call, const char *tenant, struc
     OWNED_JSON chosen = json_pack("{s:O}", "name", name);
     call->is_new = true;
     if (settings_apply(&settings, chosen, SETTINGS_CREATE, err))
-        return session_create(tenant, &settings, false, err);
+        return session_create(tenant, call->caller.key_id, &settings, false, err);
     error_prefix(err, "`session`");
     return NULL;
 }
@@ -344,6 +348,7 @@ void call_start(struct request *request, const struct tool *tool, struct call_te
     struct call *call = xcalloc(1, sizeof *call);
     *call = (struct call){
         .terms = terms,
+        .tenant = xstrdup(request->tenant),
         .caller = links_maker(request),
         .attachments = json_array(),
         .facts = json_object(),

@@ -18,6 +18,7 @@ struct call_terms {
 struct call {
     /* For the tool. `arguments` lasts only until its function returns. */
     struct call_terms terms;
+    char *tenant;
     struct session *session;
     struct execution *execution; /* Or NULL. To be cancelled with the call, and to show progress. */
     struct link_maker caller;

@@ -103,6 +103,14 @@ static void run_read(struct job *job)
                                                      &task->call->text, &task->error));
 }
 
+static void on_read(struct job *job)
+{
+    const struct task *task = CONTAINER_OF(job, struct task, job);
+    if (task->ok)
+        trail_file(task->call->session, task->call->caller.key_id, "file.download", task->path, -1);
+    finish(job);
+}
+
 void file_read_tool(struct call *call, const struct fields *given)
 {
     struct fields arguments = *given;
@@ -112,7 +120,7 @@ void file_read_tool(struct call *call, const struct fields *given)
     task->ok = task->ok &&
                fields_whole(&arguments, "start_line", 1, INT32_MAX, &task->first_line) &&
                fields_whole(&arguments, "max_lines", 1, INT32_MAX, &task->most_lines);
-    submit_if_ok(task, run_read, finish);
+    submit_if_ok(task, run_read, on_read);
 }
 
 /* Writing */
@@ -133,6 +141,8 @@ static void on_written(struct job *job)
     struct call *call = task->call;
     disk_unreserve(call->session, (int64_t)task->content.length, task->ok);
     if (task->ok) {
+        trail_file(call->session, call->caller.key_id, "file.upload", task->path,
+                   (int64_t)task->content.length);
         events_publish_text(&call->session->events, EVENT_FILE, task->path);
         buffer_puts(&call->text, "Wrote ");
         call_attach_link(call, task->path, task->content.length);

@@ -1,5 +1,6 @@
 /* Changing a session's settings. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "server/limits.h"
@@ -35,6 +36,7 @@ void session_add_env(struct session *session, json_t *env)
 struct patch {
     struct waiter step, *waiter;
     struct session *session;
+    char by[BY_BYTES];
     json_t *fields;
     struct settings other; /* The new ones, and once those are in force the old. */
     struct timer retry;
@@ -81,10 +83,10 @@ static void on_patch_saved(struct waiter *step, const struct error *err)
     struct patch *patch = CONTAINER_OF(step, struct patch, step);
     struct error unused;
     if (session_check_open(patch->session, &unused)) {
-        if (err != NULL)
-            (void)session_adopt_settings(patch->session, &patch->other, &unused);
-        else
+        if (err == NULL)
             events_publish_text(&patch->session->events, EVENT_SESSION, "changed");
+        else if (session_adopt_settings(patch->session, &patch->other, &unused))
+            trail_changed(patch->session, BY_SERVER, patch->fields);
         session_start_lifetime(patch->session);
     }
     finish_patch(patch, err);
@@ -124,19 +126,22 @@ static void on_patch_counted(struct waiter *step, const struct error *unused)
                    admission_check_change(session, settings, &err) &&
                    check_disk_fits(session, settings, &err) &&
                    check_memory_fits(session, settings, &err);
-    if (allowed && session_adopt_settings(session, settings, &err))
+    if (allowed && session_adopt_settings(session, settings, &err)) {
+        trail_changed(session, patch->by, patch->fields);
         standing_store(session, false, step);
-    else if (!allowed || !may_fit_soon(patch, &err))
+    } else if (!allowed || !may_fit_soon(patch, &err)) {
         finish_patch(patch, &err);
+    }
 }
 
-void session_change(struct session *session, json_t *fields, struct waiter *waiter)
+void session_change(struct session *session, const char *by, json_t *fields, struct waiter *waiter)
 {
     struct patch *patch = xcalloc(1, sizeof *patch);
     *patch = (struct patch){ .step.done = on_patch_counted,
                              .waiter = waiter,
                              .session = session_hold(session),
                              .fields = json_incref(fields) };
+    snprintf(patch->by, sizeof patch->by, "%s", by);
     if (json_object_get(json_object_get(fields, "limits"), "disk_mb") != NULL)
         disk_count(session, &patch->step);
     else

@@ -180,6 +180,7 @@ static void stop_writers(struct session *session, bool whole_sandbox)
     disk->warned = true;
     disk->lenient_until_us = clock_now_us() + LENIENCE_US;
     log_line("session %s: out of disk: %s", session->id, disk->problem);
+    trail_stopped(session, "out_of_disk", disk->problem);
 
     bool unattended = !session_is_running(session);
     commands_stop(session, NULL, STOP_DISK);

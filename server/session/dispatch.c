@@ -92,7 +92,7 @@ bool session_is_busy(const struct session *session)
     return !list_empty(&session->commands);
 }
 
-void session_restart(struct session *session, struct waiter *waiter)
+void session_restart(struct session *session, const char *by, struct waiter *waiter)
 {
     struct error err;
     if (!admission_check_resume(session, &err)) {
@@ -100,6 +100,7 @@ void session_restart(struct session *session, struct waiter *waiter)
         return;
     }
     pause_end(session_hold(session));
+    trail_note(session, by, "session.restart", NULL);
     kernels_restart_all(session, waiter);
     session_release(session);
 }

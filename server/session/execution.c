@@ -1,6 +1,7 @@
 #include "server/session/execution.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -57,10 +58,12 @@ struct execution *execution_new(const struct execution_request *request, struct 
 
     struct execution *execution = execution_blank();
     random_hex(execution->id, EXECUTION_ID_DIGITS);
+    snprintf(execution->by, sizeof execution->by, "%s",
+             request->by != NULL ? request->by : BY_SERVER);
     execution->request = *request;
     execution->request.code = execution->request.input = slice_of("");
     execution->request.env = execution->request.argv = NULL;
-    execution->request.cwd = execution->request.tag = NULL;
+    execution->request.cwd = execution->request.tag = execution->request.by = NULL;
     execution->request.after = NULL;
     execution->after = request->after != NULL ? execution_ref(request->after) : NULL;
     execution->flow = request->manner & MANNER_WHOLE ? FLOW_WHOLE : FLOW_CLIPPED;

@@ -4,6 +4,7 @@
 #include "base/loop.h"
 #include "base/waiter.h"
 #include "base/work.h"
+#include "server/audit.h"
 #include "server/json/fields.h"
 #include "server/session/transcript.h"
 
@@ -34,9 +35,10 @@ struct execution_request {
     double timeout_s;
     size_t max_output_chars;
     struct account *account;
-    bool detached; /* Its client may come back for it. */
-    bool silent;   /* In no history. With no code it warms the kernel up; else it is a chore. */
-    bool unasked;  /* A chore of the core's own, which is no use of the session. */
+    const char *by; /* As in audit.h. Borrowed, or NULL for the server. */
+    bool detached;  /* Its client may come back for it. */
+    bool silent;    /* In no history. With no code it warms the kernel up; else it is a chore. */
+    bool unasked;   /* A chore of the core's own, which is no use of the session. */
 
     /* Optional. Called once, at its end, with a reference for the callee. */
     void (*done)(struct execution *execution);
@@ -91,6 +93,7 @@ struct execution {
     uint64_t ticket;
     unsigned references;
     char id[EXECUTION_ID_DIGITS + 1];
+    char by[BY_BYTES];
     struct buffer source, tag;
     char kernel_id[KERNEL_ID_DIGITS + 1]; /* A cell's. Empty for the main one. */
     struct execution_request request;     /* Without what it borrowed, which is in `payload`. */

@@ -147,8 +147,8 @@ static void on_start(struct timer *timer)
         finish(&fork->step, &fork->error);
 }
 
-struct session *fork_begin(struct session *parent, const struct settings *settings, size_t count,
-                           unsigned manner, struct error *err)
+struct session *fork_begin(struct session *parent, const char *by, const struct settings *settings,
+                           size_t count, unsigned manner, struct error *err)
 {
     bool paused = (manner & FORK_PAUSED) != 0;
     if (paused ? !admission_check_paused_create(parent->tenant, (int64_t)count, err)
@@ -166,7 +166,7 @@ struct session *fork_begin(struct session *parent, const struct settings *settin
         memcpy(child->parent_id, parent->id, sizeof child->parent_id);
         memcpy(child->fork_id, fork->children[0]->id, sizeof child->fork_id);
         child->paused = child->paused_by_user = paused;
-        session_enrol(child, parent->tenant);
+        session_enrol(child, parent->tenant, by);
     }
     timer_start(&fork->start, 0, on_start);
     return fork->children[0];

@@ -12,5 +12,5 @@ enum fork_manner {
  * Makes `count` sessions, as the parent is after the cells that came before. Returns the first,
  * borrowed, or NULL if they are not admitted. It opens last, and all of them do or none.
  */
-struct session *fork_begin(struct session *parent, const struct settings *settings, size_t count,
-                           unsigned manner, struct error *err);
+struct session *fork_begin(struct session *parent, const char *by, const struct settings *settings,
+                           size_t count, unsigned manner, struct error *err);

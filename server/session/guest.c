@@ -128,6 +128,7 @@ static void on_broken(struct link *link, const char *why)
     OWNED_STRING fate = why != NULL ? xasprintf("it broke the protocol (%s)", why)
                                     : xstrdup("its init process ended");
     log_line("session %s: the sandbox is lost: %s", guest->session->id, fate);
+    trail_stopped(guest->session, "crashed", fate);
     kernel_guest_lost(guest->session, fate);
 }
 

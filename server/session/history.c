@@ -93,6 +93,7 @@ void history_add(struct session *session, struct execution *execution)
     execution->serial = last_serial = MAX(last_serial + 1, clock_wall_ms() * 1000);
     execution->transcript.observer = on_output;
     list_append(&session->recent, &execution_ref(execution)->in_history);
+    trail_started(execution);
     unfinished_watch(execution);
     publish_execution(session, EVENT_QUEUED, execution);
 }
@@ -167,8 +168,10 @@ void history_conclude(struct session *session, struct execution *execution,
     execution->after = NULL;
 
     followers_tell(execution, &(struct event){ .type = EVENT_DONE });
-    if (!execution->request.silent)
+    if (!execution->request.silent) {
+        trail_ended(execution);
         publish_execution(session, EVENT_DONE, execution);
+    }
     if (execution->request.done != NULL)
         execution->request.done(execution_ref(execution));
     waiters_finish(&execution->waiters, NULL);

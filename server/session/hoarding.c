@@ -44,7 +44,9 @@ static void on_check(struct timer *timer)
     struct session *hoarder = watches_are_short() ? find_hoarder() : NULL;
     if (hoarder != NULL) {
         log_line("session %s: killed for using up fs.epoll.max_user_watches", hoarder->id);
-        kernel_guest_lost(hoarder, "it used up the host's epoll watches");
+        const char *fate = "it used up the host's epoll watches";
+        trail_stopped(hoarder, "quota_exceeded", fate);
+        kernel_guest_lost(hoarder, fate);
     }
     timer_start(timer, hoarder != NULL ? RELEASE_MS : CHECK_MS, on_check);
 }

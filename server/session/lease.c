@@ -13,11 +13,11 @@ static void on_expired(struct timer *timer)
 {
     struct session *session = CONTAINER_OF(timer, struct session, lease.timer);
     if (session->lease.expiry == EXPIRY_ENDS) {
-        session_end(session, "it reached its timeout", 0, NULL);
+        session_end(session, BY_SERVER, "it reached its timeout", 0, NULL);
         return;
     }
     timer_start(timer, RETRY_MS, on_expired); /* Until a pause succeeds. */
-    pause_now(session, session->lease.expiry == EXPIRY_PAUSES, NULL);
+    pause_now(session, BY_SERVER, session->lease.expiry == EXPIRY_PAUSES, NULL);
 }
 
 void lease_start(struct session *session)

@@ -63,6 +63,7 @@ static bool spend(struct egress *egress, size_t bytes, struct error *err)
 static void note(struct egress *egress, const struct destination *destination,
                  const struct error *err)
 {
+    trail_connection(session_of(egress), destination, err);
     if (err == NULL)
         return;
     OWNED_STRING rule = policy_rule_for(destination);

@@ -1,5 +1,7 @@
 #include "server/session/pause.h"
 
+#include <stdio.h>
+
 #include "base/log.h"
 #include "server/session/admission.h"
 #include "server/session/halt.h"
@@ -9,6 +11,7 @@
 /* Its steps are the functions below, from the last to the first. */
 struct pause {
     struct session *session;
+    char by[BY_BYTES];
     enum pause_reason reason;
     struct waiter *waiter;
     int64_t last_used_ms;
@@ -70,6 +73,7 @@ static void on_stored(struct waiter *step, const struct error *err)
         kernels_for_each (kernel, session)
             recovery_reset(kernel);
     if (stands && pause->was_live) {
+        trail_note(session, pause->by, "session.pause", NULL);
         commands_stop(session, NULL, STOP_PAUSE);
         kernel_guest_lost(session, "it was paused");
         kernels_for_each (kernel, session)
@@ -122,8 +126,8 @@ static void on_halted(struct waiter *step, const struct error *err)
         halt_save(&pause->halt, step);
 }
 
-static void begin(struct session *session, enum pause_reason reason, bool keeps_variables,
-                  struct waiter *waiter)
+static void begin(struct session *session, const char *by, enum pause_reason reason,
+                  bool keeps_variables, struct waiter *waiter)
 {
     struct pause *pause = xcalloc(1, sizeof *pause);
     *pause = (struct pause){
@@ -134,20 +138,22 @@ static void begin(struct session *session, enum pause_reason reason, bool keeps_
         .last_used_ms = session->last_used_ms,
         .step.done = on_halted,
     };
+    snprintf(pause->by, sizeof pause->by, "%s", by);
     session->pauses++;
     halt_begin(&pause->halt, session, &pause->step);
 }
 
-void pause_begin(struct session *session, enum pause_reason reason, struct waiter *waiter)
+void pause_begin(struct session *session, const char *by, enum pause_reason reason,
+                 struct waiter *waiter)
 {
-    begin(session, reason, true, waiter);
+    begin(session, by, reason, true, waiter);
 }
 
-void pause_now(struct session *session, bool keeps_variables, struct waiter *waiter)
+void pause_now(struct session *session, const char *by, bool keeps_variables, struct waiter *waiter)
 {
     kernels_for_each (kernel, session)
         kernel_stop_cells(kernel, STOP_PAUSE);
-    begin(session, PAUSE_ASKED, keeps_variables, waiter);
+    begin(session, by, PAUSE_ASKED, keeps_variables, waiter);
 }
 
 void pause_wait(struct session *session, struct waiter *waiter)
@@ -164,6 +170,8 @@ void pause_end(struct session *session)
         return;
     session->paused = session->paused_by_user = false;
     standing_store(session, false, NULL);
-    if (session->guest == NULL)
-        events_publish_text(&session->events, EVENT_SESSION, "resumed");
+    if (session->guest != NULL)
+        return;
+    trail_note(session, BY_SERVER, "session.resume", NULL);
+    events_publish_text(&session->events, EVENT_SESSION, "resumed");
 }

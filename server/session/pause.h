@@ -13,10 +13,12 @@ enum pause_reason {
  * After the cells that came before. Commands are interrupted. If it fails, the session stays live.
  * `waiter` may be NULL, and is told before any later cell resumes the session.
  */
-void pause_begin(struct session *session, enum pause_reason reason, struct waiter *waiter);
+void pause_begin(struct session *session, const char *by, enum pause_reason reason,
+                 struct waiter *waiter);
 
 /* The same as one that is asked for, but it interrupts the cells first. */
-void pause_now(struct session *session, bool keeps_variables, struct waiter *waiter);
+void pause_now(struct session *session, const char *by, bool keeps_variables,
+               struct waiter *waiter);
 
 /* Until no pause is under way, whether or not they succeed. `done` may be called at once. */
 void pause_wait(struct session *session, struct waiter *waiter);

@@ -130,7 +130,7 @@ static void on_idle(struct timer *timer)
 {
     struct session *session = CONTAINER_OF(timer, struct session, idle);
     if (!session->paused && !session->settings.disposable) {
-        pause_begin(session, PAUSE_IDLE, NULL);
+        pause_begin(session, BY_SERVER, PAUSE_IDLE, NULL);
         return;
     }
     OWNED_STRING reason =
@@ -138,7 +138,7 @@ static void on_idle(struct timer *timer)
             ? xasprintf("it was paused and unused for %g s (retention_s)",
                         (double)lease_retention_ms(session) / 1000)
             : xasprintf("it was idle for %g s (idle_timeout_s)", session->settings.idle_timeout_s);
-    session_end(session, reason, 0, NULL);
+    session_end(session, BY_SERVER, reason, 0, NULL);
 }
 
 /* Retention goes by the calendar, or frequent restarts would put it off for ever. */
@@ -159,7 +159,7 @@ static void on_lifetime_over(struct timer *timer)
     struct session *session = CONTAINER_OF(timer, struct session, lifetime);
     OWNED_STRING reason = xasprintf("it reached its lifetime of %g s (max_lifetime_s)",
                                     session->settings.max_lifetime_s);
-    session_end(session, reason, 0, NULL);
+    session_end(session, BY_SERVER, reason, 0, NULL);
 }
 
 void session_start_lifetime(struct session *session)
@@ -233,12 +233,13 @@ static void mark_ended(struct session *session, const char *reason, int64_t file
     timer_start(&session->lifetime, MAX(files_until_ms - clock_wall_ms(), 0), on_files_expired);
 }
 
-void session_end(struct session *session, const char *reason, int64_t files_until_ms,
-                 struct waiter *waiter)
+void session_end(struct session *session, const char *by, const char *reason,
+                 int64_t files_until_ms, struct waiter *waiter)
 {
     bool ended_before = session->phase == SESSION_ENDED;
     if (!ended_before) {
         struct error ended;
+        trail_note(session, by, "session.end", json_pack("{s:s}", "reason", reason));
         mark_ended(session, reason, files_until_ms);
         fail_ended(reason, &ended);
         kernels_close(session, STOP_SESSION_ENDED, &ended);
@@ -257,13 +258,13 @@ void session_end(struct session *session, const char *reason, int64_t files_unti
     standing_store(session, false, waiter);
 }
 
-void session_delete(const char *tenant, const char *id, struct waiter *waiter)
+void session_delete(const char *tenant, const char *by, const char *id, struct waiter *waiter)
 {
     static const char reason[] = "it was deleted";
     struct error err;
     struct session *session = session_find(tenant, id, &err);
     if (session != NULL) {
-        session_end(session, reason, 0, waiter);
+        session_end(session, by, reason, 0, waiter);
     } else if (err.kind == ERROR_SESSION_ENDED && (session = look_up(id)) != NULL &&
                session->files_until_ms > 0) {
         mark_ended(session, reason, 0);
@@ -334,7 +335,7 @@ static void on_opened(struct waiter *waiter, const struct error *err)
     struct session *session = CONTAINER_OF(waiter, struct session, opening);
     struct error ended;
     if (err != NULL)
-        session_end(session, "it could not be started", 0, NULL);
+        session_end(session, BY_SERVER, "it could not be started", 0, NULL);
     else if (session->kernel.closed && !session_check_open(session, &ended))
         err = &ended;
     if (err == NULL) {
@@ -346,11 +347,12 @@ static void on_opened(struct waiter *waiter, const struct error *err)
     session_release(session);
 }
 
-void session_enrol(struct session *session, const char *tenant)
+void session_enrol(struct session *session, const char *tenant, const char *by)
 {
     enrol(session_hold(session), tenant, clock_wall_ms());
     session->phase = SESSION_OPENING;
     session->opening.done = on_opened;
+    trail_created(session, by);
 }
 
 static void on_first_kernel(struct waiter *waiter, const struct error *err)
@@ -363,8 +365,8 @@ static void on_first_kernel(struct waiter *waiter, const struct error *err)
         standing_store(session, false, waiter);
 }
 
-struct session *session_create(const char *tenant, struct settings *settings, bool one_shot,
-                               struct error *err)
+struct session *session_create(const char *tenant, const char *by, struct settings *settings,
+                               bool one_shot, struct error *err)
 {
     if (!sessions_check_serving(err) || !admission_check_create(tenant, settings, 1, one_shot, err))
         return NULL;
@@ -377,7 +379,7 @@ struct session *session_create(const char *tenant, struct settings *settings, bo
         return NULL;
     }
 
-    session_enrol(session, tenant);
+    session_enrol(session, tenant, by);
     session->one_shot = one_shot;
     session->opening.done = on_first_kernel;
     kernel_wait_ready(&session->kernel, &session->opening);

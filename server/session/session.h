@@ -3,6 +3,7 @@
  * only.
  *
  * A session is its settings and its files. Its sandbox and kernels come and go beneath it.
+ * Wherever there is a `by`, it says who asked, for the audit trail.
  */
 #pragma once
 
@@ -14,6 +15,7 @@
 #include "server/session/kernels.h"
 #include "server/session/lease.h"
 #include "server/session/settings.h"
+#include "server/session/trail.h"
 
 enum { SESSION_ID_DIGITS = 32 };
 
@@ -93,8 +95,8 @@ struct session *session_find_history(const char *tenant, const char *id, struct 
 struct session *session_find_named(const char *tenant, const char *name);
 
 /* Borrowed, or NULL if it is not admitted. The caller still drops *settings, which it swaps. */
-struct session *session_create(const char *tenant, struct settings *settings, bool one_shot,
-                               struct error *err);
+struct session *session_create(const char *tenant, const char *by, struct settings *settings,
+                               bool one_shot, struct error *err);
 
 /* Here and below, a waiter's `done` may be called at once. */
 void session_wait_open(struct session *session, struct waiter *waiter);
@@ -103,17 +105,17 @@ void session_wait_open(struct session *session, struct waiter *waiter);
 void session_add_env(struct session *session, json_t *env);
 
 /* A JSON merge patch. Nothing changes unless all of it can. */
-void session_change(struct session *session, json_t *fields, struct waiter *waiter);
+void session_change(struct session *session, const char *by, json_t *fields, struct waiter *waiter);
 
 /*
  * `reason` completes "the session has ended: ". Its links work until `files_until_ms`, which may
  * be 0. `waiter` may be NULL.
  */
-void session_end(struct session *session, const char *reason, int64_t files_until_ms,
-                 struct waiter *waiter);
+void session_end(struct session *session, const char *by, const char *reason,
+                 int64_t files_until_ms, struct waiter *waiter);
 
 /* Also succeeds for one that has ended, and then removes any files that were kept. */
-void session_delete(const char *tenant, const char *id, struct waiter *waiter);
+void session_delete(const char *tenant, const char *by, const char *id, struct waiter *waiter);
 
 /* False, with the reason, if it has ended. */
 bool session_check_open(const struct session *session, struct error *err);
@@ -136,7 +138,7 @@ bool session_is_running(const struct session *session);
 bool session_is_busy(const struct session *session);
 
 /* Ends every process, and gives up the variables. */
-void session_restart(struct session *session, struct waiter *waiter);
+void session_restart(struct session *session, const char *by, struct waiter *waiter);
 
 /* Makes it count as live, if there is room. Its kernels start when they are needed. */
 bool session_resume(struct session *session, struct error *err);
@@ -158,7 +160,7 @@ struct session *session_new(const char *id);
 bool session_adopt_settings(struct session *session, struct settings *settings, struct error *err);
 
 /* Makes it the tenant's, held and opening. Its `opening.done` must be told how that went. */
-void session_enrol(struct session *session, const char *tenant);
+void session_enrol(struct session *session, const char *tenant, const char *by);
 bool sessions_check_serving(struct error *err);
 
 /* After a change of its settings, or of whether it is paused. */

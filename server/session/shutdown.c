@@ -40,7 +40,7 @@ static bool wind_down(struct session *session, bool interrupt)
         session->wound_down)
         return session->phase == SESSION_OPENING;
     session->wound_down = true;
-    pause_begin(session, PAUSE_SHUTDOWN, NULL);
+    pause_begin(session, BY_SERVER, PAUSE_SHUTDOWN, NULL);
     return true;
 }
 

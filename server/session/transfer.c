@@ -17,7 +17,7 @@
 struct transfer {
     struct transfer_owner *owner; /* NULL once it has been abandoned. */
     struct session *session;
-    char *path;
+    char *path, *by;
     bool follows_links;
     struct buffer attributes;
     struct incoming file;
@@ -45,6 +45,7 @@ static void destroy(struct transfer *transfer)
     buffer_drop(&transfer->filling);
     buffer_drop(&transfer->writing);
     free(transfer->path);
+    free(transfer->by);
     free(transfer);
 }
 
@@ -98,6 +99,8 @@ static void deliver(struct transfer *transfer)
     const struct transfer_result result = { transfer->session, transfer->received, transfer->file };
     if (transfer->path != NULL) {
         disk_unreserve(transfer->session, transfer->reserved, true);
+        trail_file(transfer->session, transfer->by, "file.upload", transfer->path,
+                   transfer->received);
         files_announce(transfer->session, transfer->path);
     }
     if (transfer->owner != NULL)
@@ -234,6 +237,7 @@ struct transfer *transfer_begin(struct session *session, const struct transfer_p
         .owner = owner,
         .session = session_hold(session),
         .path = plan->path != NULL ? xstrdup(plan->path) : NULL,
+        .by = xstrdup(plan->by),
         .follows_links = plan->follows_links,
         .file.fd = -1,
         .charge.account = budget_account(session->tenant),

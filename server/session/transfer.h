@@ -13,6 +13,7 @@ struct transfer_plan {
     bool follows_links; /* And then `path` is a clean one: see resolve.h. */
     struct slice attributes; /* As attributes.h has them. */
     int64_t size;            /* -1 if it is not known. */
+    const char *by;
 };
 
 struct transfer_result {

@@ -3,6 +3,7 @@
  *
  *     warmcell.db         the store; its user_version is the version of this whole layout
  *     history.db          sessions' executions
+ *     audit.db            the audit trail
  *     admin-key           unless WARMCELL_TOKEN is set
  *     url                 where the server is listening, for clients on this machine
  *     sign-in             the code of the latest link to the notebook, until it is used
@@ -20,6 +21,7 @@
 
 #define STATE_DATABASE "warmcell.db"
 #define STATE_HISTORY "history.db"
+#define STATE_AUDIT "audit.db"
 #define STATE_ADMIN_KEY "admin-key"
 #define STATE_URL "url"
 #define STATE_SIGN_IN "sign-in"

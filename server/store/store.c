@@ -74,13 +74,48 @@ static const char *const history_migrations[] = {
     NULL,
 };
 
+/* Entries leave only from the old end of a share, when its `cut_id` is raised. */
+static const char *const audit_migrations[] = {
+    "CREATE TABLE entries ("
+    "  id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, count INTEGER NOT NULL,"
+    "  share INTEGER NOT NULL, tenant TEXT NOT NULL, session TEXT NOT NULL, actor TEXT NOT NULL,"
+    "  action TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL, code TEXT NOT NULL,"
+    "  bytes INTEGER AS (128 + length(CAST(tenant || tenant || tenant || session || session ||"
+    "    actor || action || outcome || detail || code AS BLOB))) STORED) STRICT;"
+    "CREATE INDEX entries_by_tenant ON entries (tenant);"
+    "CREATE INDEX entries_by_share ON entries (tenant, share);"
+    "CREATE INDEX entries_by_session ON entries (session);"
+    "CREATE TABLE shares ("
+    "  tenant TEXT NOT NULL, share INTEGER NOT NULL, bytes INTEGER NOT NULL,"
+    "  cut_id INTEGER NOT NULL, PRIMARY KEY (tenant, share)) STRICT, WITHOUT ROWID;"
+    "CREATE TRIGGER added AFTER INSERT ON entries BEGIN"
+    "  INSERT INTO shares VALUES (new.tenant, new.share, new.bytes, 0) ON CONFLICT"
+    "  DO UPDATE SET bytes = bytes + new.bytes; END;"
+    "CREATE TRIGGER dropped AFTER DELETE ON entries BEGIN"
+    "  UPDATE shares SET bytes = bytes - old.bytes"
+    "  WHERE tenant = old.tenant AND share = old.share; END;"
+    "CREATE TRIGGER cut AFTER UPDATE OF cut_id ON shares BEGIN"
+    "  DELETE FROM entries WHERE tenant = new.tenant AND share = new.share AND id <= new.cut_id;"
+    "  END;"
+    "CREATE TRIGGER only_at_the_end BEFORE INSERT ON entries"
+    "  WHEN new.id <= (SELECT max(id) FROM entries)"
+    "  BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END;"
+    "CREATE TRIGGER never_changed BEFORE UPDATE ON entries"
+    "  BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END;"
+    "CREATE TRIGGER only_cut BEFORE DELETE ON entries WHEN NOT EXISTS (SELECT 1 FROM shares"
+    "    WHERE tenant = old.tenant AND share = old.share AND cut_id >= old.id)"
+    "  BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END;",
+
+    NULL,
+};
+
 static struct connection {
     sqlite3 *db;
     struct {
         const char *sql;
         sqlite3_stmt *handle;
     } compiled[32];
-} connections[3];
+} connections[4];
 
 static _Atomic uint64_t writes, flushed_writes;
 
@@ -108,14 +143,17 @@ static bool connect(enum store_access access, struct error *err)
         sqlite3_vfs_register(&vfs, false);
     }
     sqlite3 **db = &connections[access].db;
-    const char *path = access == STORE_HISTORY ? STATE_HISTORY : STATE_DATABASE;
+    const char *path = access == STORE_HISTORY ? STATE_HISTORY
+                       : access == STORE_AUDIT ? STATE_AUDIT
+                                               : STATE_DATABASE;
     if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, vfs.zName) != SQLITE_OK)
         return fail(err, ERROR_INTERNAL, "cannot open %s: %s", path, sqlite3_errmsg(*db));
 
-    /* A session's `env` may hold secrets. A history is large, and gives its disk back instead. */
+    /* A session's `env` may hold secrets. The others are large, and give their disk back instead.
+     */
     return run_script(*db, "PRAGMA busy_timeout = 5000", err) &&
            run_script(*db,
-                      access == STORE_HISTORY
+                      access == STORE_HISTORY || access == STORE_AUDIT
                           ? "PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = FAST"
                           : "PRAGMA secure_delete = ON",
                       err) &&
@@ -154,10 +192,10 @@ static bool migrate(enum store_access access, const char *const *steps, struct e
 }
 
 /* SQLite would let everyone read it. */
-static bool create_history(struct error *err)
+static bool create(const char *path, struct error *err)
 {
-    OWNED_FD fd = open(STATE_HISTORY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd >= 0 || errno == EEXIST || fail_errno(err, "cannot create " STATE_HISTORY);
+    OWNED_FD fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd >= 0 || errno == EEXIST || fail_errno(err, "cannot create %s", path);
 }
 
 static bool sync_file(const char *path, struct error *err)
@@ -166,11 +204,19 @@ static bool sync_file(const char *path, struct error *err)
     return (fd >= 0 && fsync(fd) == 0) || fail_errno(err, "cannot write the store to disk");
 }
 
+static bool open_audit(struct error *err)
+{
+    return create(STATE_AUDIT, err) && connect(STORE_AUDIT, err) &&
+           run_script(connections[STORE_AUDIT].db, "PRAGMA synchronous = FULL", err) &&
+           migrate(STORE_AUDIT, audit_migrations, err);
+}
+
 bool store_open(struct error *err)
 {
     return connect(STORE_WRITE, err) && migrate(STORE_WRITE, migrations, err) &&
-           connect(STORE_READ, err) && create_history(err) && connect(STORE_HISTORY, err) &&
-           migrate(STORE_HISTORY, history_migrations, err) && sync_file(".", err) &&
+           connect(STORE_READ, err) && create(STATE_HISTORY, err) && connect(STORE_HISTORY, err) &&
+           migrate(STORE_HISTORY, history_migrations, err) && open_audit(err) &&
+           sync_file(".", err) &&
            sync_file(STATE_DATABASE "-wal", err); /* A server that was killed may not have. */
 }
 

@@ -1,7 +1,7 @@
 /*
  * The SQLite database. Reads happen on the loop, where write-ahead logging keeps them from ever
  * waiting. Writes happen on LANE_STORE, or before there are workers. The histories have a
- * database of their own, for LANE_HISTORY alone.
+ * database of their own, for LANE_HISTORY alone, and so has the audit trail, for LANE_AUDIT.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ bool store_flush(struct error *err);
 bool store_begin(struct error *err);
 bool store_commit(bool ok, struct error *err);
 
-enum store_access { STORE_READ, STORE_WRITE, STORE_HISTORY };
+enum store_access { STORE_READ, STORE_WRITE, STORE_HISTORY, STORE_AUDIT };
 
 struct statement {
     sqlite3_stmt *handle;

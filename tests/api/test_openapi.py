@@ -171,6 +171,7 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
     ids["key_id"] = call("createKey", json={"tenant": "documented"}).json()["id"]
     call("listKeys")
     call("revokeKey")
+    call("listAudit")
 
     opened = call("sendMcp", json={"jsonrpc": "2.0", "id": 1, "method": "initialize"})
     call("sendMcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"})

@@ -162,7 +162,7 @@ static struct session *create(const char *name, bool one_shot)
     OWNED_SETTINGS settings = settings_default();
     settings.recovers = !one_shot;
     settings.name = name != NULL ? xstrdup(name) : NULL;
-    struct session *session = session_create("tenant", &settings, one_shot, &err);
+    struct session *session = session_create("tenant", BY_SERVER, &settings, one_shot, &err);
     return session != NULL ? session_ref(session) : NULL;
 }
 
@@ -187,7 +187,7 @@ struct session *core_open_named(const char *name)
 
 void core_close(struct session *session)
 {
-    session_end(session, "it was deleted", 0, NULL);
+    session_end(session, BY_SERVER, "it was deleted", 0, NULL);
     session_unref(session);
 }
 
@@ -238,7 +238,7 @@ struct sandbox *core_reach_chore(struct session *session, enum fake_task task)
 void core_pause(struct session *session)
 {
     struct answer paused;
-    pause_begin(session, PAUSE_ASKED, answer_await(&paused));
+    pause_begin(session, BY_SERVER, PAUSE_ASKED, answer_await(&paused));
     core_settle();
     ck_assert_msg(paused.ok, "%s", paused.err.message);
     ck_assert(session->paused && session->guest == NULL);
@@ -293,7 +293,7 @@ void core_start(void)
 
     struct session *earlier = session_find_named("tenant", "bystander");
     if (earlier != NULL)
-        session_end(earlier, "it was deleted", 0, NULL);
+        session_end(earlier, BY_SERVER, "it was deleted", 0, NULL);
     bystander.session = core_open_named("bystander");
     ck_assert(submit(&bystander.cell, bystander.session, EXECUTION_CELL, slice_of("wait"), YEAR_S));
     core_settle();

@@ -55,7 +55,7 @@ static void be_restarted(void)
     struct session *session = start_first();
     core_pause(session);
     outside_stalled[LANE_CLEANUP] = true;
-    session_restart(session, answer_await(&restarted));
+    session_restart(session, BY_SERVER, answer_await(&restarted));
     core_settle();
 }
 
@@ -166,7 +166,7 @@ TEST(sessions_keep_their_order)
     for (int i = 0; i < CROWD; i++) {
         struct session *next = list_after(sessions_all(), session, struct session, node);
         ck_assert(next->settings.name[0] == '0' + i && next->serial == session->serial + 1 + i);
-        session_end(next, "it was deleted", 0, NULL);
+        session_end(next, BY_SERVER, "it was deleted", 0, NULL);
     }
     finish(session);
 }

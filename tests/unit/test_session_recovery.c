@@ -115,7 +115,7 @@ TEST(a_restart_during_a_move_leaves_no_word_of_it)
     fake.fragile = outside_stalled[LANE_SAVE] = true;
     crash(&cell, session);
     core_settle();
-    session_restart(session, answer_await(&restarted));
+    session_restart(session, BY_SERVER, answer_await(&restarted));
     outside_stalled[LANE_SAVE] = false;
     core_settle();
     ck_assert(restarted.ok && cell.fate == FATE_RESET);

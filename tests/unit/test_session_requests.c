@@ -76,7 +76,7 @@ TEST_EACH(delete_ends_every_cell_at_once, STAGE_COUNT)
     struct error err;
     struct session *session = reach(run, &cell);
     ck_assert(cell_submit(&queued, session, slice_of("next")));
-    session_end(session, "it was deleted", 0, answer_await(&deleted));
+    session_end(session, BY_SERVER, "it was deleted", 0, answer_await(&deleted));
     assert_stopped(&cell, run, "the session has ended");
     assert_stopped(&queued, PREPARING, "cancelled before it started");
     core_settle();
@@ -161,7 +161,7 @@ TEST_EACH(a_change_applies_whole_or_not_at_all, 2)
     struct session *session = reach(RUNNING, &cell);
     OWNED_JSON patch = json_pack("{s:i,s:{s:i}}", "idle_timeout_s", 5, "limits", "memory_mb", 64);
     fake.refuses_limits = run == 1;
-    session_change(session, patch, answer_await(&changed));
+    session_change(session, BY_SERVER, patch, answer_await(&changed));
     core_deliver();
     ck_assert(changed.done && changed.ok == !fake.refuses_limits);
     ck_assert((session->settings.idle_timeout_s == 5) == changed.ok);

@@ -33,7 +33,7 @@ static void finish(struct session *session)
 
 static struct sandbox *begin_saving(struct session *session)
 {
-    pause_begin(session, PAUSE_ASKED, answer_await(&answer));
+    pause_begin(session, BY_SERVER, PAUSE_ASKED, answer_await(&answer));
     return core_reach_chore(session, TASK_SAVE);
 }
 
@@ -147,7 +147,7 @@ TEST(a_save_that_was_given_up_does_not_take_the_next_ones_file)
     outside_stalled[LANE_SAVE] = true;
     begin_saving(session);
     core_settle();
-    session_restart(session, answer_await(&restarted));
+    session_restart(session, BY_SERVER, answer_await(&restarted));
     assert_refused(ERROR_CONFLICT, "restarted");
     core_run_marked(session, 2, 0);
     begin_saving(session);
@@ -233,7 +233,7 @@ TEST(a_place_among_the_paused_is_taken_from_when_a_pause_begins)
     struct answer refused;
     limits.max_paused = 1;
     struct sandbox *sandbox = begin_saving(session);
-    pause_begin(other, PAUSE_ASKED, answer_await(&refused));
+    pause_begin(other, BY_SERVER, PAUSE_ASKED, answer_await(&refused));
     ck_assert(refused.done && !refused.ok);
     fake_fail_chore(sandbox, NULL);
     core_deliver();
@@ -262,7 +262,7 @@ TEST_EACH(a_pause_that_cannot_be_stored_changes_nothing, 2)
     struct session *session = start();
     if (was_paused)
         core_pause(session);
-    pause_begin(session, PAUSE_ASKED, answer_await(&answer));
+    pause_begin(session, BY_SERVER, PAUSE_ASKED, answer_await(&answer));
     while (!session->paused) {
         fake_end_cell(sandbox_of(session), 0);
         take_step();
@@ -281,7 +281,7 @@ TEST_EACH(a_restart_is_answered_only_once_the_save_cannot_come_back, 2)
     core_pause(session);
     outside_stalled[LANE_STORE] = true;
     let_store_write(run == 0);
-    session_restart(session, answer_await(&answer));
+    session_restart(session, BY_SERVER, answer_await(&answer));
     core_settle();
     ck_assert(!answer.done);
     outside_stalled[LANE_STORE] = false;
@@ -296,7 +296,7 @@ TEST(idle_pauses_do_not_give_a_restart_that_fails_endless_tries)
 {
     struct session *session = start();
     session->settings.idle_timeout_s = 1;
-    session_restart(session, answer_await(&answer));
+    session_restart(session, BY_SERVER, answer_await(&answer));
     for (int i = 0; i < 10 && !answer.done; i++) {
         core_pass_ms(2000);
         fake_fail(sandbox_of(session));
@@ -313,7 +313,7 @@ enum { CHILDREN = 3 };
 static void begin_fork(struct session *parent, struct session **children)
 {
     struct error err;
-    struct session *child = fork_begin(parent, &parent->settings, CHILDREN, 0, &err);
+    struct session *child = fork_begin(parent, BY_SERVER, &parent->settings, CHILDREN, 0, &err);
     ck_assert_msg(child != NULL, "%s", err.message);
     session_wait_open(child, answer_await(&answer));
     for (int i = 0; i < CHILDREN; i++) {
@@ -370,7 +370,7 @@ TEST(a_restart_that_takes_the_save_away_fails_the_whole_fork)
     outside_stalled[LANE_SAVE] = true;
     begin_fork(parent, children);
     core_settle();
-    session_restart(parent, answer_await(&restarted));
+    session_restart(parent, BY_SERVER, answer_await(&restarted));
     core_settle();
     outside_stalled[LANE_SAVE] = false;
     core_settle();

@@ -78,7 +78,7 @@ static void check_outcome(struct cell *cell)
         hear_of_variables(client, task);
     }
     if (client->session->one_shot)
-        session_end(client->session, "it was made for one cell", 0, NULL);
+        session_end(client->session, BY_SERVER, "it was made for one cell", 0, NULL);
 }
 
 static void on_paused(struct answer *answer)
@@ -115,7 +115,7 @@ static void submit(struct client *client, struct task *task)
 static void leave(struct client *client)
 {
     if (client->session != NULL) {
-        session_end(client->session, "it was deleted", 0, NULL);
+        session_end(client->session, BY_SERVER, "it was deleted", 0, NULL);
         observer_finish(&client->observer);
         session_unref(client->session);
     }
@@ -156,7 +156,8 @@ static void fork_for(struct client *parent, struct client *child, struct waiter 
     size_t count = 1 + random_below(2);
     if (child != parent) {
         leave(child);
-        child->session = fork_begin(parent->session, &parent->session->settings, count, 0, &err);
+        child->session =
+            fork_begin(parent->session, BY_SERVER, &parent->session->settings, count, 0, &err);
     }
     if (child == parent || child->session == NULL) {
         waiter->done(waiter, &err);
@@ -183,11 +184,11 @@ static void make_request(struct client *client, struct request *request)
         choice = 3;
     switch (choice) {
     case 0:
-        session_end(session, "it was deleted", 0, waiter);
+        session_end(session, BY_SERVER, "it was deleted", 0, waiter);
         break;
     case 1:
     case 2:
-        session_restart(session, waiter);
+        session_restart(session, BY_SERVER, waiter);
         if (!request->answer.done)
             client->belief.given_up = last_mark;
         break;
@@ -199,7 +200,7 @@ static void make_request(struct client *client, struct request *request)
         break;
     case 5:
     case 6:
-        session_change(session, patch, waiter);
+        session_change(session, BY_SERVER, patch, waiter);
         break;
     case 7:
     case 8:
@@ -208,7 +209,7 @@ static void make_request(struct client *client, struct request *request)
     default:
         request->paused = session;
         request->answer.then = on_paused;
-        pause_begin(session, PAUSE_ASKED, waiter);
+        pause_begin(session, BY_SERVER, PAUSE_ASKED, waiter);
     }
 }
 
@@ -462,6 +463,6 @@ TEST_EACH(in_any_order_of_events_all_are_answered_truly_and_nothing_is_left, 48)
     for (int i = 0; i < CLIENTS; i++)
         leave(&clients[i]);
     for (struct session *other; (other = list_first(sessions_all(), struct session, node)) != NULL;)
-        session_end(other, "its client is gone", 0, NULL);
+        session_end(other, BY_SERVER, "its client is gone", 0, NULL);
     core_stop();
 }

@@ -1,0 +1,35 @@
+#include "server/audit_request.h"
+
+#include "server/router.h"
+
+const char *request_actor(const struct request *request)
+{
+    const struct route *route = request->route;
+    if (request->key_id[0] != '\0')
+        return request->key_id;
+    if (route != NULL && route->access == ACCESS_LINK)
+        return BY_LINK;
+    return request->tenant != NULL ? BY_TOKEN : BY_ANONYMOUS;
+}
+
+static bool is_session_id(const char *id)
+{
+    return id != NULL && strlen(id) == SESSION_ID_DIGITS &&
+           strspn(id, "0123456789abcdef") == SESSION_ID_DIGITS;
+}
+
+/* The route's pattern and not the path, where a key may have been put by mistake. */
+void request_audit_refusal(const struct request *request, const struct error *err)
+{
+    const struct route *route = request->route;
+    OWNED_STRING name = route != NULL ? xasprintf("%s %s", route->method, route->pattern) : NULL;
+    OWNED_STRING address = request_address(request);
+    audit_refusal(&(struct deed){
+        .action = "request.refuse",
+        .by = request_actor(request),
+        .tenant = request->tenant,
+        .session = is_session_id(request->id) ? request->id : NULL,
+        .err = err,
+        .detail = json_pack("{s:s*, s:s*}", "route", name, "address", address),
+    });
+}
