@@ -108,14 +108,15 @@ void audit_record(const struct deed *deed)
         timer_start(&trail.write, WRITE_MS, on_due);
 }
 
-bool audit_record_now(const struct deed *deed, struct error *err)
+void audit_record_now(const struct deed *deed)
 {
+    struct error err;
     OWNED_JSON detail = deed->detail;
     struct batch *batch = batch_new();
     batch_add(batch, deed);
-    bool ok = ledger_begin(err) && ledger_commit(batch_write(batch, err), err);
+    if (!ledger_begin(&err) || !ledger_commit(batch_write(batch, &err), &err))
+        log_line("this is missing from the audit trail: %s", err.message);
     batch_free(batch);
-    return ok;
 }
 
 static bool is_refusal(enum error_kind kind)
@@ -141,9 +142,9 @@ static const char *limit_named(const char *message)
 void audit_refusal(const struct deed *deed)
 {
     OWNED_JSON detail = deed->detail;
-    if (!is_refusal(deed->err->kind))
-        return;
     const char *limit = limit_named(deed->err->message);
+    if (!is_refusal(deed->err->kind) && (limit == NULL || deed->err->kind == ERROR_SESSION_ENDED))
+        return;
     if (limit != NULL)
         json_object_set_new(detail, "limit", json_string(limit));
     audit_record(&(struct deed){ deed->action, deed->by, deed->tenant, deed->session, deed->err,

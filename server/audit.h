@@ -38,8 +38,8 @@ void audit_stop(void);
 /* Never blocks, and never fails. */
 void audit_record(const struct deed *deed);
 
-/* For a process that is no server. Blocks. */
-bool audit_record_now(const struct deed *deed, struct error *err);
+/* For a process that is no server. Blocks, and logs a failure. */
+void audit_record_now(const struct deed *deed);
 
 /* Records the failure of a request if it is for want of a right or because of a limit. */
 void audit_refusal(const struct deed *deed);

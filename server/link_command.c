@@ -5,8 +5,10 @@
 
 #include "base/fd.h"
 #include "sandbox/layers/identity.h"
+#include "server/audit.h"
 #include "server/commands.h"
 #include "server/store/state.h"
+#include "server/store/store.h"
 #include "server/web/sign_in.h"
 
 bool command_link(const struct options *options, struct error *err)
@@ -27,8 +29,10 @@ bool command_link(const struct options *options, struct error *err)
 
     OWNED_STRING link =
         sign_in_make_link(options->public_url != NULL ? options->public_url : url, err);
-    if (link == NULL)
+    if (link == NULL || !store_open(err))
         return false;
+    audit_record_now(&(struct deed){ "sign_in.invite", .by = BY_OPERATOR });
+    store_close();
     fprintf(stderr, "This link works once, within %d minutes.\n", SIGN_IN_MINUTES);
     puts(link);
     return true;

@@ -47,6 +47,7 @@ static void invite(const char *url)
         log_line("`warmcell link`, or `./run link`, prints a link that opens the notebook");
         return;
     }
+    audit_record(&(struct deed){ "sign_in.invite", .by = BY_SERVER });
     printf("\n  Open the notebook: %s\n"
            "  The link works once, within %d minutes. `./run link` prints another.\n\n",
            link, SIGN_IN_MINUTES);

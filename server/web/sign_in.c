@@ -62,6 +62,14 @@ static bool spend(const char *code)
            clock_wall_ms() - timespec_ms(status.st_mtim) < SIGN_IN_MINUTES * 60000L;
 }
 
+static void give_key(struct request *request)
+{
+    OWNED_STRING address = request_address(request);
+    audit_record(&(struct deed){ "sign_in.accept", BY_LINK,
+                                 .detail = json_pack("{s:s*}", "address", address) });
+    reply_json(request, 200, json_pack("{s:s}", "key", key));
+}
+
 void sign_in_exchange(struct request *request, struct session *session)
 {
     struct error err;
@@ -70,7 +78,7 @@ void sign_in_exchange(struct request *request, struct session *session)
     if (!fields_only(&fields, "code") || !fields_text(&fields, "code", &code))
         reply_error(request, &err);
     else if (spend(code))
-        reply_json(request, 200, json_pack("{s:s}", "key", key));
+        give_key(request);
     else
         reply_failure(request, ERROR_UNAUTHORIZED,
                       "this link has been used or has expired; `./run link` prints a new one");

@@ -25,7 +25,8 @@ def knock(hosts):
     proxy = urllib.parse.urlsplit(os.environ["http_proxy"])
     for host in hosts:
         with socket.create_connection((proxy.hostname, proxy.port)) as connection:
-            connection.sendall(f"GET http://{host}/?hush HTTP/1.1\\r\\nHost: {host}\\r\\n\\r\\n".encode())
+            head = f"GET http://{host}/?hush HTTP/1.1\\r\\nHost: {host}\\r\\n\\r\\n"
+            connection.sendall(head.encode())
             connection.recv(1)
 """
 
@@ -129,7 +130,7 @@ def test_a_sessions_life_is_told_in_order_after_it_has_ended(story, plain):
     ]
     records = trail(client, session=session)
     assert told(records) == [row[:2] for row in expected]
-    for record, (_, _, outcome, detail) in zip(records, expected):
+    for record, (_, _, outcome, detail) in zip(records, expected, strict=True):
         assert record["outcome"] == outcome and record["detail"].items() >= detail.items(), record
     assert records[0]["detail"]["network"]["allow"] == []
     assert records[7]["detail"]["network"]["allow"] == [plain.rule()]
@@ -172,7 +173,10 @@ def test_filters_combine(story):
         ({"action": "execution.end"}, lambda r: r["action"] == "execution.end"),
         ({"action": "file"}, lambda r: r["action"].startswith("file.")),
         ({"key": client.key_id}, lambda r: r["key"] == client.key_id),
-        ({"key": "sandbox", "outcome": "ok"}, lambda r: (r["actor"], r["outcome"]) == ("sandbox", "ok")),
+        (
+            {"key": "sandbox", "outcome": "ok"},
+            lambda r: (r["actor"], r["outcome"]) == ("sandbox", "ok"),
+        ),
         ({"session": session}, lambda r: r["session"] == session),
         ({"since": middle}, lambda r: r["time"] >= middle),
         ({"until": middle}, lambda r: r["time"] < middle),
@@ -221,10 +225,10 @@ def test_code_of_any_size_is_hashed_and_limits_are_named(tenant):
     hashes = [record["code_sha256"] for record in trail(tenant, action="execution.start")]
     assert hashes == list(map(sha256, sources))
 
-    error_of(session.post_cell("1", env={f"V{n}": "" for n in range(300)}), 413)
+    error_of(session.post_cell("1", env={f"V{n}": "" for n in range(300)}), 400)
     error_of(session.post_cell(1), 400)
     (refusal,) = trail(tenant, action="request.refuse")
-    assert (refusal["session"], refusal["outcome"]) == (session.id, "too_large")
+    assert (refusal["session"], refusal["outcome"]) == (session.id, "invalid_request")
     assert refusal["detail"] == {
         "route": "POST /v1/sessions/{id}/execute",
         "address": "127.0.0.1",
