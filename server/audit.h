@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "server/json/fields.h"
+#include "server/store/keys.h"
 #include "server/store/ledger.h"
 
 /* Who acted, if it was not a key, for which its id stands. */
@@ -16,7 +17,7 @@
 #define BY_TOKEN "token" /* One of E2B's, for a sandbox. */
 #define BY_ANONYMOUS "anonymous"
 
-enum { BY_BYTES = 17 }; /* For a copy of any. */
+enum { BY_BYTES = KEY_ID_DIGITS + 1 }; /* For a copy of any. */
 
 /* All is borrowed but `detail`. */
 struct deed {

@@ -5,10 +5,10 @@
 const char *request_actor(const struct request *request)
 {
     const struct route *route = request->route;
-    if (request->key_id[0] != '\0')
-        return request->key_id;
     if (route != NULL && route->access == ACCESS_LINK)
         return BY_LINK;
+    if (request->key_id[0] != '\0')
+        return request->key_id;
     return request->tenant != NULL ? BY_TOKEN : BY_ANONYMOUS;
 }
 
@@ -26,7 +26,7 @@ void request_audit_refusal(const struct request *request, const struct error *er
     OWNED_STRING address = request_address(request);
     audit_refusal(&(struct deed){
         .action = "request.refuse",
-        .by = request_actor(request),
+        .by = err->kind == ERROR_LINK_INVALID ? BY_ANONYMOUS : request_actor(request),
         .tenant = request->tenant,
         .session = is_session_id(request->id) ? request->id : NULL,
         .err = err,

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "sandbox/layers/identity.h"
+#include "server/audit.h"
 #include "server/commands.h"
 #include "server/permit.h"
 #include "server/store/keys.h"
@@ -22,12 +23,19 @@ static void print_key(const struct key *key, void *context)
     putchar('\n');
 }
 
+static void audit(const struct key *key, const char *action)
+{
+    audit_record_now(&(struct deed){ action, BY_OPERATOR, key->tenant, key->permit.session,
+                                     .detail = json_pack("{s:s}", "key", key->id) });
+}
+
 /* Only the key goes to standard output, so that a script can capture it. */
 static bool create(const char *tenant, struct error *err)
 {
     struct key key = { 0 };
     if (!keys_create(tenant, &key, err))
         return false;
+    audit(&key, "key.create");
     fprintf(stderr, "Key %s for the tenant %s. It cannot be shown again.\n", key.id, key.tenant);
     puts(key.secret);
     return true;
@@ -40,7 +48,11 @@ static bool list(const char *unused, struct error *err)
 
 static bool revoke_any(const char *id, struct error *err)
 {
-    return keys_revoke(id, NULL, err);
+    struct key key;
+    if (!keys_revoke(id, NULL, &key, err))
+        return false;
+    audit(&key, "key.revoke");
+    return true;
 }
 
 static const struct action {

@@ -194,7 +194,7 @@ static bool read_filters(const struct request *request, struct task *task, struc
         const char *given = query_get(&request->query, names[i]);
         *filters[i] = task->filters[i] = given != NULL ? xstrdup(given) : NULL;
     }
-    if (strcmp(request->key_id, "admin") == 0)
+    if (strcmp(request->key_id, ADMIN_KEY_ID) == 0)
         return true;
     if (search->tenant == NULL)
         search->tenant = task->filters[0] = xstrdup(request->tenant);

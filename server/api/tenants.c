@@ -37,7 +37,16 @@ static void run_change(struct job *job)
     const struct request *request = change->request;
     change->ok = change->tenant != NULL
                      ? keys_create(change->tenant, &change->key, &change->error)
-                     : keys_revoke(request->id, only_parent(request), &change->error);
+                     : keys_revoke(request->id, only_parent(request), &change->key, &change->error);
+}
+
+static void audit(const struct key_change *change, const char *action)
+{
+    const struct key *key = &change->key;
+    json_t *detail = json_pack("{s:s}", "key", key->id);
+    json_object_update_new(detail, permit_describe(&key->permit));
+    audit_record(&(struct deed){ action, change->request->key_id, key->tenant, key->permit.session,
+                                 .detail = detail });
 }
 
 static void on_changed(struct job *job)
@@ -47,9 +56,11 @@ static void on_changed(struct job *job)
         idempotency_forget(change->request);
         reply_error(change->request, &change->error);
     } else if (change->tenant == NULL) {
+        audit(change, "key.revoke");
         permit_sweep();
         reply_empty(change->request, 204);
     } else {
+        audit(change, "key.create");
         json_t *description = describe(&change->key);
         json_object_set_new(description, "key", json_string(change->key.secret));
         reply_json(change->request, 201, description);

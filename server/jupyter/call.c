@@ -34,8 +34,8 @@ void call_reply(struct call *call, json_t *content)
 void call_audit_refusal(const struct call *call)
 {
     audit_refusal(&(struct deed){
-        "request.refuse", call->client->key_id, call->session->tenant, call->session->id, &call->error,
-        .detail = json_pack("{s:s}", "route", "GET /api/kernels/{id}/channels") });
+        "request.refuse", call->client->key_id, call->session->tenant, call->session->id,
+        &call->error, .detail = json_pack("{s:s}", "route", "GET /api/kernels/{id}/channels") });
 }
 
 bool call_refuse(struct call *call)

@@ -174,7 +174,7 @@ void call_fail(struct call *call, const struct error *err)
     if (err->kind == ERROR_INTERNAL)
         log_line("internal error: %s", err->message);
     audit_refusal(&(struct deed){
-        "request.refuse", call->caller.key_id, call->tenant, call->session != NULL ? call->session->id : NULL,
+        "request.refuse", call->by, call->tenant, call->session != NULL ? call->session->id : NULL,
         err, .detail = json_pack("{s:s, s:s}", "route", "POST /mcp", "tool", call->tool->name) });
     json_array_clear(call->attachments);
     call->image_bytes = 0;
@@ -337,7 +337,7 @@ static struct session *find_session(struct call *call, const char *tenant, struc
     OWNED_JSON chosen = json_pack("{s:O}", "name", name);
     call->is_new = true;
     if (settings_apply(&settings, chosen, SETTINGS_CREATE, err))
-        return session_create(tenant, call->caller.key_id, &settings, false, err);
+        return session_create(tenant, call->by, &settings, false, err);
     error_prefix(err, "`session`");
     return NULL;
 }
@@ -360,6 +360,7 @@ void call_start(struct request *request, const struct tool *tool, struct call_te
         .streams = tool->has_progress && terms.progress_token != NULL && accepted != NULL &&
                    strcasestr(accepted, "text/event-stream") != NULL,
     };
+    memcpy(call->by, request->key_id, sizeof call->by);
     list_init(&call->node);
     feed_start(&call->feed, request, call->streams ? "text/event-stream" : "application/json");
     timer_start(&call->tick, TICK_MS, on_tick);

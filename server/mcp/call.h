@@ -19,6 +19,7 @@ struct call {
     /* For the tool. `arguments` lasts only until its function returns. */
     struct call_terms terms;
     char *tenant;
+    char by[BY_BYTES];
     struct session *session;
     struct execution *execution; /* Or NULL. To be cancelled with the call, and to show progress. */
     struct link_maker caller;

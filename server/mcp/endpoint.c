@@ -172,7 +172,8 @@ void mcp_delete(struct request *request, struct session *session)
     session = session_find_named(request->tenant, name);
     if (session != NULL && permit_allows(&request->permit, MAY_MANAGE) &&
         permit_reaches(&request->permit, session->id))
-        session_end(session, request_actor(request), "its MCP client closed the connection", 0, NULL);
+        session_end(session, request_actor(request), "its MCP client closed the connection", 0,
+                    NULL);
     reply_empty(request, 204);
 }
 

@@ -107,7 +107,7 @@ static void on_read(struct job *job)
 {
     const struct task *task = CONTAINER_OF(job, struct task, job);
     if (task->ok)
-        trail_file(task->call->session, task->call->caller.key_id, "file.download", task->path, -1);
+        trail_file(task->call->session, task->call->by, "file.download", task->path, -1);
     finish(job);
 }
 
@@ -141,7 +141,7 @@ static void on_written(struct job *job)
     struct call *call = task->call;
     disk_unreserve(call->session, (int64_t)task->content.length, task->ok);
     if (task->ok) {
-        trail_file(call->session, call->caller.key_id, "file.upload", task->path,
+        trail_file(call->session, call->by, "file.upload", task->path,
                    (int64_t)task->content.length);
         events_publish_text(&call->session->events, EVENT_FILE, task->path);
         buffer_puts(&call->text, "Wrote ");

@@ -178,7 +178,7 @@ static void start(struct call *call, const struct fields *arguments, struct exec
 {
     order.max_output_chars = (size_t)limits.output_chars;
     order.account = call->charge.account;
-    order.by = call->caller.key_id;
+    order.by = call->by;
     order.context = call;
     order.timeout_s = MIN(order.timeout_s, limits.timeout_s);
     budget_set(&call->charge, 0); /* An execution has its own. */

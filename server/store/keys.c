@@ -230,12 +230,15 @@ bool keys_create(const char *tenant, struct key *key, struct error *err)
     return store_commit(ok, err) && store_flush(err);
 }
 
-bool keys_revoke(const char *id, const char *parent, struct error *err)
+bool keys_revoke(const char *id, const char *parent, struct key *out, struct error *err)
 {
     OWNED_STATEMENT removal = store_query(
-        STORE_WRITE, "DELETE FROM keys WHERE id = ? AND parent = coalesce(?, parent) RETURNING 1",
-        "tt", id, parent);
+        STORE_WRITE,
+        "DELETE FROM keys WHERE id = ? AND parent = coalesce(?, parent) RETURNING " COLUMNS, "tt",
+        id, parent);
     bool existed = statement_next(&removal);
+    if (existed)
+        *out = read_key(&removal);
     if (!statement_finish(&removal, err))
         return false;
     if (!existed)

@@ -44,8 +44,11 @@ bool keys_find(const char *id, struct key *out, struct error *err);
 /* Writes to the store. The caller sets `permit` and `parent` in *key, or leaves them zero. */
 bool keys_create(const char *tenant, struct key *key, struct error *err);
 
-/* Writes to the store. Its narrow keys go too. With a `parent`, finds only that one's keys. */
-bool keys_revoke(const char *id, const char *parent, struct error *err);
+/*
+ * Writes to the store, and gives what the key was. Its narrow keys go too. With a `parent`, finds
+ * only that one's keys.
+ */
+bool keys_revoke(const char *id, const char *parent, struct key *out, struct error *err);
 
 /* At most `most` that still work, in order of id, from after `after_id`. `parent` may be NULL. */
 bool keys_list(const char *parent, const char *after_id, int64_t most,

@@ -293,6 +293,25 @@ def test_e2b_is_recorded(server, tenant):
     assert [record["detail"]["path"] for record in records[3:7]] == ["a", "a", "a", "c"]
 
 
+def test_keys_are_recorded_from_the_api_and_the_command_line(server):
+    owner = server.client_for(warmcell(server, "keys", "create", "audited"))
+    narrow = owner.post("/v1/keys", json={"may": ["read"]}).json()
+    error_of(server.client_for(narrow["key"]).get("/v1/audit"), 403)
+    server.client.delete(f"/v1/keys/{narrow['id']}").raise_for_status()
+    full = trail(owner)[0]["detail"]["key"]
+    warmcell(server, "keys", "revoke", full)
+    records = trail(server.client, tenant="audited")
+    assert told(records) == [
+        ("operator", "key.create"),
+        (full, "key.create"),
+        (narrow["id"], "request.refuse"),
+        ("admin", "key.revoke"),
+        ("operator", "key.revoke"),
+    ]
+    assert [record["detail"].get("key") for record in records[3:]] == [narrow["id"], full]
+    assert records[1]["detail"]["may"] == ["read"]
+
+
 def test_signing_in_is_recorded(server):
     cursor = trail(server.client)[-1]["id"]
     code = re.search(r"#code=(\w+)", warmcell(server, "link"))[1]
