@@ -27,9 +27,11 @@ static void on_restarted(struct waiter *waiter, const struct error *err)
 static bool shut_down(struct call *call)
 {
     const struct fields fields = call_fields(call);
+    const struct client *client = call->client;
     bool restarts = false;
     if (!fields_flag(&fields, "restart", &restarts) ||
-        (!restarts && !permit_check(&call->client->permit, MAY_MANAGE, &call->error)) ||
+        (!restarts && !permit_check(&client->permit, MAY_MANAGE, &call->error)) ||
+        !permit_spend(client->key_id, &client->permit, &call->error) ||
         !session_check_open(call->session, &call->error))
         return call_refuse(call);
 

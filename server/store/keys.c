@@ -26,7 +26,7 @@ enum { HASH_DIGITS = 2 * SHA256_DIGEST_SIZE, SECRET_DIGITS = 40 };
 /* Whether a key is narrow and of no more use, at the time ?1. */
 #define SPENT                                                                                      \
     "(parent != '' AND (expires_ms <= ?1 OR "                                                      \
-    "(session != '' AND session IN (SELECT id FROM ended_sessions))))"
+    "(session != '' AND session NOT IN (SELECT id FROM sessions))))"
 
 static char admin_hash[HASH_DIGITS + 1];
 static struct hmac_sha256_ctx signer;

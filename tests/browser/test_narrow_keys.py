@@ -20,9 +20,7 @@ def test_a_key_that_may_read_watches_until_it_is_revoked(server, profile, sessio
     expect(tab.result(0)).to_have_text("42")
     tab.write(1, "'not mine to run'")
     tab.press("Shift+Enter")
-    expect(
-        tab.page.get_by_text("needs `cells`").or_(tab.page.get_by_text("needs cells"))
-    ).to_be_visible()
+    expect(tab.page.get_by_text("needs `cells`")).to_be_visible()
     expect(tab.page.locator(".saving")).to_have_text("Read only")
     expect(tab.page.get_by_role("button", name="Try again")).to_have_count(0)
 

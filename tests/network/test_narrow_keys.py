@@ -22,6 +22,7 @@ from tests.api.containment import (
 )
 from tests.api.executions import history, json_of, watch
 from tests.api.harness import ADMIN_KEY, BINARY, ROOT, Session, wait_until
+from tests.api.running_cells import has_file, in_background
 from tests.compat.jupyter_clients import Kernel
 
 HOST = "data.test"  # It is approved, but never asked for.
@@ -490,6 +491,23 @@ def test_closing_an_mcp_connection_ends_its_session_only_for_a_key_that_may(tena
         assert rpc(tenant.client, "ping", connection) == {}
     assert tenant.mint("manage").delete("/mcp", headers=connection).status_code == 204
     assert tenant.client.get(path).status_code == 410
+
+
+def test_a_narrow_key_cancels_no_other_keys_call(tenant, own):
+    connection = {"Mcp-Session-Id": uuid4().hex}
+    code = "open('called', 'w').close()\nwhile not __import__('os').path.exists('go'): pass"
+    arguments = {"code": code, "session": own.id}
+    holder = tenant.mint("cells", own)
+    for canceller, stops in (tenant.mint("cells", own), False), (holder, True):
+        call = in_background(
+            rpc, holder, "tools/call", connection, name="run_python", arguments=arguments
+        )
+        wait_until(lambda: has_file(own, "called"), "the call has begun")
+        assert canceller.delete("/mcp", headers=connection).status_code == 204
+        if not stops:
+            own.upload("go", b"")
+        assert call.result()["isError"] == stops
+        own.ok("!rm -f called go")
 
 
 def test_jupyters_socket_runs_cells_but_ends_the_session_only_for_a_key_that_may(server, tenant):
