@@ -10,7 +10,7 @@ static void fuzz(struct slice input)
         return;
     char base_url[] = "http://localhost";
     OWNED_BUFFER shown = { 0 };
-    render_execution(execution, &(struct view){ base_url, "id", 0, true }, &shown);
+    render_execution(execution, &(struct view){ { .base_url = base_url }, "id", 0, true }, &shown);
     render_notebook_cell(execution, &shown);
 
     OWNED_BUFFER once = { 0 };

@@ -107,7 +107,8 @@ static void fuzz(struct slice input)
     OWNED_BUFFER text = { 0 };
     verdict_give(execution, &(struct circumstances){ .settings = &settings });
     char base_url[] = "http://localhost";
-    render_execution(execution, &(struct view){ .base_url = base_url, .session = "id" }, &text);
+    render_execution(execution, &(struct view){ .links.base_url = base_url, .session = "id" },
+                     &text);
     json_error_t cause;
     OWNED_JSON reply = json_loadb(text.data, text.length, ANY_JSON, &cause);
     require(reply != NULL || beyond_jansson(&cause));

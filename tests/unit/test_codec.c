@@ -37,7 +37,8 @@ static const char version_2[] =
 static void render(const struct execution *execution, struct buffer *out)
 {
     char base_url[] = "http://localhost";
-    render_execution(execution, &(struct view){ base_url, "session", 0, true }, out);
+    render_execution(execution, &(struct view){ { .base_url = base_url }, "session", 0, true },
+                     out);
 }
 
 TEST(the_bytes_of_version_1_keep_their_meaning)
