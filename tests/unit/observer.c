@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-static struct ledger_entry *entry_of(struct observer *observer, const char *id)
+static struct submission *entry_of(struct observer *observer, const char *id)
 {
     size_t i = 0;
     while (i < observer->count && strcmp(observer->ledger[i].id, id) != 0)
@@ -16,19 +16,19 @@ static struct ledger_entry *entry_of(struct observer *observer, const char *id)
 void observer_submitted(struct observer *observer, const struct execution *execution)
 {
     ck_assert(observer->count < LEDGER_ENTRIES);
-    struct ledger_entry *entry = &observer->ledger[observer->count++];
+    struct submission *entry = &observer->ledger[observer->count++];
     memcpy(entry->id, execution->id, sizeof entry->id);
     entry->serial = execution->serial;
 }
 
 void observer_answered(struct observer *observer, const struct cell *cell)
 {
-    struct ledger_entry *entry = entry_of(observer, cell->id);
+    struct submission *entry = entry_of(observer, cell->id);
     entry->answered = true;
     entry->outcome = *cell;
 }
 
-static void assert_as_answered(const struct execution *execution, const struct ledger_entry *entry)
+static void assert_as_answered(const struct execution *execution, const struct submission *entry)
 {
     ck_assert_str_eq(execution->id, entry->id);
     ck_assert(execution_finished(execution) == entry->answered);
@@ -69,7 +69,7 @@ static void unsubscribe(struct observer *observer)
 
 static void hear_of_execution(struct observer *observer, const struct event *event)
 {
-    struct ledger_entry *entry = entry_of(observer, event->execution_id);
+    struct submission *entry = entry_of(observer, event->execution_id);
     ck_assert_msg(entry->heard != HEARD_DONE, "event %d after done", event->type);
     ck_assert((entry->heard == HEARD_NOTHING) == (event->type == EVENT_QUEUED) ||
               observer->missed_some);

@@ -8,7 +8,7 @@ enum { LEDGER_ENTRIES = 512 };
 
 struct observer {
     struct session *session;
-    struct ledger_entry {
+    struct submission {
         char id[EXECUTION_ID_DIGITS + 1];
         int64_t serial;
         bool answered;
