@@ -32,8 +32,10 @@ static bool shut_down(struct call *call)
     if (!fields_flag(&fields, "restart", &restarts) ||
         (!restarts && !permit_check(&client->permit, MAY_MANAGE, &call->error)) ||
         !permit_spend(client->key_id, &client->permit, &call->error) ||
-        !session_check_open(call->session, &call->error))
+        !session_check_open(call->session, &call->error)) {
+        call_audit_refusal(call);
         return call_refuse(call);
+    }
 
     const char *content =
         restarts ? "{\"status\":\"ok\",\"restart\":true}" : "{\"status\":\"ok\",\"restart\":false}";
