@@ -86,7 +86,7 @@ TEST(format_1_keeps_its_rows_and_gains_receipts_and_a_private_history)
 
     OWNED_STATEMENT row = store_query(STORE_READ,
                                       "SELECT keys.id FROM keys JOIN sessions USING (tenant) JOIN "
-                                      "receipts ON session = sessions.id",
+                                      "receipts ON receipts.session = sessions.id",
                                       "");
     ck_assert(statement_next(&row));
     ck_assert_str_eq(statement_text(&row, 0), "key");
