@@ -100,6 +100,15 @@ struct slice slice_split(struct slice *rest, char separator)
     return first;
 }
 
+struct slice slice_trim(struct slice text)
+{
+    while (text.length > 0 && slice_has(slice_of(" \t"), text.data[0]))
+        text = slice_from(text, 1);
+    while (text.length > 0 && slice_has(slice_of(" \t"), text.data[text.length - 1]))
+        text.length--;
+    return text;
+}
+
 bool slice_has_word(struct slice words, char separator, struct slice word)
 {
     while (words.length > 0)

@@ -68,6 +68,9 @@ static inline bool slice_has(struct slice slice, char byte)
 /* Takes what precedes the first `separator` off *rest, and the separator too. All, if none. */
 struct slice slice_split(struct slice *rest, char separator);
 
+/* Without the spaces and tabs at its ends. */
+struct slice slice_trim(struct slice text);
+
 bool slice_has_word(struct slice words, char separator, struct slice word);
 
 /* Never NULL, and ends in NUL. Valid until the buffer changes. */

@@ -5,6 +5,7 @@ SERVE_PACKAGES=(
     ca-certificates gcc libarchive-dev libc6-dev libexpat1-dev libjansson-dev libmicrohttpd-dev
     libseccomp-dev libsqlite3-dev libwslay-dev media-types meson nettle-dev ninja-build pkg-config
     python3-dev python3-venv tzdata zlib1g-dev
+    libcurl4-openssl-dev
     # For sessions, which see the host's /usr.
     bash fonts-dejavu-core fonts-lohit-deva fonts-tlwg-loma-otf fonts-wqy-microhei git
 )

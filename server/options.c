@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "server/limits.h"
+#include "server/services.h"
 #include "server/templates.h"
 
 static const struct text_option {
@@ -102,25 +103,33 @@ static bool parse_value(char **value, struct error *err)
     return true;
 }
 
-static bool parse_section(char *line, struct template **section, struct error *err)
+/* At most one is set. Neither, before the first section. */
+struct section {
+    struct template *template;
+    struct service *service;
+};
+
+static bool parse_section(char *line, struct section *section, struct error *err)
 {
-    static const char opening[] = "template";
-    char *inside = strsep(&line, "]") + 1;
+    char *name = strsep(&line, "]") + 1;
     const char *after = line != NULL ? trim(line) : NULL;
-    inside = trim(inside);
-    if (after == NULL || (after[0] != '\0' && after[0] != '#') ||
-        strncmp(inside, opening, strlen(opening)) != 0 ||
-        !isspace((unsigned char)inside[strlen(opening)]))
-        return fail(err, ERROR_INVALID_REQUEST, "expected `[template NAME]`");
-    char *name = inside + strlen(opening);
-    return parse_value(&name, err) && (*section = templates_define(name, err)) != NULL;
+    name = trim(name);
+    const char *kind = strsep(&name, " \t");
+    bool is_service = strcmp(kind, "service") == 0;
+    if (after == NULL || (after[0] != '\0' && after[0] != '#') || name == NULL ||
+        !(is_service || strcmp(kind, "template") == 0))
+        return fail(err, ERROR_INVALID_REQUEST, "expected `[template NAME]` or `[service NAME]`");
+    *section = (struct section){ 0 };
+    return parse_value(&name, err) &&
+           (is_service ? (section->service = services_define(name, err)) != NULL
+                       : (section->template = templates_define(name, err)) != NULL);
 }
 
 static bool names_a_path(const char *written)
 {
     OWNED_STRING name = with_separator(written, '-', '_');
     return strncmp(name, "data.", strlen("data.")) == 0 ||
-           slice_has_word(slice_of("state_dir python_env warm_up ca_file"), ' ', slice_of(name));
+           slice_has_word(slice_of("state_dir python_env warm_up ca_file secret_file"), ' ', slice_of(name));
 }
 
 /* A relative path starts at the config file's folder, wherever the server was started. */
@@ -142,8 +151,7 @@ static bool locate(const char *config, char **path, struct error *err)
     return true;
 }
 
-/* *section is NULL until the first template's. */
-static bool parse_line(struct options *options, char *line, struct template **section,
+static bool parse_line(struct options *options, char *line, struct section *section,
                        struct error *err)
 {
     if (line[0] == '\0' || line[0] == '#')
@@ -158,17 +166,23 @@ static bool parse_line(struct options *options, char *line, struct template **se
     if (line[0] == '\0')
         return fail(err, ERROR_INVALID_REQUEST, "%s needs a value", name);
     bool ok = !names_a_path(name) || locate(options->config, &line, err);
-    if (*section == NULL)
+    if (section->service != NULL) {
+        OWNED_STRING setting = with_separator(name, '-', '_');
+        return (ok && services_set(section->service, setting, line, err)) ||
+               fail_within(err, "service %s", section->service->name);
+    }
+    if (section->template == NULL)
         return ok && set_option(options, name, line, err);
-    return (ok && templates_set(*section, name, line, err)) ||
-           fail_within(err, "template %s", (*section)->name);
+    return (ok && templates_set(section->template, name, line, err)) ||
+           fail_within(err, "template %s", section->template->name);
 }
 
 bool options_parse_config(struct options *options, char *text, struct error *err)
 {
     static const char BOM[] = "\xef\xbb\xbf";
-    struct template *section = NULL;
+    struct section section = { 0 };
     templates_init();
+    services_init();
     if (strncmp(text, BOM, strlen(BOM)) == 0)
         text += strlen(BOM);
     for (int number = 1; text != NULL; number++) {
@@ -229,6 +243,7 @@ bool options_parse(struct options *options, int count, char **arguments, struct 
     *options = (struct options){ .listen = "127.0.0.1:8420" };
     limits_init();
     templates_init();
+    services_init();
     return parse_pass(options, count, arguments, true, err) &&
            parse_pass(options, count, arguments, false, err) && limits_finish(err);
 }

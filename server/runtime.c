@@ -11,8 +11,10 @@
 #include "base/log.h"
 #include "sandbox/host/namespaces.h"
 #include "server/audit.h"
+#include "server/egress/fetch.h"
 #include "server/egress/policy.h"
 #include "server/limits.h"
+#include "server/services.h"
 #include "server/session/session.h"
 #include "server/session/shutdown.h"
 #include "server/store/store.h"
@@ -70,7 +72,7 @@ static bool watch_signals(struct error *err)
 /* Running out of descriptors would fail requests at random, so the limits must fit in them. */
 static bool claim_descriptors(struct error *err)
 {
-    enum { PER_SESSION = 4, PER_CONNECTION = 2, SPARE = 512 };
+    enum { PER_SESSION = 4, PER_CONNECTION = 2, PER_SERVICE_CALL = 3, SPARE = 512 };
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return fail_errno(err, "cannot read the limit on open files");
@@ -81,9 +83,10 @@ static bool claim_descriptors(struct error *err)
     for (size_t i = 0; i < templates.count; i++)
         sandboxes += templates.details[i].pool;
     int64_t left = (int64_t)files.rlim_max - SPARE - PER_SESSION * sandboxes;
-    if (policy_rules()[0] != '\0') {
-        limits.max_egress = MIN(limits.max_egress, MAX(left / 4, 0));
-        left -= limits.max_egress;
+    if (policy_rules()[0] != '\0' || services.count > 0) {
+        int64_t each = services.count > 0 ? PER_SERVICE_CALL : 1;
+        limits.max_egress = MIN(limits.max_egress, MAX(left / 4 / each, 0));
+        left -= limits.max_egress * each;
     }
     int64_t room = left / PER_CONNECTION;
     if (room < 64)
@@ -109,6 +112,9 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     OWNED_STRING authorities = options->ca_file != NULL ? realpath(options->ca_file, NULL) : NULL;
     if (options->ca_file != NULL && authorities == NULL)
         return fail_errno(err, "ca_file: cannot read %s", options->ca_file);
+    if (!services_resolve(options->ca_file, err) ||
+        (services.count > 0 && !fetch_configure(services.authorities, err)))
+        return false;
     OWNED_STRING program = realpath("/proc/self/exe", NULL);
     if (program == NULL)
         return fail_errno(err, "cannot find my own program");

@@ -19,6 +19,11 @@ def install() -> None:
 
 def configure(env: dict[str, str], cpus: int) -> None:
     """Adds the session's variables, and sizes thread pools for `cpus` where they do not."""
+    # Those of its services are all given each time, so one that is missing has been withdrawn.
+    for name in [name for name in _given if name.startswith("WARMCELL_SERVICE_")]:
+        if name not in env:
+            del _given[name]
+            os.environ.pop(name, None)
     update(env)
     _given.update(env)
     before = _thread_counts()

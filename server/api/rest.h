@@ -14,7 +14,7 @@ route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sess
 route_handler sessions_interrupt, sessions_restart, sessions_pause;
 route_handler audit_list;
 route_handler forks_create;
-route_handler templates_list;
+route_handler templates_list, services_list;
 route_handler execute_cell, execute_command, execute_once;
 route_handler executions_list, executions_get, executions_cancel, executions_input,
     executions_export;

@@ -7,8 +7,15 @@
 #include "sandbox/link.h"
 #include "server/budget.h"
 #include "server/egress/destination.h"
+#include "server/services.h"
 
 struct egress;
+
+/* A call to a service as the sandbox wrote it, cut short and without its query. */
+struct call_note {
+    char service[SERVICE_NAME_MAX + 1], method[16], path[256];
+    unsigned status; /* The service's, or 0 if it gave none. */
+};
 
 struct egress_owner {
     struct account *(*account)(const struct egress *egress);
@@ -23,6 +30,11 @@ struct egress_owner {
      * sandbox has yet to hear. */
     void (*note)(struct egress *egress, const struct destination *destination,
                  const struct error *err);
+
+    /* In place of `permits` and `note`, for a call to a service. */
+    const struct service *(*find_service)(const struct egress *egress, const char *name,
+                                          struct error *err);
+    void (*note_call)(struct egress *egress, const struct call_note *note, const struct error *err);
 };
 
 struct egress {

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "server/egress/hello.h"
 #include "server/egress/proxy_head.h"
+#include "server/egress/service_call.h"
 #include "server/limits.h"
 
 enum { PORT_HTTP = 80, PORT_HTTPS = 443, PATIENCE_MS = 30000 };
@@ -16,7 +17,9 @@ static int64_t counted_in_all;
 
 static void note(struct tunnel *tunnel, const struct error *err)
 {
-    if (tunnel->destination.port != 0)
+    if (tunnel->call != NULL && err != NULL)
+        service_call_note(tunnel->call, err);
+    else if (tunnel->call == NULL && tunnel->destination.port != 0)
         tunnel->egress->owner->note(tunnel->egress, &tunnel->destination, err);
 }
 
@@ -36,6 +39,7 @@ static void stop_dialling(struct tunnel *tunnel)
 void tunnel_free(struct tunnel *tunnel)
 {
     stop_dialling(tunnel);
+    service_call_free(tunnel->call);
     relay_drop(&tunnel->relay);
     timer_stop(&tunnel->deadline);
     uncount(tunnel);
@@ -87,11 +91,18 @@ static void refuse(struct tunnel *tunnel, const struct error *err)
     timer_start(&tunnel->deadline, tunnel->relay.peer_shut ? 0 : PATIENCE_MS, on_deadline);
 }
 
+static bool is_permitted(const struct tunnel *tunnel, struct error *err)
+{
+    return tunnel->call != NULL
+               ? service_call_check_grant(tunnel->call, err)
+               : tunnel->egress->owner->permits(tunnel->egress, &tunnel->destination, err);
+}
+
 void tunnel_review(struct tunnel *tunnel)
 {
     struct error err;
     if (!tunnel->counted || tunnel->relay.closed ||
-        tunnel->egress->owner->permits(tunnel->egress, &tunnel->destination, &err))
+        is_permitted(tunnel, &err))
         return;
     note(tunnel, &err);
     cut(tunnel);
@@ -142,6 +153,11 @@ static void on_dialled(void *owner, int fd, const struct error *err)
         return;
     }
 
+    struct error failure;
+    if (tunnel->call != NULL && !service_call_start(tunnel->call, &fd, &failure)) {
+        refuse(tunnel, &failure);
+        return;
+    }
     note(tunnel, NULL);
     if (tunnel->phase == TUNNEL_HELLO)
         relay_send(&tunnel->relay, slice_of("HTTP/1.1 200 Connected\r\n\r\n"));
@@ -156,12 +172,12 @@ static bool begin(struct tunnel *tunnel, struct slice text, struct error *err)
     struct proxy_head head;
     if (!proxy_head_parse(&head, text, err))
         return false;
-    if (head.kind == HEAD_LOCAL)
+    if (head.kind == HEAD_LOCAL && (tunnel->call = service_call_new(egress, &head)) == NULL)
         return fail(err, ERROR_ROUTE_NOT_FOUND,
                     "this is the sandbox's proxy; use it as http_proxy");
     tunnel->destination = head.destination;
-    if (!egress->owner->permits(egress, &head.destination, err) ||
-        !egress->owner->spend(egress, text.length, err) || !count(tunnel, err))
+    if (!is_permitted(tunnel, err) ||
+        (tunnel->call != NULL && !service_call_admit(tunnel->call, &head, &tunnel->destination, err)) || !egress->owner->spend(egress, text.length, err) || !count(tunnel, err))
         return false;
 
     const struct upstream *upstream = policy_upstream(&head.destination);
@@ -171,7 +187,7 @@ static bool begin(struct tunnel *tunnel, struct slice text, struct error *err)
         proxy_head_forward(&head, upstream != NULL ? upstream->authorization : NULL,
                            &tunnel->relay.preface);
     tunnel->dial =
-        dial_start(egress->dials, &head.destination, head.kind == HEAD_CONNECT, on_dialled, tunnel);
+        dial_start(egress->dials, &tunnel->destination, head.kind != HEAD_FORWARD, on_dialled, tunnel);
     return true;
 }
 
@@ -279,7 +295,8 @@ static bool passes(struct relay *relay, size_t bytes)
 static void on_heard(struct relay *relay, struct slice bytes)
 {
     struct tunnel *tunnel = CONTAINER_OF(relay, struct tunnel, relay);
-    size_t before = tunnel->phase == TUNNEL_BODY ? answer_scan(&tunnel->answer, bytes) : 0;
+    bool is_forwarded = tunnel->phase == TUNNEL_BODY && tunnel->call == NULL;
+    size_t before = is_forwarded ? answer_scan(&tunnel->answer, bytes) : 0;
     if (before > 0) {
         relay_send(relay, (struct slice){ bytes.data, before });
         relay_send(relay, slice_of(ANSWER_CLOSING));

@@ -25,6 +25,7 @@ struct tunnel {
     struct answer answer;
     struct charge charge;
     struct dial *dial; /* Or NULL. */
+    struct service_call *call; /* Or NULL. */
     bool counted;      /* Towards the limits on connections. */
     struct timer deadline;
 };

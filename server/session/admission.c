@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "server/limits.h"
+#include "server/session/grants.h"
 #include "server/session/twin.h"
 
 struct totals {
@@ -107,7 +108,8 @@ bool admission_check_create(const char *tenant, const struct settings *settings,
                             bool one_shot, struct error *err)
 {
     struct totals totals = add_up(tenant);
-    return check_session_quota(totals.sessions + count, err) &&
+    return grants_check_tenant(tenant, settings->services, NULL, err) &&
+           check_session_quota(totals.sessions + count, err) &&
            (!one_shot || check_kept_files(tenant, err)) &&
            check_live(&totals, settings, count, err) && disk_check_host(err);
 }
@@ -122,6 +124,8 @@ bool admission_check_paused_create(const char *tenant, int64_t count, struct err
 bool admission_check_change(const struct session *session, const struct settings *settings,
                             struct error *err)
 {
+    if (!grants_check_tenant(session->tenant, settings->services, session->settings.services, err))
+        return false;
     int64_t more_mb = memory_claimed_mb(settings) - memory_claimed_mb(&session->settings);
     return more_mb <= 0 || !takes_room(session) ||
            check_memory_quota(add_up(session->tenant).memory_mb + more_mb, err);

@@ -21,7 +21,8 @@ bool session_adopt_settings(struct session *session, struct settings *settings, 
         egress_review(&session->guest->egress);
     json_t *env =
         session->phase == SESSION_POOLED && json_object_size(new->env) > 0 ? new->env : NULL;
-    if (env != NULL || new->limits.cpus != old.limits.cpus || new->disk_mb != old.disk_mb)
+    if (env != NULL || new->limits.cpus != old.limits.cpus || new->disk_mb != old.disk_mb ||
+        !json_equal(new->services, old.services))
         kernels_for_each (kernel, session)
             kernel_configure(kernel, env);
     return true;

@@ -5,6 +5,7 @@
 
 #include "server/egress/policy.h"
 #include "server/limits.h"
+#include "server/session/grants.h"
 #include "server/session/session.h"
 
 static struct session *session_of(const struct egress *egress)
@@ -73,4 +74,4 @@ static void note(struct egress *egress, const struct destination *destination,
                                    err->message);
 }
 
-const struct egress_owner network_owner = { account, permits, spend, note };
+const struct egress_owner network_owner = { account, permits, spend, note, grants_find, grants_note_call };

@@ -6,6 +6,7 @@
 #include "sandbox/wire.h"
 #include "server/egress/policy.h"
 #include "server/limits.h"
+#include "server/session/grants.h"
 
 enum { NAME_MAX_BYTES = 256, RULES_MAX = 256 };
 
@@ -18,6 +19,7 @@ void settings_drop(struct settings *settings)
     json_decref(settings->env);
     json_decref(settings->metadata);
     json_decref(settings->allowed);
+    json_decref(settings->services);
     *settings = (struct settings){ 0 };
 }
 
@@ -28,6 +30,7 @@ struct settings settings_default(void)
         .env = json_object(),
         .metadata = json_object(),
         .allowed = json_array(),
+        .services = json_array(),
         .recovers = true,
         .idle_timeout_s = limits.idle_timeout_s,
         .limits = { limits.memory_mb, limits.cpus, limits.processes },
@@ -42,6 +45,7 @@ struct settings settings_copy(const struct settings *settings)
     copy.env = json_copy(settings->env);
     copy.metadata = json_copy(settings->metadata);
     json_incref(copy.allowed);
+    json_incref(copy.services);
     return copy;
 }
 
@@ -49,10 +53,14 @@ bool settings_check_env(json_t *env, struct error *err)
 {
     const char *name;
     json_t *value;
-    json_object_foreach (env, name, value)
+    json_object_foreach (env, name, value) {
         if (name[0] == '\0' || strchr(name, '=') != NULL)
             return fail(err, ERROR_INVALID_REQUEST,
                         "`env` cannot have the name \"%.100s\": it is empty or holds \"=\"", name);
+        if (strncmp(name, SERVICE_VARIABLE, strlen(SERVICE_VARIABLE)) == 0)
+            return fail(err, ERROR_INVALID_REQUEST,
+                        "`env` cannot have the name \"%.100s\": `network.services` sets those", name);
+    }
     return fields_check_map(env, "env", limits.max_env_entries, limits.max_env_bytes, err);
 }
 
@@ -75,7 +83,9 @@ void settings_put_process(struct buffer *fields, const struct settings *settings
         sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : CPU_SETSIZE;
     wire_put_number(fields, (uint64_t)fmin(ceil(settings->limits.cpus), host_cpus));
     wire_put_number(fields, (uint64_t)mb_to_bytes(settings->disk_mb));
-    settings_put_env(fields, env);
+    json_t *all = grants_add_to_env(settings->services, env);
+    settings_put_env(fields, all);
+    json_decref(all);
 }
 
 static bool merge(const struct fields *fields, const char *name, json_t *into)
@@ -174,10 +184,22 @@ static bool is_among(const json_t *array, const json_t *value)
     return false;
 }
 
+static bool apply_services(struct settings *settings, const struct fields *network)
+{
+    json_t *names = json_object_get(network->object, "services");
+    if (names == NULL || json_is_null(names))
+        return true;
+    if (!grants_check_form(names, network->err))
+        return false;
+    json_decref(settings->services);
+    settings->services = json_copy(names);
+    return true;
+}
+
 static bool apply_network(struct settings *settings, const struct fields *fields, bool bounded)
 {
     struct fields network = { NULL, "network.", fields->err };
-    if (!fields_object(fields, "network", &network.object) || !fields_only(&network, "allow"))
+    if (!fields_object(fields, "network", &network.object) || !fields_only(&network, "allow services") || !apply_services(settings, &network))
         return false;
     json_t *allow = json_object_get(network.object, "allow");
     if (allow == NULL || json_is_null(allow))
@@ -237,7 +259,7 @@ static json_t *names_of(json_t *object)
 json_t *settings_describe(const struct settings *settings, bool secrets)
 {
     // clang-format off
-    return json_pack("{s:s?, s:s, s:o, s:O, s:b, s:o, s:s, s:o, s:{s:O}, s:{s:I, s:o, s:I, s:I}}",
+    return json_pack("{s:s?, s:s, s:o, s:O, s:b, s:o, s:s, s:o, s:{s:O, s:O}, s:{s:I, s:o, s:I, s:I}}",
         "name", settings->name,
         "template", settings->template,
         "env", secrets ? json_incref(settings->env) : names_of(settings->env),
@@ -246,7 +268,7 @@ json_t *settings_describe(const struct settings *settings, bool secrets)
         "idle_timeout_s", fields_plain_number(settings->idle_timeout_s),
         "on_idle", settings->disposable ? "delete" : "pause",
         "max_lifetime_s", settings->max_lifetime_s > 0 ? fields_plain_number(settings->max_lifetime_s) : json_null(),
-        "network", "allow", settings->allowed,
+        "network", "allow", settings->allowed, "services", settings->services,
         "limits",
             "memory_mb", (json_int_t)settings->limits.memory_mb,
             "cpus", fields_plain_number(settings->limits.cpus),

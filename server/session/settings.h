@@ -11,6 +11,7 @@ struct settings {
     char template[TEMPLATE_NAME_MAX + 1]; /* A stored session may name one that is gone. */
     json_t *env, *metadata;
     json_t *allowed; /* An array of rules: see egress/destination.h. Replaced, never changed. */
+    json_t *services; /* An array of names. The same. */
     bool recovers;   /* Keeps a twin, to roll back to. */
     bool disposable; /* Is deleted when idle, and not paused. */
     double idle_timeout_s;
@@ -42,7 +43,8 @@ json_t *settings_describe(const struct settings *settings, bool secrets);
 /* For the `env` of a session or of a cell. */
 bool settings_check_env(json_t *env, struct error *err);
 
-/* What a new process needs: fields for its processors, its largest file, and `env`. */
+/* What a new process needs: fields for its processors, its largest file, and `env` with
+ * the variables of its services. */
 void settings_put_process(struct buffer *fields, const struct settings *settings, json_t *env);
 
 /* Appends it as one field of a message. `env` may be NULL. */

@@ -63,7 +63,7 @@ def test_a_create_needs_no_body_and_echoes_the_defaults(server):
         "idle_timeout_s": 900,
         "on_idle": "pause",
         "max_lifetime_s": None,
-        "network": {"allow": []},
+        "network": {"allow": [], "services": []},
         "limits": {"memory_mb": 2048, "cpus": 2, "processes": 256, "disk_mb": 10240},
     }
 
