@@ -129,7 +129,8 @@ static bool names_a_path(const char *written)
 {
     OWNED_STRING name = with_separator(written, '-', '_');
     return strncmp(name, "data.", strlen("data.")) == 0 ||
-           slice_has_word(slice_of("state_dir python_env warm_up ca_file secret_file"), ' ', slice_of(name));
+           slice_has_word(slice_of("state_dir python_env warm_up ca_file secret_file"), ' ',
+                          slice_of(name));
 }
 
 /* A relative path starts at the config file's folder, wherever the server was started. */

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 
 #include "sandbox/protocol.h"
-#include "server/egress/service_request.h"
 #include "server/egress/service_path.h"
+#include "server/egress/service_request.h"
 #include "server/secret.h"
 
 enum { PORT_HTTPS = 443 };

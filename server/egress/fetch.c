@@ -34,8 +34,8 @@ static void act(curl_socket_t fd, int events)
 static void on_socket(struct watch *watch, uint32_t events)
 {
     /* libcurl finds an error for itself, after any answer that came before it. */
-    act(watch->fd, (events != EPOLLOUT ? CURL_CSELECT_IN : 0) |
-                       (events != EPOLLIN ? CURL_CSELECT_OUT : 0));
+    act(watch->fd,
+        (events != EPOLLOUT ? CURL_CSELECT_IN : 0) | (events != EPOLLIN ? CURL_CSELECT_OUT : 0));
 }
 
 static void on_timer(struct timer *timer)
@@ -99,6 +99,7 @@ static void use_own_socket(struct fetch *fetch)
     fetch_set(fetch, CURLOPT_OPENSOCKETFUNCTION, give_socket);
     fetch_set(fetch, CURLOPT_OPENSOCKETDATA, fetch);
     fetch_set(fetch, CURLOPT_SOCKOPTFUNCTION, say_connected);
+    fetch_set(fetch, CURLOPT_TCP_KEEPALIVE, 1L);
     fetch_set(fetch, CURLOPT_FRESH_CONNECT, 1L);
     fetch_set(fetch, CURLOPT_FORBID_REUSE, 1L);
 }

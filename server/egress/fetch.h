@@ -1,6 +1,7 @@
 /*
  * One HTTPS request through libcurl, on our loop, over a socket that is already connected. libcurl
- * looks up no name, opens no connection, follows no redirect and takes nothing from the environment.
+ * looks up no name, opens no connection, follows no redirect and takes nothing from the
+ * environment.
  */
 #pragma once
 
@@ -31,5 +32,6 @@ void fetch_start(struct fetch *fetch);
 void fetch_drop(struct fetch *fetch);
 
 /* For an option that every build of libcurl has, so that only a lack of memory could fail it. */
-#define fetch_set(fetch, option, value) fetch_require(curl_easy_setopt((fetch)->easy, option, value))
+#define fetch_set(fetch, option, value)                                                            \
+    fetch_require(curl_easy_setopt((fetch)->easy, option, value))
 void fetch_require(CURLcode result);

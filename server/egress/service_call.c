@@ -15,6 +15,9 @@
 /* In each direction. With so much waiting, its source is not read. */
 #define WAITING_BYTES (64 * KIB)
 
+/* What waits, the two heads, and libcurl's and TLS's own buffers. */
+#define CALL_BYTES (640 * KIB)
+
 struct service_call {
     struct egress *egress;
     const struct service *service;
@@ -22,6 +25,7 @@ struct service_call {
     struct service_reply reply;
     struct call_note note;
     bool noted;
+    struct charge charge;
 
     int fd; /* To the tunnel. */
     struct watch watch;
@@ -47,25 +51,28 @@ struct service_call *service_call_new(struct egress *egress, const struct proxy_
     struct slice path = slice_split(&target, '?');
     struct call_note *note = &call->note;
     snprintf(note->service, sizeof note->service, "%.*s", (int)name.length, name.data);
-    snprintf(note->method, sizeof note->method, "%.*s", (int)head->method.length, head->method.data);
+    snprintf(note->method, sizeof note->method, "%.*s", (int)head->method.length,
+             head->method.data);
     snprintf(note->path, sizeof note->path, "%.*s", (int)path.length, path.data);
     return call;
+}
+
+bool service_call_check_grant(struct service_call *call, struct error *err)
+{
+    const struct service *service =
+        call->egress->owner->find_service(call->egress, call->note.service, err);
+    if (service != NULL)
+        call->service = service;
+    return service != NULL;
 }
 
 bool service_call_admit(struct service_call *call, const struct proxy_head *head,
                         struct destination *destination, struct error *err)
 {
-    call->service = call->egress->owner->find_service(call->egress, call->note.service, err);
-    if (call->service == NULL || !service_request_make(&call->request, call->service, head, err))
-        return false;
     *destination = call->service->destination;
-    return true;
-}
-
-bool service_call_is_still_granted(const struct service_call *call)
-{
-    struct error unused;
-    return call->egress->owner->find_service(call->egress, call->note.service, &unused) != NULL;
+    call->charge.account = call->egress->owner->account(call->egress);
+    return service_request_make(&call->request, call->service, head, err) &&
+           budget_hold(&call->charge, CALL_BYTES, err);
 }
 
 void service_call_note(struct service_call *call, const struct error *err)
@@ -93,6 +100,7 @@ void service_call_free(struct service_call *call)
     buffer_drop(&call->in);
     service_reply_drop(&call->reply);
     service_request_drop(&call->request);
+    budget_set(&call->charge, 0);
     free(call);
 }
 
@@ -142,7 +150,8 @@ static void resume(struct service_call *call)
         on_done(&call->fetch, result);
 }
 
-/* A client that has shut its end counts as gone, or a silent stream would hold its place for ever. */
+/* A client that has shut its end counts as gone, or a silent stream would hold its place for ever.
+ */
 static void on_tunnel(struct watch *watch, uint32_t events)
 {
     struct service_call *call = CONTAINER_OF(watch, struct service_call, watch);

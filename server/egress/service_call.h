@@ -12,10 +12,11 @@ struct service_call;
 /* For a HEAD_LOCAL. NULL if that names no service. */
 struct service_call *service_call_new(struct egress *egress, const struct proxy_head *head);
 
-/* Fails unless the sandbox has the service, and that allows the call. Else says where to dial. */
+bool service_call_check_grant(struct service_call *call, struct error *err);
+
+/* Once it is known to be granted. Fails unless the service allows it, and says where to dial. */
 bool service_call_admit(struct service_call *call, const struct proxy_head *head,
                         struct destination *destination, struct error *err);
-bool service_call_is_still_granted(const struct service_call *call);
 
 /* Swaps *fd for a socket that takes the request's body and gives the answer. Else closes it. */
 bool service_call_start(struct service_call *call, int *fd, struct error *err);

@@ -1,4 +1,5 @@
-/* A service's answer, rewritten for the sandbox. Its body is chunked, so that a cut shows as one. */
+/* A service's answer, rewritten for the sandbox. Its body is chunked, so that a cut shows as one.
+ */
 #pragma once
 
 #include "base/error.h"

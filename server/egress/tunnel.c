@@ -101,8 +101,7 @@ static bool is_permitted(const struct tunnel *tunnel, struct error *err)
 void tunnel_review(struct tunnel *tunnel)
 {
     struct error err;
-    if (!tunnel->counted || tunnel->relay.closed ||
-        is_permitted(tunnel, &err))
+    if (!tunnel->counted || tunnel->relay.closed || is_permitted(tunnel, &err))
         return;
     note(tunnel, &err);
     cut(tunnel);
@@ -177,7 +176,9 @@ static bool begin(struct tunnel *tunnel, struct slice text, struct error *err)
                     "this is the sandbox's proxy; use it as http_proxy");
     tunnel->destination = head.destination;
     if (!is_permitted(tunnel, err) ||
-        (tunnel->call != NULL && !service_call_admit(tunnel->call, &head, &tunnel->destination, err)) || !egress->owner->spend(egress, text.length, err) || !count(tunnel, err))
+        (tunnel->call != NULL &&
+         !service_call_admit(tunnel->call, &head, &tunnel->destination, err)) ||
+        !egress->owner->spend(egress, text.length, err) || !count(tunnel, err))
         return false;
 
     const struct upstream *upstream = policy_upstream(&head.destination);
@@ -186,8 +187,8 @@ static bool begin(struct tunnel *tunnel, struct slice text, struct error *err)
     if (head.kind == HEAD_FORWARD)
         proxy_head_forward(&head, upstream != NULL ? upstream->authorization : NULL,
                            &tunnel->relay.preface);
-    tunnel->dial =
-        dial_start(egress->dials, &tunnel->destination, head.kind != HEAD_FORWARD, on_dialled, tunnel);
+    tunnel->dial = dial_start(egress->dials, &tunnel->destination, head.kind != HEAD_FORWARD,
+                              on_dialled, tunnel);
     return true;
 }
 

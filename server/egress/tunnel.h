@@ -24,9 +24,9 @@ struct tunnel {
     struct chunks body;
     struct answer answer;
     struct charge charge;
-    struct dial *dial; /* Or NULL. */
+    struct dial *dial;         /* Or NULL. */
     struct service_call *call; /* Or NULL. */
-    bool counted;      /* Towards the limits on connections. */
+    bool counted;              /* Towards the limits on connections. */
     struct timer deadline;
 };
 

@@ -74,10 +74,9 @@ const struct service *grants_find(const struct egress *egress, const char *name,
 void grants_note_call(struct egress *egress, const struct call_note *note, const struct error *err)
 {
     const struct session *session = session_of(egress);
-    json_t *detail =
-        json_pack("{s:s, s:s, s:o, s:o?}", "service", note->service, "method", note->method, "path",
-                  fields_repaired_text(note->path), "status",
-                  note->status != 0 ? json_integer(note->status) : NULL);
+    json_t *detail = json_pack("{s:s, s:s, s:o, s:o?}", "service", note->service, "method",
+                               note->method, "path", fields_repaired_text(note->path), "status",
+                               note->status != 0 ? json_integer(note->status) : NULL);
     audit_record(&(struct deed){ .action = "service.call",
                                  .by = BY_SANDBOX,
                                  .tenant = session->tenant,

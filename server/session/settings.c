@@ -59,7 +59,8 @@ bool settings_check_env(json_t *env, struct error *err)
                         "`env` cannot have the name \"%.100s\": it is empty or holds \"=\"", name);
         if (strncmp(name, SERVICE_VARIABLE, strlen(SERVICE_VARIABLE)) == 0)
             return fail(err, ERROR_INVALID_REQUEST,
-                        "`env` cannot have the name \"%.100s\": `network.services` sets those", name);
+                        "`env` cannot have the name \"%.100s\": `network.services` sets those",
+                        name);
     }
     return fields_check_map(env, "env", limits.max_env_entries, limits.max_env_bytes, err);
 }
@@ -199,7 +200,8 @@ static bool apply_services(struct settings *settings, const struct fields *netwo
 static bool apply_network(struct settings *settings, const struct fields *fields, bool bounded)
 {
     struct fields network = { NULL, "network.", fields->err };
-    if (!fields_object(fields, "network", &network.object) || !fields_only(&network, "allow services") || !apply_services(settings, &network))
+    if (!fields_object(fields, "network", &network.object) ||
+        !fields_only(&network, "allow services") || !apply_services(settings, &network))
         return false;
     json_t *allow = json_object_get(network.object, "allow");
     if (allow == NULL || json_is_null(allow))

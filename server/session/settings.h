@@ -10,10 +10,10 @@ struct settings {
     char *name;                           /* Or NULL. */
     char template[TEMPLATE_NAME_MAX + 1]; /* A stored session may name one that is gone. */
     json_t *env, *metadata;
-    json_t *allowed; /* An array of rules: see egress/destination.h. Replaced, never changed. */
+    json_t *allowed;  /* An array of rules: see egress/destination.h. Replaced, never changed. */
     json_t *services; /* An array of names. The same. */
-    bool recovers;   /* Keeps a twin, to roll back to. */
-    bool disposable; /* Is deleted when idle, and not paused. */
+    bool recovers;    /* Keeps a twin, to roll back to. */
+    bool disposable;  /* Is deleted when idle, and not paused. */
     double idle_timeout_s;
     double max_lifetime_s; /* Or 0. */
     struct sandbox_limits limits;

@@ -166,7 +166,7 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
             )
         return note(name, server.client.request(method, path.format(**ids | (at or {})), **options))
 
-    for name in ("getHealth", "getOpenApi", "getInfo", "listTemplates"):
+    for name in ("getHealth", "getOpenApi", "getInfo", "listTemplates", "listServices"):
         call(name)
     ids["key_id"] = call("createKey", json={"tenant": "documented"}).json()["id"]
     call("listKeys")

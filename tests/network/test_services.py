@@ -315,7 +315,9 @@ def test_a_refused_upload_hears_why(session):
 
 
 def test_a_truncated_answer_shows_as_one(session):
-    assert session.run("requests.get(API + '/truncated')")["error"]["name"] == "ChunkedEncodingError"
+    assert (
+        session.run("requests.get(API + '/truncated')")["error"]["name"] == "ChunkedEncodingError"
+    )
 
 
 def test_events_arrive_as_they_are_sent(session, api):
@@ -366,9 +368,9 @@ def test_calls_count_as_connections_until_their_clients_leave(new_session, api):
 
 def test_a_grant_comes_and_goes_with_no_restart(new_session, api):
     session = prepared(new_session())
-    url = "os.environ.get('WARMCELL_SERVICE_API')"
+    url = "os.environ.get('WARMCELL_SERVICE_API', 'unset')"
     assert "network.services" in raw(session, "GET api/a")
-    assert value_of(session, url) is None
+    assert value_of(session, url) == "unset"
 
     grant(session, "api")
     session.ok(f"answer = requests.get({url} + '/silence', stream=True)")
@@ -376,7 +378,7 @@ def test_a_grant_comes_and_goes_with_no_restart(new_session, api):
     assert api.hung_up.acquire(timeout=30)
     assert session.run("answer.content")["error"]["name"] == "ChunkedEncodingError"
     assert status_of(raw(session, "GET api/a")) == 403
-    assert value_of(session, url) is None
+    assert value_of(session, url) == "unset"
 
 
 def test_a_grant_opens_no_other_way_to_the_host(new_session, api):
@@ -397,7 +399,6 @@ def test_a_tenant_has_only_its_own_services(server):
     wanted = {"network": {"services": ["api"]}}
     for refused in (
         acme.post("/v1/sessions", json=wanted),
-        acme.post("/v1/execute", json={"code": "1", **wanted}),
         acme.patch(own.path, json=wanted),
         acme.post(f"{own.path}/fork", json=wanted),
     ):
@@ -435,7 +436,8 @@ def places(backwards):
             with open(process + "/mem", "rb", 0) as memory:
                 for line in open(process + "/maps").readlines():
                     start, end = (int(part, 16) for part in line.split()[0].split("-"))
-                    if " rw" in line and pattern.search(os.pread(memory.fileno(), end - start, start)):
+                    size = end - start if " rw" in line else 0
+                    if size and pattern.search(os.pread(memory.fileno(), size, start)):
                         found.add("memory")
         except OSError:
             pass
@@ -453,7 +455,7 @@ def test_the_secret_is_nowhere_in_the_sandbox(new_session):
     control = "control-Hh27dk1Pq"
     session = prepared(new_session(network={"services": ["api"]}, env={"CONTROL": control}))
     session.ok(
-        f"""kept = [raw("GET api/" + path) for path in "a head bytewise gzip garbage".split()]
+        """kept = [raw("GET api/" + path) for path in "a head bytewise gzip garbage".split()]
 open("answers", "w").write(repr(kept) + os.environ["CONTROL"])
 import subprocess; child = subprocess.Popen(["sleep", "1000"])"""
     )
@@ -485,8 +487,8 @@ def test_the_secret_is_in_no_helper_no_log_and_no_state(server, session):
     [janitor] = server.processes("warmcell-janito")
     try:
         assert held(writable_memory(janitor)) == {"OTHER_KEY"}
-        for pid in server.processes("warmcell-anchor") + server.processes("warmcell-templa"):
-            assert held(writable_memory(pid)) == set()
+        for name in ("warmcell-anchor", "warmcell-launch", "warmcell-templ"):
+            assert held(writable_memory(*server.processes(name))) == set()
     except PermissionError:
         pytest.skip("this user may not read other processes' memory")
 

@@ -105,6 +105,7 @@ def test_keys_info_and_templates(server, client, shared):
     assert client.server_info().limits["timeout_s"] == 60
     (template,) = client.templates()
     assert template.name == "default" and "pandas" in template.packages
+    assert list(client.services()) == []
     key = client.create_key("acme")
     listed = client.keys()
     assert key.key not in repr(key) and key.id in [each.id for each in listed]
@@ -166,6 +167,7 @@ def test_a_newer_servers_fields_and_values_are_tolerated(proxy, proxied, shared)
         (warmcell.Artifact, "Artifact"),
         (warmcell.FileInfo, "Entry"),
         (warmcell.Variable, "VariableDetail"),
+        (warmcell.Service, "Service"),
         (warmcell.Template, "Template"),
         (warmcell.Key, "NewKey"),
         (warmcell.Link, "Link"),

@@ -28,7 +28,18 @@ from ._errors import (
     WarmcellError,
 )
 from ._execution import Artifact, Execution, Failure, Image, Output
-from ._models import Event, FileInfo, Kernel, Key, Link, ServerInfo, SessionInfo, Template, Variable
+from ._models import (
+    Event,
+    FileInfo,
+    Kernel,
+    Key,
+    Link,
+    ServerInfo,
+    Service,
+    SessionInfo,
+    Template,
+    Variable,
+)
 from ._options import Limits
 from ._sync.client import Client
 from ._sync.job import Job
@@ -68,6 +79,7 @@ __all__ = [
     "QuotaError",
     "ServerError",
     "ServerInfo",
+    "Service",
     "Session",
     "SessionBusyError",
     "SessionEndedError",

@@ -100,6 +100,15 @@ class Template(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Service(Model):
+    name: str
+    description: str | None
+    url: str
+    variable: str
+    allow: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Key(Model):
     id: str
     tenant: str

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from .._endpoint import find_endpoint
 from .._errors import TransferError
 from .._execution import Artifact, Execution
-from .._models import Key, Link, ServerInfo, Template, parse
+from .._models import Key, Link, ServerInfo, Service, Template, parse
 from .._options import LocalPath, OneShotOptions, OnOutput, OnProgress, Settings
 from .._targets import file_target, kind_of
 from .._wire import given, segment
@@ -119,6 +119,11 @@ class AsyncClient:
     async def templates(self) -> AsyncGenerator[Template, None]:
         async for raw in self._transport.items("/v1/templates", "templates"):
             yield parse(Template, raw)
+
+    async def services(self) -> AsyncGenerator[Service, None]:
+        """Those that a session may be granted, with `network={"services": [name]}`."""
+        async for raw in self._transport.items("/v1/services", "services"):
+            yield parse(Service, raw)
 
     async def create_key(
         self,

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from .._endpoint import find_endpoint
 from .._errors import TransferError
 from .._execution import Artifact, Execution
-from .._models import Key, Link, ServerInfo, Template, parse
+from .._models import Key, Link, ServerInfo, Service, Template, parse
 from .._options import LocalPath, OneShotOptions, OnOutput, OnProgress, Settings
 from .._targets import file_target, kind_of
 from .._wire import given, segment
@@ -120,6 +120,11 @@ class Client:
     def templates(self) -> Generator[Template, None, None]:
         for raw in self._transport.items("/v1/templates", "templates"):
             yield parse(Template, raw)
+
+    def services(self) -> Generator[Service, None, None]:
+        """Those that a session may be granted, with `network={"services": [name]}`."""
+        for raw in self._transport.items("/v1/services", "services"):
+            yield parse(Service, raw)
 
     def create_key(
         self,
