@@ -38,9 +38,15 @@ static void on_socket(struct watch *watch, uint32_t events)
         (events != EPOLLOUT ? CURL_CSELECT_IN : 0) | (events != EPOLLIN ? CURL_CSELECT_OUT : 0));
 }
 
+static int set_timer(CURLM *multi, long delay_ms, void *unused);
+
+/* libcurl rounds a delay down, and does not ask again for a timer that has come too early. */
 static void on_timer(struct timer *timer)
 {
+    long delay_ms = -1;
     act(CURL_SOCKET_TIMEOUT, 0);
+    curl_multi_timeout(client.multi, &delay_ms);
+    set_timer(client.multi, delay_ms, NULL);
 }
 
 static int set_watch(CURL *easy, curl_socket_t fd, int wanted, void *unused, void *assigned)
