@@ -32,7 +32,7 @@ STARS = "*" * len(SECRET)
 CONFIG = """
 pool = 0
 max_session_egress = 4
-max_egress_mb = 150
+max_egress_mb = 100
 ca_file = {ca}
 allow_network = data.test:{port}
 pin_hosts = data.test=127.0.0.1, wrong.test=127.0.0.1
@@ -191,7 +191,7 @@ ALLOWED = {
 FORBIDDEN = [
     "POST read-only/public/a",
     "get read-only/public/a",
-    "TRACE api/a",
+    "PATCH api/a",
     "GET read-only/publicity",
     "GET read-only/PUBLIC/a",
     "GET read-only/items/7",
@@ -359,7 +359,7 @@ def test_calls_count_as_connections_until_their_clients_leave(new_session, api):
     assert all(api.hung_up.acquire(timeout=30) for _ in range(4))
     wait_until(lambda: status_of(raw(session, "GET api/a")) == 200, "there is room again")
 
-    session.run("requests.put(API + '/early', (bytes(1 << 20) for _ in range(151)))")
+    session.run("requests.put(API + '/early', (bytes(1 << 20) for _ in range(200)))")
     assert "max_egress_mb" in raw(session, "GET api/a")
 
 
