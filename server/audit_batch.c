@@ -11,6 +11,9 @@
 /* If the worker is this far behind, the loop hashes code itself rather than keep any more. */
 #define MOST_CODE_BYTES (16 * MIB)
 
+/* The records of ordinary use must never be why a request is refused. */
+#define UNCHARGED_BYTES (32 * KIB)
+
 /* From one source, in one batch. */
 static const size_t most_bytes[SHARE_COUNT] = {
     [SHARE_ACTIONS] = 16 * MIB,
@@ -20,7 +23,7 @@ static const size_t most_bytes[SHARE_COUNT] = {
 
 struct record {
     struct list node;
-    struct ledger_entry entry;
+    struct ledger_row entry;
     struct buffer texts; /* Those of the entry, each with its NUL. */
     struct buffer code;  /* Until it has been hashed. */
     char code_sha256[2 * SHA256_DIGEST_SIZE + 1];
@@ -30,9 +33,9 @@ struct record {
 struct source {
     char *name;
     size_t bytes;
-    struct charge charge; /* For those, and their code. */
-    void *foldable;       /* A tree of records. */
-    struct record *loss;  /* Counts those for which there was no room. */
+    struct charge charge;
+    void *foldable;      /* A tree of records. */
+    struct record *loss; /* Counts those for which there was no room. */
 };
 
 /* Records */
@@ -55,9 +58,9 @@ static const char *outcome_of(const struct deed *deed)
 static struct record *record_new(const struct deed *deed, enum ledger_share share)
 {
     struct record *record = xcalloc(1, sizeof *record);
-    struct ledger_entry *entry = &record->entry;
+    struct ledger_row *entry = &record->entry;
     OWNED_STRING detail = json_dumps(deed->detail, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    *entry = (struct ledger_entry){
+    *entry = (struct ledger_row){
         .time_ms = clock_wall_ms(),
         .count = 1,
         .share = share,
@@ -113,12 +116,12 @@ static int compare_sources(const void *a, const void *b)
     return strcmp(((const struct source *)a)->name, ((const struct source *)b)->name);
 }
 
-static const char *sandbox_of(const struct ledger_entry *entry)
+static const char *sandbox_of(const struct ledger_row *entry)
 {
     return strcmp(entry->by, BY_SANDBOX) == 0 ? entry->session : "";
 }
 
-static struct source *source_of(struct batch *batch, const struct ledger_entry *entry)
+static struct source *source_of(struct batch *batch, const struct ledger_row *entry)
 {
     OWNED_STRING name = xasprintf("%d %s %s", entry->share, sandbox_of(entry), entry->tenant);
     struct source **slot =
@@ -165,7 +168,7 @@ void batch_free(struct batch *batch)
     free(batch);
 }
 
-static void count_loss(struct batch *batch, struct source *source, const struct ledger_entry *lost)
+static void count_loss(struct batch *batch, struct source *source, const struct ledger_row *lost)
 {
     if (source->loss != NULL) {
         source->loss->entry.count++;
@@ -190,10 +193,10 @@ static void keep(struct batch *batch, struct source *source, struct record *reco
         tsearch(record, &source->foldable, compare_records);
     list_append(&batch->records, &record->node);
 
-    size_t bytes = sizeof *record + record->texts.length;
-    source->bytes += bytes;
+    source->bytes += sizeof *record + record->texts.length;
     batch->code_bytes += record->code.length;
-    budget_set(&source->charge, source->charge.bytes + bytes + record->code.length);
+    if (source->bytes > UNCHARGED_BYTES)
+        budget_set(&source->charge, source->bytes);
 }
 
 void batch_add(struct batch *batch, const struct deed *deed)

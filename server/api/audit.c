@@ -48,7 +48,7 @@ static void put_field(struct buffer *out, const char *name, const char *text)
         buffer_puts(out, "null");
 }
 
-static void put_record(struct buffer *out, const struct ledger_entry *entry)
+static void put_record(struct buffer *out, const struct ledger_row *entry)
 {
     char time[CLOCK_TEXT_BYTES];
     bool by_key = audit_is_key(entry->by);
@@ -65,7 +65,7 @@ static void put_record(struct buffer *out, const struct ledger_entry *entry)
     buffer_printf(out, ",\"count\":%" PRId64 ",\"detail\":%s}", entry->count, entry->detail);
 }
 
-static bool take(struct ledger_search *search, const struct ledger_entry *entry)
+static bool take(struct ledger_search *search, const struct ledger_row *entry)
 {
     struct task *task = CONTAINER_OF(search, struct task, read.search);
     task->is_full = task->wanted == 0 || task->text.length >= PAGE_BYTES;

@@ -29,7 +29,7 @@ bool ledger_commit(bool ok, struct error *err)
 }
 
 /* Ids go by the clock, because the gaps in a count would show a tenant how busy the others are. */
-bool ledger_append(const struct ledger_entry *entry, struct error *err)
+bool ledger_append(const struct ledger_row *entry, struct error *err)
 {
     OWNED_STATEMENT row =
         store_query(STORE_AUDIT,
@@ -84,7 +84,7 @@ static bool trim_share(const char *tenant, enum ledger_share share, int64_t byte
 
     OWNED_STRING detail = xasprintf("{\"share\":\"%s\",\"through\":\"%jd\"}",
                                     ledger_share_names[share], (intmax_t)cut.through_id);
-    const struct ledger_entry loss = {
+    const struct ledger_row loss = {
         .time_ms = clock_wall_ms(),
         .count = cut.lost,
         .share = share,
@@ -130,9 +130,9 @@ bool ledger_left_open(void)
     return statement_next(&row) && statement_integer(&row, 0) != 0;
 }
 
-static struct ledger_entry read_entry(const struct statement *row)
+static struct ledger_row read_entry(const struct statement *row)
 {
-    return (struct ledger_entry){
+    return (struct ledger_row){
         .id = statement_integer(row, 0),
         .time_ms = statement_integer(row, 1),
         .count = statement_integer(row, 2),
@@ -152,7 +152,7 @@ static bool is_wanted(const char *wanted, const char *found)
     return wanted == NULL || strcmp(wanted, found) == 0;
 }
 
-static bool matches(const struct ledger_search *search, const struct ledger_entry *entry)
+static bool matches(const struct ledger_search *search, const struct ledger_row *entry)
 {
     struct slice subject = { entry->action, strcspn(entry->action, ".") };
     return is_wanted(search->tenant, entry->tenant) && is_wanted(search->session, entry->session) &&
@@ -181,7 +181,7 @@ bool ledger_search_on(struct ledger_search *search, struct error *err)
     OWNED_STATEMENT rows =
         select_candidates(search, MAX(search->after_id, search->since_ms * 1000 - 1));
     for (int searched = 0; statement_next(&rows); searched++) {
-        struct ledger_entry entry = read_entry(&rows);
+        struct ledger_row entry = read_entry(&rows);
         if (searched == MOST_SEARCHED || (matches(search, &entry) && !search->take(search, &entry)))
             return true;
         search->after_id = entry.id;

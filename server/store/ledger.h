@@ -14,7 +14,7 @@ enum ledger_share { SHARE_ACTIONS, SHARE_TRAFFIC, SHARE_REFUSALS, SHARE_COUNT };
 extern const char *const ledger_share_names[SHARE_COUNT];
 
 /* No text is NULL. What it does not have is empty. */
-struct ledger_entry {
+struct ledger_row {
     int64_t id; /* Given by the store. They rise, and none is below its time in microseconds. */
     int64_t time_ms, count;
     enum ledger_share share;
@@ -27,7 +27,7 @@ struct ledger_entry {
 bool ledger_begin(struct error *err);
 bool ledger_commit(bool ok, struct error *err);
 
-bool ledger_append(const struct ledger_entry *entry, struct error *err);
+bool ledger_append(const struct ledger_row *entry, struct error *err);
 
 /* Drops what is too old, and the oldest of a share that is too large, which it records. */
 bool ledger_trim(struct error *err);
@@ -41,7 +41,7 @@ struct ledger_search {
     int64_t since_ms, until_ms;
 
     /* Borrows the entry. Returns false to leave it, and those after it, for later. */
-    bool (*take)(struct ledger_search *search, const struct ledger_entry *entry);
+    bool (*take)(struct ledger_search *search, const struct ledger_row *entry);
 
     int64_t after_id; /* Moves along. */
     bool at_end;
