@@ -99,7 +99,7 @@ function Clash({ desk, cell }: Props) {
   return (
     <div class="notice warning clash" role="alert">
       <TriangleAlert size={15} aria-hidden="true" />
-      <p>Two tabs changed the cell above at the same time. This is the other version of it.</p>
+      <p>Two tabs changed this cell at once. Both versions are here.</p>
       <Button onClick={keep("other")}>Keep the upper</Button>
       <Button onClick={keep("this")}>Keep the lower</Button>
       <Button onClick={keep("both")}>Keep both</Button>

@@ -1,6 +1,6 @@
 import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { ArrowDown, Plus } from "lucide-preact";
-import { useEffect, useMemo, useRef } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { Button } from "../ui/button";
 import { counted } from "../ui/format";
 import { CellView } from "./cell";
@@ -59,7 +59,7 @@ export function Cells({ desk }: { desk: Desk }) {
   const isAtEnd = useRef(true);
   const lastTop = useRef(0);
   const hasUnseen = useSignal(false);
-  const guestIsLast = useComputed(() =>
+  const latestGuest = useComputed(() =>
     desk.notebook.cells.value.slice(-2).findLast((cell) => cell.guest),
   );
   const toEnd = () => scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
@@ -72,12 +72,12 @@ export function Cells({ desk }: { desk: Desk }) {
     if (isAtEnd.current) hasUnseen.value = false;
   }
   useSignalEffect(() => {
-    if (guestIsLast.value && !isAtEnd.current) hasUnseen.value = true;
+    if (latestGuest.value && !isAtEnd.current) hasUnseen.value = true;
   });
-  useEffect(() => {
+  useLayoutEffect(() => {
     const growth = new ResizeObserver(() => {
       const { scrollHeight, scrollTop, clientHeight } = scroller.current as HTMLElement;
-      if (!guestIsLast.peek()) isAtEnd.current = scrollHeight - scrollTop - clientHeight < END_PX;
+      if (!latestGuest.peek()) isAtEnd.current = scrollHeight - scrollTop - clientHeight < END_PX;
       else if (isAtEnd.current) toEnd();
     });
     growth.observe(sheet.current as HTMLElement);

@@ -143,7 +143,6 @@ export class Editing {
     this.selection.select(first);
   }
 
-  /** Ends a clash between two tabs by keeping `kept` versions. */
   settleClash(rival: Cell, kept: "this" | "other" | "both"): void {
     const original = this.notebook.find(rival.rivalOf.peek() ?? "");
     const loser = kept === "this" ? original : kept === "other" ? rival : undefined;
