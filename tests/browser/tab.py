@@ -9,8 +9,10 @@ from tests.api.harness import wait_until
 
 SOURCES = """() => [...document.querySelectorAll(".cell")].map((cell) => {
   const lines = [...cell.querySelectorAll(".cm-line")];
-  if (lines.length === 0) return cell.querySelector(".cell-source pre, .cell-prose").innerText.trim();
-  return cell.querySelector(".cm-placeholder") ? "" : lines.map((line) => line.textContent).join("\\n");
+  const plain = cell.querySelector(".cell-source > pre, .cell-prose");
+  if (plain) return plain.innerText.trim();
+  if (cell.querySelector(".cm-placeholder")) return "";
+  return lines.map((line) => line.textContent).join("\\n");
 })"""
 
 

@@ -7,7 +7,10 @@ from playwright.sync_api import expect
 
 from tests.browser.tab import Tab, code_cell
 
-DOT = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+DOT = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+    "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 NUMBERS = {"big": 2**70 + 1, "whole": 1.0, "tiny": 1e-07, "__proto__": {"a": -0.0}}
 
 

@@ -158,7 +158,7 @@ export class Notebook {
     const cells = this.cells.peek();
     const last = cells.at(-1);
     const result = last?.result.peek();
- const isFresh = last?.isRunnable && !result?.run && !result?.count && !last.queued.peek();
+    const isFresh = last?.isRunnable && !result?.run && !result?.count && !last.queued.peek();
     const place = isFresh ? cells.length - 1 : cells.length;
     this.cells.value = [...cells.slice(0, place), ...guests, ...cells.slice(place)];
   }
