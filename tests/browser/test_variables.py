@@ -39,11 +39,11 @@ def test_a_running_cell_is_waited_for(profile, session):
     cell = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)\nlate = 1"
     session.post_cell(cell, background=True)
     _, panel = open_panel(profile, session, "Variables")
-    expect(panel).to_contain_text("A cell is running")
+    expect(panel).to_contain_text("Variables are read when it ends")
 
     session.upload("go", b"")
     expect(panel.locator(".variable-name")).to_have_text(["late"])
-    expect(panel).not_to_contain_text("A cell is running")
+    expect(panel).not_to_contain_text("Variables are read when it ends")
 
 
 def test_looking_does_not_resume_a_paused_session_unasked(profile, session):
