@@ -32,11 +32,6 @@ def expect_file(session, path, content):
     wait_until(lambda: session.client.get(session.file_url(path)).content == content, path)
 
 
-def press(panel, action, name):
-    panel.get_by_text(name, exact=True).hover()
-    panel.get_by_role("button", name=f"{action} {name}").click()
-
-
 def preview(panel, name):
     panel.page.keyboard.press("Escape")
     panel.get_by_text(name, exact=True).click()
@@ -122,12 +117,13 @@ def test_the_tree_follows_cells_and_downloads_and_deletes(profile, session):
     assert (saved.value.suggested_filename, saved.value.path().read_text()) == ("a b.txt", "é\n")
     assert "signature=" in saved.value.url, "it went through the page's memory"
     with page.expect_download() as saved:
-        press(panel, "Download", "out")
+        panel.get_by_text("out", exact=True).hover()
+        panel.get_by_role("button", name="Download out").click()
     with zipfile.ZipFile(saved.value.path()) as archive:
         assert archive.read("250.txt") == b"250\n"
 
     for name in "out", "a b.txt":
-        press(panel, "Delete", name)
+        panel.get_by_role("button", name=f"Delete {name}").press("Enter")
         page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(panel).to_contain_text("No files yet")
     page.locator(".artifacts").get_by_text("a b.txt").click()

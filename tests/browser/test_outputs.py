@@ -86,6 +86,9 @@ def test_what_libraries_display(profile, session):
     session.ok("""
 import pandas as pd, matplotlib.pyplot as plt
 from IPython.display import JSON, Math
+from tqdm import trange
+for _ in trange(2, desc="epoch", mininterval=0):
+    list(trange(2, desc="batch", mininterval=0, leave=False))
 frame = pd.DataFrame({"city": ["<Zürich>", "東京"], "n": [1, 2]})
 display(frame.style.highlight_max("n", color="#ff0"), frame)
 display(Math(r"\\frac{a}{b}"), JSON({"outer": {"inner": "deep"}}))
@@ -94,6 +97,7 @@ plt.figure(figsize=(2, 1)).gca().plot([1, 2]);
     session.run("def look():\n    return frame['nope']\nlook()")
     page = open_notebook(profile, session)
 
+    expect(page.locator(".stderr")).to_have_text(re.compile(r"^epoch: 100%[^\n]*\s*$"))
     styled, plain = page.locator(".outputs table").first, page.locator(".outputs table").last
     expect(plain.get_by_role("cell", name="<Zürich>")).to_be_visible()
     expect(styled.get_by_role("cell", name="2")).to_have_css("background-color", "rgb(255, 255, 0)")

@@ -34,13 +34,9 @@ export interface Sanitized {
 export function sanitizeIsolated(html: string): Sanitized {
   const content = purify(html, { FORBID_TAGS: TAGS, FORBID_ATTR: ATTRIBUTES });
   const elements = DOMPurify.removed.flatMap((gone) => ("element" in gone ? gone.element : []));
-  const styles = elements.filter(
-    (node) => node instanceof HTMLStyleElement || node instanceof SVGStyleElement,
-  );
+  const styles = elements.filter(({ nodeName }) => /^style$/i.test(nodeName));
   const wasActive =
-    elements.some(
-      (node) => node instanceof HTMLScriptElement || node instanceof HTMLIFrameElement,
-    ) ||
+    elements.some(({ nodeName }) => /^(?:script|iframe)$/i.test(nodeName)) ||
     DOMPurify.removed.some((gone) => "attribute" in gone && gone.attribute?.name.startsWith("on"));
   const css = withoutAddresses(styles.map((style) => style.textContent).join("\n"));
   return { content: disarm(content), css, wasActive };
