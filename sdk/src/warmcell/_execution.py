@@ -96,6 +96,7 @@ class Execution(Model):
     command: str | None = field(repr=False)
     tag: str | None = field(repr=False)
     kernel: str | None = field(repr=False)
+    language: str | None = field(repr=False)
     prompt: dict[str, Any] | None = field(repr=False)
     """While a cell waits for input: its `text`, and whether it is for a `password`."""
     created_at: datetime = field(repr=False)
