@@ -2,8 +2,8 @@
  * What the session core needs from a way of isolating code. Main thread only.
  *
  * A back end gives each sandbox an init that speaks protocol.h, the folder's `home` and `tmp`
- * as its workspace and /tmp, and its `saves`, read-only, as SAVES_FOLDER. No event is delivered
- * from within the call that causes it.
+ * as its workspace and /tmp, and its `saves` and `packages`, read-only, as SAVES_FOLDER and
+ * PACKAGES_FOLDER. No event is delivered from within the call that causes it.
  */
 #pragma once
 

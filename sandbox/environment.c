@@ -12,13 +12,15 @@ const char *const sandbox_environment[] = {
     ("HOME=" ROOTFS_WORKSPACE),
     "USER=user",
     "LANG=C.UTF-8",
-    ("PATH=" ROOTFS_PYTHON_ENV "/bin:/usr/local/bin:/usr/bin:/bin"),
+    ("PATH=" PACKAGES_FOLDER "/site/bin:" ROOTFS_PYTHON_ENV "/bin:/usr/local/bin:/usr/bin:/bin"),
+    ("PYTHONPATH=" PACKAGES_FOLDER "/site"),
     "XDG_CACHE_HOME=/tmp/.cache",
     "XDG_CONFIG_HOME=/tmp/.config",
     "XDG_DATA_HOME=/tmp/.local/share",
     "IPYTHONDIR=/tmp/.ipython",
     "MPLBACKEND=Agg",
     "PYTHONUNBUFFERED=1",
+    "PIP_DISABLE_PIP_VERSION_CHECK=1",
     "OPENBLAS_NUM_THREADS=1", /* A template with threads cannot be forked. */
 
     /* The only way out. Programs differ in which of these they read. */

@@ -137,6 +137,7 @@ enum {
  */
 #define SAVE_OUTGOING_NAME ".warmcell-variables"
 #define SAVES_FOLDER "/opt/warmcell/saves"
+#define PACKAGES_FOLDER "/opt/warmcell/packages"
 
 /* On a channel, each message follows one of these. */
 struct channel_header {

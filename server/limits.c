@@ -94,6 +94,9 @@ const struct limit limit_table[] = {
     { LIMIT(audit_retention_s),      90 * DAY, 1,  3650 * DAY, "how long the audit trail keeps a record" },
     { LIMIT(max_audit_bytes),        128 * M, 16 * K, M * M, "each of a tenant's three shares of it; the oldest go first" },
 
+    { LIMIT(install_timeout_s),      600,     LEAST_SECONDS, 365 * DAY, "an install's default time" },
+    { LIMIT(package_cache_mb),       4096,    0,   MANY,     "downloaded packages that are kept, for all tenants" },
+
     { LIMIT(min_free_disk_mb),       1024,    0,   MANY,     "free disk below which sessions may not write" },
     { LIMIT(memory_reserve_mb),      1024,    0,   MANY,     "memory that sessions together must leave; at most half" },
     { LIMIT(max_buffered_bytes),     512 * M, M,   M * M,    "large requests and replies held in memory at once" },

@@ -39,6 +39,9 @@ struct limits {
     double audit_retention_s;
     int64_t max_audit_bytes;
 
+    double install_timeout_s;
+    int64_t package_cache_mb;
+
     int64_t min_free_disk_mb, memory_reserve_mb, max_buffered_bytes;
 };
 

@@ -38,6 +38,14 @@ static const struct text_option {
     { "no_proxy", offsetof(struct options, no_proxy), "RULE,...", "what is reached without it" },
     { "ca_file", offsetof(struct options, ca_file), "FILE",
       "the certificate authorities that sessions trust (the host's)" },
+    { "package_index", offsetof(struct options, package_index), "URL",
+      "the index from which sessions may install packages (none, so they may not)" },
+    { "package_hosts", offsetof(struct options, package_hosts), "RULE,...",
+      "other hosts on which that index keeps its files" },
+    { "package_policy", offsetof(struct options, package_policy), "POLICY",
+      "wheels; locked, for lock files only; or source, to build packages too (wheels)" },
+    { "allow_packages", offsetof(struct options, allow_packages), "NAME,...",
+      "the only packages that may be installed, as dependencies too (any)" },
 };
 
 static char *with_separator(const char *name, char from, char to)

@@ -9,6 +9,7 @@
 struct options {
     const char *config, *listen, *state_dir, *python_env, *public_url, *allow_hosts, *user;
     const char *allow_network, *allow_addresses, *pin_hosts, *upstream_proxy, *no_proxy, *ca_file;
+    const char *package_index, *package_hosts, *package_policy, *allow_packages;
     const char *words[4]; /* What is not a flag. */
     size_t word_count;
     bool help;

@@ -14,6 +14,7 @@
 #include "server/egress/fetch.h"
 #include "server/egress/policy.h"
 #include "server/limits.h"
+#include "server/packages/index.h"
 #include "server/services.h"
 #include "server/session/session.h"
 #include "server/session/shutdown.h"
@@ -83,7 +84,7 @@ static bool claim_descriptors(struct error *err)
     for (size_t i = 0; i < templates.count; i++)
         sandboxes += templates.details[i].pool;
     int64_t left = (int64_t)files.rlim_max - SPARE - PER_SESSION * sandboxes;
-    if (policy_rules()[0] != '\0' || services.count > 0) {
+    if (policy_rules()[0] != '\0' || services.count > 0 || index_is_set()) {
         int64_t each = services.count > 0 ? PER_SERVICE_CALL : 1;
         limits.max_egress = MIN(limits.max_egress, MAX(left / 4 / each, 0));
         left -= limits.max_egress * each;
@@ -107,7 +108,8 @@ bool runtime_start(const struct options *options, struct state *state, struct er
 {
     /* Resolved now, because the working directory is about to change. */
     const char *given_env = options->python_env != NULL ? options->python_env : WARMCELL_PYTHON_ENV;
-    if (!templates_resolve(given_env, err) || !policy_configure(options, err))
+    if (!templates_resolve(given_env, err) || !policy_configure(options, err) ||
+        !index_configure(options, err))
         return false;
     OWNED_STRING authorities = options->ca_file != NULL ? realpath(options->ca_file, NULL) : NULL;
     if (options->ca_file != NULL && authorities == NULL)

@@ -18,6 +18,7 @@ from . import (
     streams,
 )
 from .errors import Failure
+from .packages import site
 from .shell import Shell
 
 # A waiting kernel runs this, so that its first real cell finds the pages it writes already copied.
@@ -73,6 +74,7 @@ def _run(shell: Shell, code: str) -> Failure | None:
     pid = os.getpid()
     failure = None
     try:
+        site.refresh()
         shell.run_cell(code, store_history=True)
     except KeyboardInterrupt:
         raise

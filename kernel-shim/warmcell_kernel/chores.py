@@ -6,11 +6,12 @@ from typing import Any
 
 import _warmcell
 
-from . import display, errors, expressions, interrupts
+from . import display, errors, expressions, interrupts, streams
 from .assistance import questions
 from .encoding import to_json, to_utf8
 from .errors import Cause, Failure
 from .inspection import variables
+from .packages import installer
 from .rollback import twin
 from .saves import restoring, saving
 
@@ -33,6 +34,11 @@ def perform(request_json: str) -> Failure | None:
         except variables.RefusalError as refusal:
             kind, message = map(to_utf8, refusal.args)
             return kind, message, b"", Cause.ORDINARY
+    elif task == "install":
+        try:
+            answer = _install(request)
+        except Exception as error:
+            return errors.describe(error)
     else:
         try:
             with display.muted():
@@ -41,6 +47,17 @@ def perform(request_json: str) -> Failure | None:
             return errors.describe(error)
     _warmcell.publish("execute_result", b"", b"{}", [(b"application/json", True, to_json(answer))])
     return None
+
+
+def _install(request: dict[str, Any]) -> Mapping[str, object]:
+    index = installer.Index(**request["index"])
+    try:
+        staged = interrupts.allowing(
+            installer.install, index, request["requirements"], request["lock_file"]
+        )
+    finally:
+        streams.flush()
+    return {"installed": staged[:_MOST_NAMES]}
 
 
 def _keep_variables(task: str, request: dict[str, Any]) -> Mapping[str, Any]:

@@ -10,6 +10,7 @@ from traceback import StackSummary, TracebackException
 import IPython
 
 from .encoding import to_utf8
+from .packages import advice
 
 Failure = tuple[bytes, bytes, bytes, int]  # Name, message, traceback, cause.
 
@@ -25,10 +26,6 @@ class Cause(enum.IntEnum):
 _DISK_ERRORS = (errno.EFBIG, errno.ENOSPC, errno.EDQUOT)
 _IPYTHON_FOLDER = os.path.dirname(IPython.__file__) + "/"
 _OWN_FOLDER = f"{__package__}/"  # Compiled into the archive, under a prefix that may be anything.
-_HOW_TO_GET = (
-    "{!r} is not installed, and pip cannot download it because sessions have no network. "
-    "Use what `!pip list` shows, or ask the server's operator to add it to the environment.\n"
-)
 
 
 def describe(error: BaseException) -> Failure:
@@ -36,7 +33,10 @@ def describe(error: BaseException) -> Failure:
     summary = _summarize(error)
     name, message, traceback = type(error).__name__, str(summary), "".join(summary.format())
     if package := _missing_package(error):
-        traceback += _HOW_TO_GET.format(package)
+        traceback += (
+            f"{package!r} is not installed. {advice.how_to_ask([package])}. The package that "
+            "holds it may have another name.\n"
+        )
     return to_utf8(name), to_utf8(message), to_utf8(traceback), _cause(error)
 
 

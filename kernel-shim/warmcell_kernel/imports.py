@@ -10,10 +10,14 @@ import importlib
 import importlib.util
 import os
 import sys
+import sysconfig
 from collections.abc import Iterable, Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+SESSION_PACKAGES = "/opt/warmcell/packages/site"
+TEMPLATE_PACKAGES = sysconfig.get_path("purelib")
 
 _system_folders: set[str] = set()
 _system_roots: list[str] = []
@@ -57,9 +61,22 @@ def _file_of(name: str) -> str | None:
     return file if isinstance(file, str) else None
 
 
+def loaded_files() -> set[str]:
+    return {file for name in list(sys.modules) if (file := _file_of(name))}
+
+
 def is_installed(name: str) -> bool:
-    """Whether this module has been imported from the system's folders."""
-    return (_file_of(name) or "").startswith(tuple(_system_roots))
+    """Whether this module has been imported from the system's folders or the session's packages."""
+    return (_file_of(name) or "").startswith((*_system_roots, SESSION_PACKAGES))
+
+
+def add_session_packages() -> None:
+    """After the standard library, and before the template's."""
+    if SESSION_PACKAGES not in sys.path:
+        place = (
+            sys.path.index(TEMPLATE_PACKAGES) if TEMPLATE_PACKAGES in sys.path else len(sys.path)
+        )
+        sys.path.insert(place, SESSION_PACKAGES)
 
 
 def is_absent(name: str) -> bool:
@@ -70,7 +87,10 @@ def is_absent(name: str) -> bool:
 
 def set_path(path: list[str]) -> None:
     """The system's folders may have moved since, with the version of Python."""
+    has_packages = SESSION_PACKAGES in sys.path
     sys.path[:] = path + [root for root in _system_roots if root not in path]
+    if has_packages:
+        add_session_packages()
 
 
 def locations() -> dict[str, str]:

@@ -17,6 +17,7 @@ from traitlets.config import Config
 from . import commands, descriptions, errors, eventloop, sources
 from .compiler import compile_cell
 from .display import Publisher, ResultHook
+from .packages import advice
 
 _KEPT_RESULTS = 3  # `Out` keeps values alive, however large. IPython allows no fewer.
 
@@ -141,7 +142,8 @@ class Shell(InteractiveShell):
         self.showtraceback()
 
     def system(self, cmd: str) -> None:
-        self.user_ns["_exit_code"] = commands.run(self.var_expand(cmd, depth=1))
+        command = self.var_expand(cmd, depth=1)
+        self.user_ns["_exit_code"] = 0 if advice.answer_pip(command) else commands.run(command)
 
     def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> SList | LSString:
         self.user_ns["_exit_code"], text = commands.capture(self.var_expand(cmd, depth=depth + 1))

@@ -50,6 +50,7 @@ static const struct entry {
     { FOLDER, ROOTFS_WORKSPACE, NULL },
     { FOLDER, "/tmp", NULL },
     { FOLDER, SAVES_FOLDER, NULL },
+    { FOLDER, PACKAGES_FOLDER, NULL },
     { FOLDER, "/proc", NULL },
     { FOLDER, "/dev/pts", NULL },
     { LINK, "/dev/ptmx", "pts/ptmx" },
@@ -254,12 +255,13 @@ static bool bind_own(const char *folder, const char *part, const char *target, s
 }
 
 /* Forked sessions share these files. */
-static bool bind_saves(const char *folder, struct error *err)
+static bool bind_shared(const char *folder, const char *part, const char *target,
+                        unsigned attributes, struct error *err)
 {
-    struct mount_attr change = { .attr_set = READ_ONLY | MOUNT_ATTR_NOEXEC };
-    return bind_own(folder, "saves", SAVES_FOLDER, err) &&
-           (mount_setattr(AT_FDCWD, SAVES_FOLDER, 0, &change, sizeof change) == 0 ||
-            fail_errno(err, "cannot make " SAVES_FOLDER " read-only"));
+    struct mount_attr change = { .attr_set = READ_ONLY | attributes };
+    return bind_own(folder, part, target, err) &&
+           (mount_setattr(AT_FDCWD, target, 0, &change, sizeof change) == 0 ||
+            fail_errno(err, "cannot make %s read-only", target));
 }
 
 bool rootfs_for_session(const char *folder, int64_t shared_memory_bytes, struct error *err)
@@ -267,7 +269,9 @@ bool rootfs_for_session(const char *folder, int64_t shared_memory_bytes, struct 
     if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=16") < 0)
         return fail_errno(err, "cannot mount /dev/pts");
     return replace_proc(err) && bind_own(folder, "tmp", "/tmp", err) &&
-           bind_own(folder, "home", ROOTFS_WORKSPACE, err) && bind_saves(folder, err) &&
+           bind_own(folder, "home", ROOTFS_WORKSPACE, err) &&
+           bind_shared(folder, "saves", SAVES_FOLDER, MOUNT_ATTR_NOEXEC, err) &&
+           bind_shared(folder, "packages", PACKAGES_FOLDER, 0, err) &&
            replace_sessions_with_run(shared_memory_bytes, err);
 }
 

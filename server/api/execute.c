@@ -1,4 +1,4 @@
-/* Starting cells and commands. */
+/* Starting cells, commands and installs. */
 #include <sys/param.h>
 
 #include "base/shell.h"
@@ -6,6 +6,7 @@
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
 #include "server/limits.h"
+#include "server/session/packages.h"
 
 #define COMMON_FIELDS "timeout_s max_output_chars env background tag"
 #define SESSION_FIELDS "allow_input " COMMON_FIELDS
@@ -82,15 +83,19 @@ void execute_repeat(struct request *request, struct session *session, const char
     answer(request, session, id, false);
 }
 
+static bool acknowledge(struct request *request, const struct execution *execution)
+{
+    if (execution == NULL)
+        return false;
+    idempotency_record(request, REPEAT_EXECUTION, execution->session->id, execution->id);
+    answer(request, execution->session, execution->id, true);
+    return true;
+}
+
 static bool start(struct request *request, struct session *session,
                   const struct execution_request *order, struct error *err)
 {
-    const struct execution *execution = session_execute(session, order, err);
-    if (execution == NULL)
-        return false;
-    idempotency_record(request, REPEAT_EXECUTION, session->id, execution->id);
-    answer(request, session, execution->id, true);
-    return true;
+    return acknowledge(request, session_execute(session, order, err));
 }
 
 /* Gives the caller order->after. */
@@ -216,4 +221,17 @@ void execute_command(struct request *request, struct session *session)
     if (!read_command(request, &order, &line, &err) || !start(request, session, &order, &err))
         reply_error(request, &err);
     json_decref(order.argv);
+}
+
+void execute_install(struct request *request, struct session *session)
+{
+    static const char known[] = "requirements lock_file timeout_s max_output_chars background tag";
+    struct error err;
+    struct execution_request order;
+    const struct fields fields = { request->json, "", &err };
+    bool ok = read_common(request, known, &order, &err);
+    if (!json_is_number(json_object_get(request->json, "timeout_s")))
+        order.timeout_s = MIN(limits.install_timeout_s, limits.max_timeout_s);
+    if (!ok || !acknowledge(request, packages_install(session, &fields, order)))
+        reply_error(request, &err);
 }

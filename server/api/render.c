@@ -129,8 +129,7 @@ static void put_artifact(const struct artifact *artifact, const struct view *vie
 
 static bool is_shell(const struct execution *execution)
 {
-    return execution->request.kind == EXECUTION_COMMAND ||
-           (execution->request.manner & MANNER_BASH);
+    return execution->request.kind != EXECUTION_CELL || (execution->request.manner & MANNER_BASH);
 }
 
 static void put_cell_summary(const struct execution *cell, struct buffer *out)
@@ -157,7 +156,7 @@ static void put_summary(const struct execution *execution, const struct view *vi
     buffer_printf(out,
                   ",\"session_id\":\"%s\",\"kind\":\"%s\",\"status\":\"%s\",\"created_at\":\"%s\","
                   "\"duration_ms\":%.3f",
-                  view->session, is_cell ? "cell" : "command",
+                  view->session, execution_kind_name(execution->request.kind),
                   verdict_status_name(execution->status), created,
                   (double)execution->duration_us / 1000);
     put_optional(out, ",\"execution_count\":", execution->count > 0, (int64_t)execution->count);

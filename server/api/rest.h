@@ -15,7 +15,7 @@ route_handler sessions_interrupt, sessions_restart, sessions_pause;
 route_handler audit_list;
 route_handler forks_create;
 route_handler templates_list, services_list;
-route_handler execute_cell, execute_command, execute_once;
+route_handler execute_cell, execute_command, execute_install, execute_once;
 route_handler executions_list, executions_get, executions_cancel, executions_input,
     executions_export;
 route_handler kernels_list, kernels_create, kernels_reset, kernels_delete;

@@ -28,6 +28,7 @@ const struct route rest_routes[] = {
 
     { "POST",   SESSION "/execute",                  execute_cell,       ACCESS_SESSION, BODY_JSON,   "", MAY_CELLS },
     { "POST",   SESSION "/commands",                 execute_command,    ACCESS_SESSION, BODY_JSON,   "", MAY_COMMANDS },
+    { "POST",   SESSION "/packages",                 execute_install,    ACCESS_SESSION, BODY_JSON,   "", MAY_PACKAGES },
     { "POST",   "/v1/execute",                       execute_once,       ACCESS_KEY,     BODY_JSON,   "", MAY_CELLS },
     { "GET",    SESSION "/executions",               executions_list,    ACCESS_HISTORY, BODY_NONE,   "limit cursor max_output_chars", MAY_READ },
     { "GET",    SESSION "/executions/{name}",        executions_get,     ACCESS_HISTORY, BODY_NONE,   "wait_s max_output_chars", MAY_READ | MAY_RUN },

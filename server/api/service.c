@@ -1,5 +1,6 @@
 #include "server/api/rest.h"
 #include "server/limits.h"
+#include "server/packages/index.h"
 #include "server/session/pool.h"
 
 extern const struct slice openapi_document; /* openapi.json, by way of embed.py. */
@@ -36,10 +37,11 @@ void service_info(struct request *request, struct session *session)
         json_object_set_new(values, limit->name, fields_plain_number(limit_value(limit)));
 
     // clang-format off
-    reply_json(request, 200, json_pack("{s:s, s:{s:s, s:o}, s:{s:I, s:I}, s:o, s:o*}",
+    reply_json(request, 200, json_pack("{s:s, s:{s:s, s:o}, s:{s:I, s:I}, s:o, s:o, s:o*}",
         "version", WARMCELL_VERSION,
         "sandbox", "isolation", guest_backend->name, "layers", layers,
         "pool", "size", (json_int_t)templates.details[0].pool, "ready", (json_int_t)pool_ready(&templates.of[0]),
+        "packages", index_describe(),
         "limits", values,
         "key", request->permit.narrow ? permit_describe(&request->permit) : NULL));
     // clang-format on

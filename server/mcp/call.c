@@ -17,6 +17,7 @@ enum { MOST_STREAMED_IMAGE_BYTES = 768 * KIB };
 static const struct tool tools[] = {
     { "run_python", "code timeout_s session", run_python, true, MAY_CELLS },
     { "run_command", "command timeout_s session", run_command, true, MAY_COMMANDS },
+    { "install_packages", "requirements timeout_s session", run_install, true, MAY_PACKAGES },
     { "read_file", "path start_line max_lines session", file_read_tool, false, MAY_DOWNLOAD },
     { "write_file", "path content session", file_write_tool, false, MAY_FILES },
     { "list_files", "path glob recursive session", file_list_tool, false, MAY_DOWNLOAD },

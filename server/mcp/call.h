@@ -56,7 +56,7 @@ struct tool {
 /* Of all that one result shows, as base64. It is what models' APIs accept for one image. */
 enum { CALL_MOST_IMAGE_BYTES = 5 * MIB };
 
-tool_handler run_python, run_command, run_search;
+tool_handler run_python, run_command, run_install, run_search;
 tool_handler file_read_tool, file_write_tool, file_list_tool;
 
 const struct tool *call_find_tool(const char *name);

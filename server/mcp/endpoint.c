@@ -11,6 +11,7 @@
 #include "base/hex.h"
 #include "server/http/reply.h"
 #include "server/mcp/call.h"
+#include "server/packages/index.h"
 #include "server/permit.h"
 #include "server/store/keys.h"
 #include "server/store/receipts.h"
@@ -203,10 +204,12 @@ static void ping(const struct message *message)
 
 static void list_tools(const struct message *message)
 {
+    struct error unused;
     json_t *tools = json_loadb(mcp_tools_document.data, mcp_tools_document.length, 0, NULL);
     for (size_t i = json_array_size(tools); i-- > 0;) {
         const struct tool *tool = call_find_tool(text_at(json_array_get(tools, i), "name"));
-        if (!permit_allows(&message->request->permit, tool->needs))
+        if (!permit_allows(&message->request->permit, tool->needs) ||
+            (tool->handle == run_install && !index_check_install(false, &unused)))
             json_array_remove(tools, i);
     }
     answer(message, json_pack("{s:o}", "tools", tools));

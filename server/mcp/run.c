@@ -6,6 +6,7 @@
 #include "server/limits.h"
 #include "server/mcp/call.h"
 #include "server/mcp/image.h"
+#include "server/session/packages.h"
 
 enum { MOST_LINKS = 20, SEARCH_TIMEOUT_S = 30 };
 
@@ -184,7 +185,9 @@ static void start(struct call *call, const struct fields *arguments, struct exec
     budget_set(&call->charge, 0); /* An execution has its own. */
     if (fields_number(arguments, "timeout_s", 0, limits.max_timeout_s, &order.timeout_s)) {
         order.timeout_s = order.timeout_s > 0 ? order.timeout_s : limits.max_timeout_s;
-        call->execution = session_execute(call->session, &order, arguments->err);
+        call->execution = order.kind == EXECUTION_PACKAGES
+                              ? packages_install(call->session, arguments, order)
+                              : session_execute(call->session, &order, arguments->err);
     }
     if (call->execution == NULL)
         call_fail(call, arguments->err);
@@ -219,6 +222,24 @@ void run_command(struct call *call, const struct fields *arguments)
                                       .input = slice_of(""),
                                       .timeout_s = USUAL_TIMEOUT_S,
                                       .done = on_run });
+}
+
+void run_install(struct call *call, const struct fields *arguments)
+{
+    static const char spaces[] = " \t\r\n";
+    const char *text;
+    if (!call_need_text(arguments, "requirements", &text) ||
+        !call_short_text(arguments, "requirements", &text)) {
+        call_fail(call, arguments->err);
+        return;
+    }
+    json_t *list = json_array();
+    for (; *(text += strspn(text, spaces)) != '\0'; text += strcspn(text, spaces))
+        json_array_append_new(list, json_stringn(text, strcspn(text, spaces)));
+    json_object_set_new(arguments->object, "requirements", list);
+    start(call, arguments,
+          (struct execution_request){
+              .kind = EXECUTION_PACKAGES, .timeout_s = USUAL_TIMEOUT_S, .done = on_run });
 }
 
 /* In the sandbox, where a pattern that takes for ever costs only its own session. */

@@ -4,6 +4,7 @@
 
 #include "server/limits.h"
 #include "server/session/grants.h"
+#include "server/session/packages.h"
 #include "server/session/twin.h"
 
 struct totals {
@@ -151,6 +152,12 @@ bool admission_check_execution(const struct kernel *kernel, enum execution_kind 
     const struct session *session = kernel->session;
     if (!disk_check_session(session, err) || !admission_check_resume(session, err))
         return false;
+    if (kind == EXECUTION_PACKAGES)
+        return packages_count(session) <= (size_t)limits.max_queued ||
+               fail(err, ERROR_QUEUE_FULL,
+                    "the session has its limit of %" PRId64
+                    " installs waiting (max_queued); wait for one to end",
+                    limits.max_queued);
     if (kind == EXECUTION_COMMAND)
         return commands_count(session) < (size_t)limits.max_commands ||
                fail(err, ERROR_QUEUE_FULL,

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "server/limits.h"
+#include "server/session/packages.h"
 #include "server/session/session.h"
 
 struct command {
@@ -110,6 +111,7 @@ void commands_start(struct session *session, struct execution *execution)
 void commands_stop(struct session *session, const struct execution *execution,
                    enum stop_reason reason)
 {
+    packages_stop(session, execution, reason);
     list_for_each (command, &session->commands, struct command, node) {
         if (execution != NULL && execution != command->execution)
             continue;

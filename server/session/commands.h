@@ -10,7 +10,7 @@ void commands_start(struct session *session, struct execution *execution);
 
 size_t commands_count(const struct session *session);
 
-/* One, or all if `execution` is NULL. One that has not started ends at once. */
+/* One, or all if `execution` is NULL. One that has not started ends at once. Installs too. */
 void commands_stop(struct session *session, const struct execution *execution,
                    enum stop_reason reason);
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/limits.h"
+#include "server/packages/site.h"
 #include "server/session/session.h"
 #include "server/store/save_files.h"
 #include "server/store/state.h"
@@ -277,7 +278,8 @@ static void run_count(struct job *job)
 
     /* Meanwhile the save that is being written may grow, or be taken away. */
     int64_t free_before = free_of_charge(count);
-    count->size = workspace_measure(count->session->id, most_entries());
+    count->size = sum(workspace_measure(count->session->id, most_entries()),
+                      site_measure(count->session->id));
     int64_t free_after = free_of_charge(count);
     count->size.bytes =
         MAX(count->size.bytes + added_to_save(count) - MAX(free_before, free_after), 0);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "server/session/admission.h"
+#include "server/session/packages.h"
 #include "server/session/pause.h"
 
 struct execution *session_execute(struct session *session, const struct execution_request *request,
@@ -22,6 +23,8 @@ struct execution *session_execute(struct session *session, const struct executio
     pause_end(session);
     if (request->kind == EXECUTION_COMMAND)
         commands_start(session, execution);
+    else if (request->kind == EXECUTION_PACKAGES)
+        packages_start(session, execution);
     else
         kernel_enqueue(kernel, execution);
     return execution;
@@ -63,7 +66,7 @@ void session_stop(struct execution *execution, enum stop_reason reason)
 {
     if (execution_finished(execution))
         return;
-    if (execution->request.kind == EXECUTION_COMMAND)
+    if (execution->request.kind != EXECUTION_CELL)
         commands_stop(execution->session, execution, reason);
     else
         kernel_stop(execution->kernel, execution, reason);
@@ -89,7 +92,7 @@ bool session_is_busy(const struct session *session)
     kernels_for_each (kernel, session)
         if (kernel_is_busy(kernel))
             return true;
-    return !list_empty(&session->commands);
+    return !list_empty(&session->commands) || !list_empty(&session->installs);
 }
 
 void session_restart(struct session *session, const char *by, struct waiter *waiter)

@@ -19,6 +19,12 @@ static size_t bytes_to_keep(size_t max_output_chars)
     return MAX((size_t)limits.kept_output_bytes, 2 * max_output_chars + 8);
 }
 
+const char *execution_kind_name(enum execution_kind kind)
+{
+    static const char *const names[EXECUTION_KIND_COUNT] = { "cell", "command", "packages" };
+    return names[kind];
+}
+
 struct execution *execution_blank(void)
 {
     struct execution *execution = xcalloc(1, sizeof *execution);
@@ -39,6 +45,19 @@ static void put_command(struct buffer *payload, const struct execution_request *
                    slice_of(request->cwd != NULL && request->cwd[0] != '\0' ? request->cwd : "."));
     wire_put_bytes(payload, request->input);
     wire_put_bytes(payload, buffer_slice(&arguments));
+}
+
+static void put_payload(struct buffer *payload, const struct execution_request *request)
+{
+    if (request->kind == EXECUTION_PACKAGES) {
+        buffer_add(payload, request->input); /* The installer's chore. */
+        return;
+    }
+    settings_put_env(payload, request->env);
+    if (request->kind == EXECUTION_COMMAND)
+        put_command(payload, request);
+    else
+        wire_put_bytes(payload, request->code);
 }
 
 struct execution *execution_new(const struct execution_request *request, struct error *err)
@@ -70,11 +89,7 @@ struct execution *execution_new(const struct execution_request *request, struct 
     buffer_puts(&execution->tag, request->tag != NULL ? request->tag : "");
     execution->abandoned = request->silent;
     buffer_add(&execution->source, request->code);
-    settings_put_env(&execution->payload, request->env);
-    if (request->kind == EXECUTION_COMMAND)
-        put_command(&execution->payload, request);
-    else
-        wire_put_bytes(&execution->payload, request->code);
+    put_payload(&execution->payload, request);
     execution->transcript.keep_bytes = bytes_to_keep(request->max_output_chars);
     execution->transcript.whole_displays = request->manner & MANNER_WHOLE;
     execution->transcript.one_of_many = request->kind == EXECUTION_COMMAND;

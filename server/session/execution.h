@@ -1,4 +1,4 @@
-/* One cell or command: what was asked, what the sandbox has said of it, and how it ended. */
+/* A cell, a command or an install: what was asked, what the sandbox has said, and how it ended. */
 #pragma once
 
 #include "base/loop.h"
@@ -13,7 +13,7 @@ struct kernel;
 struct session;
 
 enum { EXECUTION_ID_DIGITS = 32, KERNEL_ID_DIGITS = 32, TAG_MAX_BYTES = 256 };
-enum execution_kind { EXECUTION_CELL, EXECUTION_COMMAND, EXECUTION_KIND_COUNT };
+enum execution_kind { EXECUTION_CELL, EXECUTION_COMMAND, EXECUTION_PACKAGES, EXECUTION_KIND_COUNT };
 
 struct terminal_size {
     uint16_t columns, rows;
@@ -144,6 +144,8 @@ struct execution {
     enum fate fate;
     struct buffer lost; /* Names of variables, as a JSON array. Or empty. */
 };
+
+const char *execution_kind_name(enum execution_kind kind);
 
 /* NULL if the request breaks a limit. */
 struct execution *execution_new(const struct execution_request *request, struct error *err);

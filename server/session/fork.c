@@ -1,6 +1,7 @@
 #include "server/session/fork.h"
 
 #include "server/limits.h"
+#include "server/packages/site.h"
 #include "server/session/admission.h"
 #include "server/session/halt.h"
 #include "server/session/standing.h"
@@ -60,10 +61,16 @@ static void run_copy(struct job *job)
     struct fork *fork = CONTAINER_OF(job, struct fork, job);
     const char *from = fork->parent->id;
     struct error *err = &fork->error;
-    fork->copied = true;
+    struct tree_size packages = site_measure(from);
+    struct tree_size most = { fork->most.bytes - packages.bytes,
+                              fork->most.entries - packages.entries };
+    fork->copied = most.bytes >= 0 ||
+                   fail(err, ERROR_DISK_LIMIT,
+                        "the session's packages are more than the new `limits.disk_mb`; raise it");
     for (size_t i = 0; fork->copied && i < fork->count; i++) {
         const char *to = fork->children[i]->id;
-        fork->copied = workspace_copy(from, to, fork->most, err) && documents_share(from, to, err);
+        fork->copied = workspace_copy(from, to, most, err) && site_share(from, to, err) &&
+                       documents_share(from, to, err);
         for (size_t j = 0; fork->copied && j < fork->saves.count; j++)
             fork->copied = pass_on_save(fork, i, fork->saves.of[j].number);
     }

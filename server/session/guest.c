@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/limits.h"
+#include "server/packages/site.h"
 #include "server/session/network.h"
 #include "server/session/session.h"
 #include "server/store/save_files.h"
@@ -16,11 +17,21 @@ bool guests_all_gone(void)
     return guest_count == 0;
 }
 
+void guests_wait_gone(struct session *session, struct waiter *waiter)
+{
+    if (session->guests > 0)
+        list_append(&session->vacancy_waiters, &waiter->node);
+    else
+        waiter->done(waiter, NULL);
+}
+
 static void on_gone(void *context)
 {
     struct guest *guest = context;
     if (guest->started)
         link_close(&guest->link);
+    if (--guest->session->guests == 0)
+        waiters_finish(&guest->session->vacancy_waiters, NULL);
     session_unref(guest->session);
     free(guest);
     guest_count--;
@@ -168,7 +179,8 @@ static void prepare(struct job *job)
 {
     struct guest *guest = CONTAINER_OF(job, struct guest, job);
     guest->prepared = workspace_prepare(guest->session->id, &guest->error) &&
-                      save_files_prepare(guest->session->id, &guest->error);
+                      save_files_prepare(guest->session->id, &guest->error) &&
+                      site_prepare(guest->session->id, &guest->error);
 }
 
 static void on_prepared(struct job *job)
@@ -198,6 +210,7 @@ void guest_start(struct session *session)
     struct guest *guest = xcalloc(1, sizeof *guest);
     guest->session = session_ref(session); /* Its files stay until no process can be using them. */
     session->guest = guest;
+    session->guests++;
     guest_count++;
 
     /* What a loaded or forked session's first count finds is taken to have been there before. */

@@ -52,5 +52,8 @@ void guest_last_deadline(struct timer *timer, int64_t stop_in_ms, timer_handler 
  */
 void guest_give_head_start(struct guest *guest);
 
+/* Until no process of the session's is left. `done` may be called at once. */
+void guests_wait_gone(struct session *session, struct waiter *waiter);
+
 /* Whether none exists, not even a dying one. */
 bool guests_all_gone(void);

@@ -5,6 +5,7 @@
 
 #include "server/egress/policy.h"
 #include "server/limits.h"
+#include "server/packages/index.h"
 #include "server/session/grants.h"
 #include "server/session/session.h"
 
@@ -35,6 +36,8 @@ static bool permits(const struct egress *egress, const struct destination *desti
 {
     const struct rule wanted = { .base = *destination };
     OWNED_STRING rule = policy_rule_for(destination);
+    if (session_of(egress)->installs_for != NULL)
+        return index_permits(destination, err);
     if (!policy_covers(&wanted))
         return fail(err, ERROR_HOST_NOT_ALLOWED,
                     "no session on this server may reach %s. Ask the operator to add it to "
@@ -68,6 +71,8 @@ static void note(struct egress *egress, const struct destination *destination,
     if (err == NULL)
         return;
     OWNED_STRING rule = policy_rule_for(destination);
+    if (session_of(egress)->installs_for != NULL)
+        execution_note_refusal(session_of(egress)->installs_for, NULL, err->message);
     list_for_each (execution, &session_of(egress)->recent, struct execution, in_history)
         if (execution_is_live(execution))
             execution_note_refusal(execution, err->kind == ERROR_HOST_NOT_ALLOWED ? rule : NULL,

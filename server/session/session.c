@@ -71,6 +71,8 @@ struct session *session_new(const char *id)
     kernel_init(&session->kernel, session);
     memcpy(session->kernel.id, KERNEL_MAIN, sizeof KERNEL_MAIN);
     list_init(&session->commands);
+    list_init(&session->installs);
+    list_init(&session->vacancy_waiters);
     list_init(&session->recent);
     disk_init(&session->disk);
     events_init(&session->events);
@@ -279,7 +281,7 @@ void session_delete(const char *tenant, const char *by, const char *id, struct w
 struct session *session_find(const char *tenant, const char *id, struct error *err)
 {
     struct session *session = look_up(id);
-    if (session != NULL && strcmp(session->tenant, tenant) == 0)
+    if (session != NULL && session->installs_for == NULL && strcmp(session->tenant, tenant) == 0)
         return session_check_open(session, err) ? session : NULL;
 
     OWNED_STRING reason = records_end_reason(id, tenant);

@@ -49,13 +49,16 @@ struct session {
     unsigned pauses;           /* Under way. */
     struct list pause_waiters; /* For there to be none. */
 
-    struct guest *guest;    /* Or NULL. */
-    bool replacing_sandbox; /* Nothing more is to start in this one. */
-    struct kernel kernel;   /* The main one, and the first in the list. */
+    struct guest *guest;         /* Or NULL. */
+    unsigned guests;             /* With those that are dying. */
+    struct list vacancy_waiters; /* For there to be none. */
+    bool replacing_sandbox;      /* Nothing more is to start in this one. */
+    struct kernel kernel;        /* The main one, and the first in the list. */
     struct list kernels;
     bool halted; /* See halt.h. */
     struct saves_shared saves;
-    struct list commands;
+    struct list commands, installs;
+    struct execution *installs_for; /* If it is an installer, and not over. See packages.h. */
     struct disk disk;
     int64_t egress_bytes;
     struct list recent;   /* Executions that are not in the store yet. */

@@ -51,7 +51,7 @@ void trail_started(const struct execution *execution)
         .session = execution->session->id,
         .code = buffer_slice(&execution->source),
         .detail = json_pack("{s:s, s:s}", "execution", execution->id, "kind",
-                            execution->request.kind == EXECUTION_CELL ? "cell" : "command"),
+                            execution_kind_name(execution->request.kind)),
     });
 }
 

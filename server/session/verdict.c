@@ -86,7 +86,8 @@ static void describe(const struct execution *execution, const struct circumstanc
         [STOP_SHUTDOWN] = "because the server is stopping",
         [STOP_SESSION_ENDED] = "because the session has ended",
     };
-    const char *noun = execution->request.kind == EXECUTION_CELL ? "cell" : "command";
+    static const char *const nouns[EXECUTION_KIND_COUNT] = { "cell", "command", "install" };
+    const char *noun = nouns[execution->request.kind];
     switch (execution->status) {
     case STATUS_TIMEOUT:
         buffer_printf(out,
@@ -111,16 +112,18 @@ static void describe(const struct execution *execution, const struct circumstanc
                         "so a higher limit will not help; trying later may.");
         break;
     case STATUS_OUT_OF_DISK:
-        buffer_printf(
-            out,
-            "The %s ran out of disk: %s. The session's limit is %" PRId64
-            " MiB (`limits.disk_mb`) and %" PRId64
-            " files, for the workspace and /tmp together. Delete files, or raise the limit.",
-            noun,
-            execution->stop == STOP_DISK ? known->disk_problem
-                                         : "a file reached the limit, or /dev/shm is full "
-                                           "(max_shm_mb, and half of `limits.memory_mb`)",
-            known->settings->disk_mb, limits.max_files);
+        buffer_printf(out,
+                      "The %s ran out of disk: %s. The session's limit is %" PRId64
+                      " MiB (`limits.disk_mb`) and %" PRId64
+                      " files, for the workspace, /tmp and packages together. Delete files, or "
+                      "raise the limit.",
+                      noun,
+                      execution->stop == STOP_DISK ? known->disk_problem
+                      : execution->request.kind == EXECUTION_PACKAGES
+                          ? "the packages do not fit"
+                          : "a file reached the limit, or /dev/shm is full "
+                            "(max_shm_mb, and half of `limits.memory_mb`)",
+                      known->settings->disk_mb, limits.max_files);
         break;
     default:
         describe_crash(execution, known, out);
@@ -173,6 +176,15 @@ static void mention_refusal(struct execution *execution)
         append_sentence(message, hint);
 }
 
+/* pip's own error is about the network, or a read-only folder. */
+static void mention_installs(struct execution *execution)
+{
+    if (strstr(buffer_slice(&execution->source).data, "pip install") != NULL)
+        append_sentence(&execution->error[ERROR_MESSAGE],
+                        " (pip cannot add to the environment. Ask for a package with POST "
+                        "/v1/sessions/{id}/packages, or MCP's install_packages.)");
+}
+
 /* Gives a command that did not exit with 0 the error that a cell would have from Python. */
 static void note_exit(struct execution *execution)
 {
@@ -203,6 +215,9 @@ void verdict_give(struct execution *execution, const struct circumstances *circu
         mention_process_limit(execution, circumstances->settings);
     if (execution->status == STATUS_ERROR && execution->last_refusal.length > 0)
         mention_refusal(execution);
+    if (execution->status == STATUS_ERROR &&
+        (execution->request.kind == EXECUTION_COMMAND || (execution->request.manner & MANNER_BASH)))
+        mention_installs(execution);
     const char *name = execution->stop == STOP_SKIPPED ? "Skipped" : names[execution->status].error;
     struct text *error = execution->error;
     if (name != NULL) {

@@ -10,7 +10,9 @@
  *     sessions/ID/home    a session's workspace
  *     sessions/ID/tmp     its /tmp
  *     sessions/ID/saves   its saved variables, under the number that the store has for them
+ *     sessions/ID/packages  what has been installed into it
  *     sessions/ID/document
+ *     caches/             each tenant's downloaded packages
  *     incoming/           uploads that are not whole yet
  */
 #pragma once
@@ -27,6 +29,7 @@
 #define STATE_SIGN_IN "sign-in"
 #define STATE_SESSIONS "sessions"
 #define STATE_INCOMING "incoming"
+#define STATE_CACHES "caches"
 
 struct state {
     char *path; /* Absolute. For messages only. */

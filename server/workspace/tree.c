@@ -52,7 +52,7 @@ bool tree_remove(int dir_fd, const char *name)
     return false;
 }
 
-static void measure(int dir_fd, const char *name, int depth, int64_t most_entries,
+static void measure(int dir_fd, const char *name, int depth, int64_t most_entries, bool by_share,
                     struct tree_size *size)
 {
     /* What cannot be counted must not be free. */
@@ -65,15 +65,20 @@ static void measure(int dir_fd, const char *name, int depth, int64_t most_entrie
         struct stat status;
         if (fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        bool shared = !S_ISDIR(status.st_mode) && status.st_nlink > 1;
+        bool shared = by_share && !S_ISDIR(status.st_mode) && status.st_nlink > 1;
         size->bytes += status.st_blocks * S_BLKSIZE / (shared ? (int64_t)status.st_nlink : 1);
         size->entries++;
         if (S_ISDIR(status.st_mode))
-            measure(dirfd(dir), entry->d_name, depth + 1, most_entries, size);
+            measure(dirfd(dir), entry->d_name, depth + 1, most_entries, by_share, size);
     }
 }
 
 void tree_measure(int dir_fd, const char *name, int64_t most_entries, struct tree_size *size)
 {
-    measure(dir_fd, name, 0, most_entries, size);
+    measure(dir_fd, name, 0, most_entries, true, size);
+}
+
+void tree_measure_alone(int dir_fd, const char *name, int64_t most_entries, struct tree_size *size)
+{
+    measure(dir_fd, name, 0, most_entries, false, size);
 }

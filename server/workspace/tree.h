@@ -17,3 +17,6 @@ enum { TREE_MAX_DEPTH = 256 };
 
 /* Adds what lies beneath `name`. Stops past `most_entries`, which too deep a tree counts as. */
 void tree_measure(int dir_fd, const char *name, int64_t most_entries, struct tree_size *size);
+
+/* The same, but a hard link counts in full: what it would take if all other links were gone. */
+void tree_measure_alone(int dir_fd, const char *name, int64_t most_entries, struct tree_size *size);

@@ -339,7 +339,9 @@ def test_a_missing_package_says_how_to_get_it(session):
     error = session.run("import not_a_package.part")["error"]
     assert error["name"] == "ModuleNotFoundError"
     assert "'not_a_package' is not installed" in error["traceback"]
-    assert "no network" in error["traceback"] and "operator" in error["traceback"]
+    assert '/packages {"requirements": ["not_a_package"]}' in error["traceback"]
+    refusal = session.client.post(f"{session.path}/packages", json={"requirements": ["a"]})
+    assert refusal.status_code == 403 and "package_index" in refusal.text
 
 
 def test_a_package_that_a_library_misses_says_so_too(session):

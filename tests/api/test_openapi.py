@@ -196,6 +196,10 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
         call("runCell", json={"code": "import os; os.remove('made.txt'); 1 / 0"})
         call("runCommand", json={"argv": ["cat"], "stdin": "text"}, headers=EVENTS)
         call("runCommand", json={"command": "exit 3"})
+        unusable = {"requirements": ["?"]}  # It fails before any index is asked.
+        call("installPackages", json=unusable, headers=EVENTS)
+        call("installPackages", json=unusable | {"background": True})
+        call("installPackages", json={"lock_file": "?"})
         endless = call("runCommand", json={"command": "sleep 1000", "background": True})
         ids["execution_id"] = endless.json()["id"]
         for name in ("getExecution", "listExecutions", "cancelExecution", "exportNotebook"):

@@ -36,6 +36,7 @@ OF_THE_ADMIN = [route for route in WITH_KEY if route[1].startswith("/v1/keys")]
 BODIES = {
     "execute": {"code": "open('data', 'w').write('changed')"},
     "commands": {"command": "echo changed >data"},
+    "packages": {"requirements": ["?"]},  # It fails before any index is asked.
     "complete": {"code": "ear"},
     "explain": {"code": "earlier"},
     "input": {"close": True},
@@ -46,7 +47,7 @@ BODIES = {
 
 SERVER_FLAGS = (
     *("--tenant-max-sessions", 3, "--tenant-max-memory-mb", 1000),
-    *("--memory-mb", 100, "--disk-mb", 4),
+    *("--memory-mb", 100, "--disk-mb", 4, "--package-index", "http://index.test"),
 )
 
 

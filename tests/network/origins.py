@@ -16,7 +16,15 @@ def make_certificate(folder):
     certificate, key = folder / "authority.pem", folder / "key.pem"
     names = ",".join(f"DNS:{name}" for name in NAMES)
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=tests"
-    arguments = ["-addext", f"subjectAltName={names},IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    arguments = [
+        "-addext",
+        f"subjectAltName={names},IP:127.0.0.1",
+        "-out",
+        certificate,
+        "-keyout",
+        key,
+    ]
+    arguments += ["-addext", "basicConstraints=CA:FALSE"]  # uv takes no authority for a server.
     subprocess.run([*command.split(), *arguments], check=True, capture_output=True)
     return certificate, key
 

@@ -59,6 +59,7 @@ OPEN_TO = {
         f"POST {S}/kernels/{{name}}/restart",
     ],
     "commands": [f"POST {S}/commands"],
+    "packages": [f"POST {S}/packages"],
     "files": [f"PUT {S}/files/{{path}}", f"DELETE {S}/files/{{path}}", f"PUT {S}/archive"],
     "manage": [f"DELETE {S}", f"POST {S}/pause", f"DELETE {K}"],
     "manage network": [f"PATCH {S}"],

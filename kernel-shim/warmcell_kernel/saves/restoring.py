@@ -7,6 +7,7 @@ import pickle
 from typing import Any, BinaryIO
 
 from .. import imports, rebuild
+from ..packages import site
 from ..shell import Shell
 from . import culprits, savefile, settings, watchdog
 from .salvage import Salvage
@@ -17,6 +18,7 @@ _JOURNAL_PATH = "/tmp/.warmcell-restore.culprits"
 def restore(path: str, attempt: int) -> dict[str, object]:
     """Returns the names of the variables that are missing, and the number of the last cell."""
     imports.forget_session_folders()
+    site.refresh()
     was_collecting = gc.isenabled()
     gc.disable()  # It would go over the new objects again and again, and find no garbage.
     try:

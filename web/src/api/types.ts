@@ -74,7 +74,7 @@ export interface Prompt {
 
 export interface Execution {
   id: string;
-  kind: "cell" | "command";
+  kind: "cell" | "command" | "packages";
   status: Status;
   created_at: string;
   duration_ms: number;

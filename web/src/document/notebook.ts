@@ -12,7 +12,7 @@ import { isFinal, isUnfinished, later, type Result, resultOf, reusing } from "./
 export const UNWRITTEN = blankNotebook([cellData({ id: "first" })]);
 
 function guestCell(execution: Execution): CellData {
-  const kind = execution.kind === "command" ? "command" : (execution.language ?? "python");
+  const kind = execution.kind === "cell" ? (execution.language ?? "python") : "command";
   return cellData({
     id: execution.id,
     source: execution.code ?? execution.command ?? "",

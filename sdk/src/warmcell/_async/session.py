@@ -60,6 +60,20 @@ class AsyncSession(AsyncFiles):
         job = await self._start("commands", command_body(command, options), on_output is not None)
         return await finish_job(job, on_output)
 
+    async def install(
+        self,
+        *requirements: str,
+        lock_file: str | None = None,
+        timeout_s: float | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Execution:
+        """Like run(), for packages such as "networkx>=3", or the text of a lock file."""
+        wanted = {"requirements": list(requirements) or None, "lock_file": lock_file}
+        job = await self._start(
+            "packages", wanted | {"timeout_s": timeout_s}, on_output is not None
+        )
+        return await finish_job(job, on_output)
+
     @runtime.opens
     async def start(self, code: str, **options: Unpack[CellOptions]) -> AsyncJob:
         """Starts a cell in the background."""

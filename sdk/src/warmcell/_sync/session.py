@@ -61,6 +61,18 @@ class Session(Files):
         job = self._start("commands", command_body(command, options), on_output is not None)
         return finish_job(job, on_output)
 
+    def install(
+        self,
+        *requirements: str,
+        lock_file: str | None = None,
+        timeout_s: float | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Execution:
+        """Like run(), for packages such as "networkx>=3", or the text of a lock file."""
+        wanted = {"requirements": list(requirements) or None, "lock_file": lock_file}
+        job = self._start("packages", wanted | {"timeout_s": timeout_s}, on_output is not None)
+        return finish_job(job, on_output)
+
     @runtime.opens
     def start(self, code: str, **options: Unpack[CellOptions]) -> Job:
         """Starts a cell in the background."""
