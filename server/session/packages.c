@@ -12,8 +12,8 @@
 struct install {
     struct list node;
     struct execution *execution; /* These three are references. */
-    struct session *installer; /* NULL until its turn. */
-    struct execution *chore;   /* Or NULL. */
+    struct session *installer;   /* NULL until its turn. */
+    struct execution *chore;     /* Or NULL. */
     struct timer turn;
     struct waiter step;
     struct job job;
@@ -272,7 +272,8 @@ static void on_turn(struct timer *timer)
     settings.idle_timeout_s = limits.max_timeout_s;
     settings.disk_mb = session->settings.disk_mb + limits.package_cache_mb + 1;
     history_started(session, install->execution);
-    struct session *installer = session_create(session->tenant, BY_SERVER, &settings, true, &install->error);
+    struct session *installer =
+        session_create(session->tenant, BY_SERVER, &settings, true, &install->error);
     if (installer == NULL) {
         error_prefix(&install->error, "an install needs room for a session of its own");
         install->failed = true;

@@ -22,6 +22,7 @@ OPERATIONS = {
     if method != "parameters"
 }
 EVENTS = {"Accept": "text/event-stream"}
+SERVER_FLAGS = ("--package-index", "http://index.test")
 EXAMPLES = 15
 CHECKS = [
     schemathesis.checks.not_a_server_error,
