@@ -14,6 +14,10 @@ from .conftest import PINS
 from .index import Index
 
 PASSWORD = "pass/word@of:the-index"
+ALLOWED = (
+    "TINY shapes tool unknown needy elsewhere linked unbuilt grow tabulate modern locked pinned "
+    "stalled bulky cached front"
+)
 SITE = "/opt/warmcell/packages/site"
 LISTING = f"import subprocess; print(subprocess.getoutput('find {SITE} -printf \"%p %i\\n\"'))"
 
@@ -41,7 +45,7 @@ def index(certificate):
 def server(tmp_path_factory, certificate, index):
     url = index.url("/simple").replace("://", "://reader:pass%2Fword%40of:the-index@")
     flags = ("--package-index", url, "--pin-hosts", PINS, "--ca-file", certificate[0])
-    flags += ("--drain-s", 0)
+    flags += ("--drain-s", 0, "--allow-packages", ALLOWED)
     own = Server(tmp_path_factory.mktemp("packages"), "--pool", 0, "--package-cache-mb", 8, *flags)
     try:
         yield own.start()
@@ -308,12 +312,14 @@ def test_a_cell_is_told_how_to_ask(session):
 def test_an_install_needs_its_kind_of_key_and_is_audited(server, session):
     def holder(*kinds):
         terms = {"may": kinds, "session_id": session.id}
-        return server.client.post("/v1/keys", json=terms).json()
+        response = server.client.post("/v1/keys", json=terms)
+        assert response.status_code == 201, response.text
+        return response.json()
 
     def holding(key):
         return Session(server.client_for(key["key"]), session.description)
 
-    error_of(post(holding(holder("cells", "commands", "files", "network")), "tiny"), 403)
+    error_of(post(holding(holder("cells", "commands", "files", "manage")), "tiny"), 403)
     key = holder("packages")
     install(holding(key), "tiny")
     query = {"session": session.id, "action": "packages.install"}
@@ -361,35 +367,28 @@ def test_packages_and_their_variables_survive_a_fork_a_pause_and_a_restart(serve
     child.delete()
 
 
+def test_only_listed_names_are_installed_as_dependencies_too(server, index, session):
+    index.add("unlisted")
+    index.add("front", requires=["unlisted"])
+    for name in "unlisted", "front":
+        assert "lacks unlisted" in failure(session, "tiny", name)
+        assert ("/simple/unlisted/" in index.requests) == (name == "front")
+    assert lacks(session, "tiny")
+    terms = server.client.get("/v1/info").json()["packages"]
+    assert terms == {"policy": "wheels", "allow": ALLOWED.split()}
+
+
 @covers("install_timeout_s")
-def test_the_operator_can_list_the_names(new_server):
+def test_the_operator_can_demand_lock_files_and_name_more_hosts(new_server):
     with Index() as index:
-        good = f"good==1.0 --hash={index.add('good', host='other.test')}"
-        bad = f"bad==1.0 --hash={index.add('bad')}"
-        flags = ("--package-index", index.url("/simple"), "--package-policy", "wheels")
-        flags += ("--package-hosts", index.rule("other.test"), "--allow-packages", "GOOD, other")
-        flags += ("--install-timeout-s", 0.001)
-        server = new_server("--pool", 0, "--pin-hosts", PINS, *flags).start()
-        session = server.session()
-        terms = server.client.get("/v1/info").json()["packages"]
-        assert terms == {"policy": "wheels", "allow": ["GOOD", "other"]}
-
-        index.add("other", requires=["bad"])
-        assert "lacks bad" in failure(session, "other", timeout_s=60)
-        assert lacks(session, "other")
-        assert "allow_packages" in failure(session, lock_file=bad, timeout_s=60)
-        install(session, lock_file=good, status="timeout")
-        install(session, lock_file=good, timeout_s=60)
-        assert version_of(session, "good") == "1.0"
-
-
-def test_the_operator_can_demand_lock_files(new_server):
-    with Index() as index:
-        lock_file = f"good==1.0 --hash={index.add('good')}"
+        lock_file = f"good==1.0 --hash={index.add('good', host='other.test')}"
         flags = ("--package-index", index.url("/simple"), "--package-policy", "locked")
+        flags += ("--package-hosts", index.rule("other.test"), "--install-timeout-s", 0.001)
         session = new_server("--pool", 0, "--pin-hosts", PINS, *flags).start().session()
         assert "lock_file" in error_of(post(session, "good"), 403)["message"]
-        install(session, lock_file=lock_file)
+        install(session, lock_file=lock_file, status="timeout")
+        install(session, lock_file=lock_file, timeout_s=60)
+        assert version_of(session, "good") == "1.0"
 
 
 def test_a_build_sees_no_workspace_cache_or_other_host(new_server, plain):
