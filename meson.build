@@ -197,6 +197,7 @@ server = static_library(
   'server/packages/index.c',
   'server/packages/site.c',
   'server/session/admission.c',
+  'server/session/advice.c',
   'server/session/change.c',
   'server/session/codec.c',
   'server/session/commands.c',

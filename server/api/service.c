@@ -1,4 +1,5 @@
 #include "server/api/rest.h"
+#include "server/egress/policy.h"
 #include "server/limits.h"
 #include "server/packages/index.h"
 #include "server/session/pool.h"
@@ -27,6 +28,18 @@ void service_describe(struct request *request, struct session *session)
     reply_json_text(request, 200, &text);
 }
 
+static json_t *operators_rules(void)
+{
+    static const char separators[] = ", \t";
+    json_t *rules = json_array();
+    for (const char *at = policy_rules(); *(at += strspn(at, separators)) != '\0';) {
+        size_t length = strcspn(at, separators);
+        json_array_append_new(rules, json_stringn(at, length));
+        at += length;
+    }
+    return rules;
+}
+
 void service_info(struct request *request, struct session *session)
 {
     json_t *layers = json_array();
@@ -37,10 +50,11 @@ void service_info(struct request *request, struct session *session)
         json_object_set_new(values, limit->name, fields_plain_number(limit_value(limit)));
 
     // clang-format off
-    reply_json(request, 200, json_pack("{s:s, s:{s:s, s:o}, s:{s:I, s:I}, s:o, s:o, s:o*}",
+    reply_json(request, 200, json_pack("{s:s, s:{s:s, s:o}, s:{s:I, s:I}, s:{s:o}, s:o, s:o, s:o*}",
         "version", WARMCELL_VERSION,
         "sandbox", "isolation", guest_backend->name, "layers", layers,
         "pool", "size", (json_int_t)templates.details[0].pool, "ready", (json_int_t)pool_ready(&templates.of[0]),
+        "network", "allow", operators_rules(),
         "packages", index_describe(),
         "limits", values,
         "key", request->permit.narrow ? permit_describe(&request->permit) : NULL));

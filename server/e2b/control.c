@@ -69,7 +69,7 @@ static const struct route routes[] = {
     { "PUT",    "/sandboxes/{id}/paused-retention", lifetime_set_retention,   ACCESS_SESSION, BODY_JSON, NULL },
     { "POST",   "/sandboxes/{id}/fork",             create_forks,             ACCESS_SESSION, BODY_JSON, NULL },
     { "GET",    "/sandboxes/{id}/metrics",          metrics_get,              ACCESS_SESSION, BODY_NONE, NULL },
-    { "PUT",    "/sandboxes/{id}/network",          offline_update_network,   ACCESS_SESSION, BODY_JSON, NULL },
+    { "PUT",    "/sandboxes/{id}/network",          network_replace,          ACCESS_SESSION, BODY_JSON, NULL },
     { "POST",   "/sandboxes/{id}/snapshots",        snapshots_create,         ACCESS_SESSION, BODY_JSON, NULL },
     { "GET",    "/snapshots",                       snapshots_list,           ACCESS_KEY,     BODY_NONE, "sandboxID name limit nextToken" },
     { "GET",    "/templates/aliases/{name}",        snapshots_check_template, ACCESS_KEY,     BODY_NONE, NULL },

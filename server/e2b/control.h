@@ -12,7 +12,7 @@ route_handler lifetime_set_timeout, lifetime_set_retention;
 route_handler inventory_get, inventory_list;
 route_handler snapshots_create, snapshots_list, snapshots_delete, snapshots_check_template;
 route_handler metrics_get;
-route_handler offline_update_network;
+route_handler network_replace;
 
 /* A new object. */
 typedef json_t *describer(const struct session *session);
@@ -42,5 +42,10 @@ const char *create_template_named(const char *name);
 /* Borrowed, or NULL. */
 struct session *snapshots_find(const char *tenant, const char *reference);
 
-/* Refuses what in a create's body needs a network, or E2B's cloud. */
+/* E2B's `network`, which may be NULL, as a new object in the shape of a session's. Or NULL. */
+json_t *network_read(const json_t *config, struct error *err);
+describer network_describe;
+
+/* Each refuses what needs the open internet, or E2B's cloud. */
 bool offline_check_create(const struct fields *fields);
+bool offline_check_network(const json_t *config, struct error *err);

@@ -72,8 +72,12 @@ static bool read_settings(const struct fields *fields, const char *template,
     if (size == NULL || !fields_object(fields, "envVars", &env) ||
         !fields_object(fields, "metadata", &metadata))
         return false;
-    OWNED_JSON chosen = json_pack("{s:s*, s:O*, s:O*, s:O}", "template", template, "env", env,
-                                  "metadata", metadata, "limits", size);
+    /* Even an empty one, so that a snapshot's hosts are not inherited. */
+    OWNED_JSON network = network_read(json_object_get(fields->object, "network"), fields->err);
+    if (network == NULL)
+        return false;
+    OWNED_JSON chosen = json_pack("{s:s*, s:O*, s:O*, s:O, s:O}", "template", template, "env", env,
+                                  "metadata", metadata, "limits", size, "network", network);
     json_object_clear(settings->metadata); /* A snapshot's are about the snapshot. */
     return settings_apply(settings, chosen, SETTINGS_CREATE, fields->err);
 }

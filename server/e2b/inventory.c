@@ -69,9 +69,9 @@ void inventory_get(struct request *request, struct session *sandbox)
     json_t *detail = describe_listed(sandbox);
     json_object_update_new(detail, inventory_introduce(sandbox));
     // clang-format off
-    json_object_update_new(detail, json_pack("{s:b, s:{s:[s], s:b}, s:{s:s, s:b}}",
+    json_object_update_new(detail, json_pack("{s:b, s:o, s:{s:s, s:b}}",
         "allowInternetAccess", false,
-        "network", "denyOut", "0.0.0.0/0", "allowPublicTraffic", false,
+        "network", network_describe(sandbox),
         "lifecycle", "onTimeout", sandbox->lease.expiry == EXPIRY_ENDS ? "kill" : "pause",
             "autoResume", sandbox_notes(sandbox).auto_resume));
     // clang-format on

@@ -16,6 +16,7 @@ e2b_sources = files(
   'inventory.c',
   'lifetime.c',
   'metrics.c',
+  'network.c',
   'offline.c',
   'process.c',
   'process_end.c',

@@ -1,4 +1,4 @@
-/* Sandboxes have no network and no cloud behind them. Asking for either is refused, not ignored. */
+/* Sandboxes have no open internet and no cloud. Asking for either is refused, not ignored. */
 #include "server/e2b/control.h"
 
 struct feature {
@@ -12,13 +12,11 @@ static const struct feature of_create[] = {
     { 0 },
 };
 
-/* `denyOut` is not here: everything is denied already. */
 static const struct feature of_network[] = {
-    { "allowOut", "network access from a sandbox" },
-    { "allow_internet_access", "network access from a sandbox" },
-    { "dnsServers", "network access from a sandbox" },
-    { "egressProxy", "network access from a sandbox" },
-    { "rules", "network access from a sandbox" },
+    { "allow_internet_access", "opening the whole internet; name hosts in allow_out" },
+    { "dnsServers", "DNS from a sandbox" },
+    { "egressProxy", "a proxy for one sandbox" },
+    { "rules", "rules that change requests" },
     { "httpsPorts", "exposed ports" },
     { "maskRequestHost", "exposed ports" },
     { 0 },
@@ -47,11 +45,7 @@ bool offline_check_create(const struct fields *fields)
            fields_object(fields, "network", &network) && check(network, of_network, fields->err);
 }
 
-void offline_update_network(struct request *request, struct session *sandbox)
+bool offline_check_network(const json_t *config, struct error *err)
 {
-    struct error err;
-    if (check(request->json, of_network, &err))
-        reply_empty(request, 204);
-    else
-        reply_error(request, &err);
+    return check(config, of_network, err);
 }

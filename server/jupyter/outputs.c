@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "server/json/text.h"
+#include "server/session/advice.h"
 
 /* `before` is the JSON that leads up to the value. */
 static void put_string(struct buffer *out, const char *before, struct slice text)
@@ -85,6 +86,11 @@ void outputs_losses(struct call *call)
                      "some output is missing, because the sandbox did not wait for it to be read");
     if (!error_tells && !call->follows_restart && fates[execution->fate] != NULL)
         draft_notice(call, fates[execution->fate]);
+    if (execution->status == STATUS_OK && execution->denied.length > 0) {
+        OWNED_BUFFER advice = { 0 };
+        advice_put_network(execution, &advice);
+        draft_notice(call, advice.data);
+    }
     if (execution->lost.length > 0) {
         OWNED_STRING sentence =
             xasprintf("lost_variables, which did not come back: %s", execution->lost.data);
@@ -134,6 +140,12 @@ void outputs_failure(struct call *call)
     if (execution->status != STATUS_ERROR &&
         strstr(buffer_slice(&traceback).data, buffer_slice(&message).data) == NULL)
         buffer_printf(&traceback, "\n%s", buffer_slice(&message).data);
+    if (execution->denied.length > 0) {
+        buffer_puts(&traceback, "\n");
+        advice_put_network(execution, &traceback);
+    } else if (execution->last_refusal.length > 0) {
+        buffer_printf(&traceback, "\nA connection failed: %s.", execution->last_refusal.data);
+    }
 
     OWNED_BUFFER fields = { 0 };
     put_error(&fields, buffer_slice(&name), buffer_slice(&message), buffer_slice(&traceback));

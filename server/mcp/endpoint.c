@@ -4,6 +4,7 @@
  * shows by itself which generation it is of, and nothing is remembered about a client.
  */
 #include "server/mcp/endpoint.h"
+#include "server/egress/policy.h"
 
 #include <math.h>
 #include <nettle/base64.h>
@@ -208,6 +209,9 @@ static void list_tools(const struct message *message)
     json_t *tools = json_loadb(mcp_tools_document.data, mcp_tools_document.length, 0, NULL);
     for (size_t i = json_array_size(tools); i-- > 0;) {
         const struct tool *tool = call_find_tool(text_at(json_array_get(tools, i), "name"));
+        if (tool->handle == run_python || tool->handle == run_command)
+            json_object_set_new(json_object_get(json_array_get(tools, i), "annotations"),
+                                "openWorldHint", json_boolean(policy_rules()[0] != '\0'));
         if (!permit_allows(&message->request->permit, tool->needs) ||
             (tool->handle == run_install && !index_check_install(false, &unused)))
             json_array_remove(tools, i);

@@ -6,6 +6,7 @@
 #include "server/limits.h"
 #include "server/mcp/call.h"
 #include "server/mcp/image.h"
+#include "server/session/advice.h"
 #include "server/session/packages.h"
 
 enum { MOST_LINKS = 20, SEARCH_TIMEOUT_S = 30 };
@@ -118,6 +119,20 @@ static void add_news(struct call *call)
                       execution->lost.data);
 }
 
+static void add_refusals(struct call *call)
+{
+    json_t *hosts = json_array();
+    for (struct slice rest = buffer_slice(&call->execution->denied); rest.length > 0;) {
+        struct slice host = slice_split(&rest, ' ');
+        json_array_append_new(hosts, json_stringn(host.data, host.length));
+    }
+    json_object_set_new(call->facts, "network_denied", hosts);
+    buffer_puts(&call->text, "[");
+    advice_put_network(call->execution, &call->text);
+    buffer_puts(&call->text, " You cannot allow a host yourself, and there is no other way out. "
+                             "If you need it, tell the user which and why, and wait.]\n");
+}
+
 static void add_artifacts(struct call *call)
 {
     const struct execution *execution = call->execution;
@@ -144,6 +159,8 @@ static void compose_run(struct call *call)
         buffer_puts(&call->text, "Done, with no output.\n");
     if (execution->request.kind == EXECUTION_CELL)
         add_news(call);
+    if (execution->denied.length > 0)
+        add_refusals(call);
     add_artifacts(call);
 
     json_object_update_new(

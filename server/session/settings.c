@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <sched.h>
+#include <strings.h>
 
 #include "sandbox/wire.h"
 #include "server/egress/policy.h"
@@ -180,7 +181,8 @@ static bool check_rule(const json_t *written, bool bounded, struct error *err)
 static bool is_among(const json_t *array, const json_t *value)
 {
     for (size_t i = 0; i < json_array_size(array); i++)
-        if (json_equal(json_array_get(array, i), value))
+        if (json_is_string(value) &&
+            strcasecmp(json_string_value(json_array_get(array, i)), json_string_value(value)) == 0)
             return true;
     return false;
 }
@@ -197,28 +199,58 @@ static bool apply_services(struct settings *settings, const struct fields *netwo
     return true;
 }
 
+/* Leaves *out alone if the field is not given. */
+static bool read_rules(const struct settings *settings, const struct fields *network,
+                       const char *name, bool bounded, json_t **out)
+{
+    json_t *rules = json_object_get(network->object, name);
+    if (rules == NULL || json_is_null(rules))
+        return true;
+    if (!json_is_array(rules) || json_array_size(rules) > RULES_MAX)
+        return fail(network->err, ERROR_INVALID_REQUEST,
+                    "`network.%s` must be a list of at most %d hosts", name, RULES_MAX);
+
+    /* One that the operator has since withdrawn allows nothing, and must not block an addition. */
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        const json_t *rule = json_array_get(rules, i);
+        if (!check_rule(rule, bounded && !is_among(settings->allowed, rule), network->err))
+            return fail_within(network->err, "`network.%s`", name);
+    }
+    *out = rules;
+    return true;
+}
+
+/* `add` and `remove` let two clients change the list at once, and neither undo the other. */
+static bool apply_hosts(struct settings *settings, const struct fields *network, bool bounded)
+{
+    json_t *base = settings->allowed;
+    json_t *added = NULL;
+    json_t *removed = NULL;
+    if (!read_rules(settings, network, "allow", bounded, &base) ||
+        !read_rules(settings, network, "add", bounded, &added) ||
+        !read_rules(settings, network, "remove", false, &removed))
+        return false;
+
+    json_t *allowed = json_copy(base);
+    for (size_t i = 0; i < json_array_size(added); i++)
+        if (!is_among(allowed, json_array_get(added, i)))
+            json_array_append(allowed, json_array_get(added, i));
+    for (size_t i = json_array_size(allowed); i-- > 0;)
+        if (is_among(removed, json_array_get(allowed, i)))
+            json_array_remove(allowed, i);
+    json_decref(settings->allowed);
+    settings->allowed = allowed;
+    return json_array_size(allowed) <= RULES_MAX ||
+           fail(network->err, ERROR_INVALID_REQUEST,
+                "`network.add`: a session may have %d hosts; remove some first", RULES_MAX);
+}
+
 static bool apply_network(struct settings *settings, const struct fields *fields, bool bounded)
 {
     struct fields network = { NULL, "network.", fields->err };
-    if (!fields_object(fields, "network", &network.object) ||
-        !fields_only(&network, "allow services") || !apply_services(settings, &network))
-        return false;
-    json_t *allow = json_object_get(network.object, "allow");
-    if (allow == NULL || json_is_null(allow))
-        return true;
-    if (!json_is_array(allow) || json_array_size(allow) > RULES_MAX)
-        return fail(fields->err, ERROR_INVALID_REQUEST,
-                    "`network.allow` must be a list of at most %d hosts", RULES_MAX);
-
-    /* One that the operator has since withdrawn allows nothing, and must not block an addition. */
-    for (size_t i = 0; i < json_array_size(allow); i++) {
-        const json_t *rule = json_array_get(allow, i);
-        if (!check_rule(rule, bounded && !is_among(settings->allowed, rule), fields->err))
-            return fail_within(fields->err, "`network.allow`");
-    }
-    json_decref(settings->allowed);
-    settings->allowed = json_copy(allow);
-    return true;
+    return fields_object(fields, "network", &network.object) &&
+           fields_only(&network, "allow add remove services") &&
+           apply_services(settings, &network) && apply_hosts(settings, &network, bounded);
 }
 
 bool settings_apply(struct settings *settings, json_t *object, enum settings_source source,

@@ -41,8 +41,8 @@ def test_the_cloud_is_refused(server, call):
         ({"mcp": {"duckduckgo": {}}}, "MCP gateways"),
         ({"volume_mounts": {"/data": "data"}}, "volumes"),
         ({"iam": {"tokens": {"t": {"audience": "a", "token_type": "JWT-SVID"}}}}, "workload"),
-        ({"network": {"allow_out": ["example.com"]}}, "network access"),
-        ({"network": {"egress_proxy": {"address": "localhost:1080"}}}, "network access"),
+        ({"network": {"allow_out": [ALL_TRAFFIC]}}, "ranges of addresses"),
+        ({"network": {"egress_proxy": {"address": "localhost:1080"}}}, "a proxy for one sandbox"),
         ({"network": {"https_ports": [8443]}}, "exposed ports"),
     ],
 )
@@ -57,7 +57,7 @@ def test_asking_for_the_internet_opens_nothing(new_sandbox):
     assert value_of(sandbox, "import socket; socket.if_nameindex()") == "[(1, 'lo')]"
 
     sandbox.update_network({"deny_out": [ALL_TRAFFIC], "allow_out": []})
-    with pytest.raises(SandboxException, match="does not support network access"):
+    with pytest.raises(SandboxException, match="does not support opening the whole internet"):
         sandbox.update_network({"allow_internet_access": True})
 
 

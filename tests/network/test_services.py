@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from e2b import ALL_TRAFFIC, Sandbox
 
 from tests.api.containment import value_of
 from tests.api.executions import stdout_of
@@ -21,6 +22,7 @@ from tests.api.harness import (
     finish,
     wait_until,
 )
+from tests.compat import e2b_clients
 
 from .origins import BLOCK, Origin, make_certificate
 from .service_origin import Api, Connect, equip
@@ -559,3 +561,12 @@ def test_a_grant_survives_a_fork_a_pause_and_restarts_but_not_the_operators_with
     assert value_of(child, f"{call('API')}, {call('READ_ONLY')}") == (200, 403)
     grant(child, "read-only", "proxied")
     child.delete()
+
+
+def test_denying_everything_at_e2bs_door_withdraws_services_too(server):
+    with Sandbox.create(**e2b_clients.options(server, ADMIN_KEY)) as sandbox:
+        path = f"/v1/sessions/{sandbox.sandbox_id}"
+        granted = server.client.patch(path, json={"network": {"services": ["api"]}})
+        assert granted.json()["network"]["services"] == ["api"]
+        sandbox.update_network({"deny_out": [ALL_TRAFFIC]})
+        assert server.client.get(path).json()["network"]["services"] == []

@@ -114,6 +114,8 @@ class Execution(Model):
     kernel_state: str
     """kept, rolled_back, restored or reset."""
     lost_variables: list[str]
+    network_denied: list[str]
+    """Hosts that were refused while it ran, as Session.allow() takes them."""
 
     @property
     def ok(self) -> bool:

@@ -128,6 +128,8 @@ class ServerInfo(Model):
     version: str
     sandbox: dict[str, Any]
     pool: dict[str, int]
+    network: dict[str, Any]
+    """Its `allow` is the most that a session may be allowed."""
     limits: dict[str, float]
     key: dict[str, Any] | None
     """The terms of the client's key, if it is a narrow one."""

@@ -50,6 +50,11 @@ def notes(run: Execution) -> list[str]:
         found.append(f"[kernel_state: {run.kernel_state}] {meaning}")
     if run.lost_variables:
         found.append(f"[lost variables] {some_of(run.lost_variables)}")
+    if run.network_denied:
+        found.append(
+            f"[network denied] {some_of(run.network_denied)}. Code cannot change that. "
+            "If a host is needed, ask the user to allow it, and then try again."
+        )
     if run.truncated:
         found.append("[truncated] Some output was cut. Print less, or write it to a file.")
     return found

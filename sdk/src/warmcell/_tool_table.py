@@ -60,7 +60,7 @@ TOOLS = (
         "Run Python in a sandbox, as a Jupyter cell. Variables, imports and files persist between "
         "calls. Returns what it printed, the value of its last expression, any charts as images, "
         "and the files that it changed. The user's files are in the working directory. Long output "
-        "is cut, so print summaries.",
+        "is cut, so print summaries. Only hosts that the user has allowed can be reached.",
         (Argument("code", "string", "The Python to run.", required=True), TIMEOUT),
     ),
     Tool(

@@ -25,6 +25,7 @@ export interface Session {
   parent_id: string | null;
   lost_variables: string[];
   metadata: Record<string, string>;
+  network: { allow: string[]; services: string[] };
   limits: Limits;
   usage?: Usage;
 }
@@ -93,6 +94,7 @@ export interface Execution {
   artifacts_truncated: boolean;
   kernel_state: KernelState;
   lost_variables: string[];
+  network_denied: string[];
 }
 
 export type SessionEvent =

@@ -12,6 +12,7 @@ export interface Run {
   message: string;
   kernel_state: KernelState;
   lost_variables: string[];
+  network_denied: string[];
   truncated: boolean;
   artifacts: Artifact[];
   artifacts_truncated: boolean;
@@ -49,6 +50,7 @@ export function runOf(value: unknown): Run | null {
     message: typeof message === "string" ? message : "",
     kernel_state: String(value.kernel_state) as KernelState,
     lost_variables: stringsOf(value.lost_variables),
+    network_denied: stringsOf(value.network_denied),
     truncated: value.truncated === true,
     artifacts: artifacts.map(({ path, size, mime_type, change }) => ({
       path: String(path),

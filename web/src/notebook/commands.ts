@@ -14,6 +14,7 @@ import {
   FolderOpen,
   Gauge,
   GitFork,
+  Globe,
   Keyboard,
   type LucideIcon,
   Merge,
@@ -277,6 +278,7 @@ export const SESSION = {
     icon: Gauge,
     run: ({ dialog }) => (dialog.value = "limits"),
   },
+  hosts: { label: "Allowed hosts", icon: Globe, run: ({ dialog }) => (dialog.value = "hosts") },
   clear: {
     label: "Clear all outputs",
     icon: Eraser,

@@ -34,7 +34,7 @@ export class Desk {
   readonly ending = signal<string | null>(null);
   /** Grows whenever files or variables may have changed. */
   readonly revision = signal(0);
-  readonly dialog = signal<"keys" | "limits" | null>(null);
+  readonly dialog = signal<"keys" | "limits" | "hosts" | null>(null);
 
   readonly state = computed<Session["state"]>(() => {
     if (this.history.unfinished.value.some(({ kind }) => kind === "cell")) return "busy";

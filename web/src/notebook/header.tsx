@@ -131,7 +131,7 @@ export function Header({ desk, sidebar }: { desk: Desk; sidebar: Signal<boolean>
       <Menu
         label="More"
         groups={() => [
-          items(RUNNING.restart, RUNNING.afresh, SESSION.clear, SESSION.limits),
+          items(RUNNING.restart, RUNNING.afresh, SESSION.clear, SESSION.limits, SESSION.hosts),
           items(SESSION.open, SESSION.download),
           [themeItem, ...items(SESSION.keys)],
           items(SESSION.fork, SESSION.pause, SESSION.remove),

@@ -2,6 +2,7 @@ import { useSignal, useSignalEffect } from "@preact/signals";
 import { useLayoutEffect, useMemo } from "preact/hooks";
 import { isTransient } from "../api/client";
 import { uploadDropped } from "../files/uploads";
+import { HostsDialog } from "../network/dialog";
 import { LIST_ADDRESS } from "../route";
 import { titleOf } from "../sessions/actions";
 import { Button } from "../ui/button";
@@ -42,6 +43,7 @@ function Trouble({ desk }: { desk: Desk }) {
 function Dialogs({ desk }: { desk: Desk }) {
   const close = () => (desk.dialog.value = null);
   if (desk.dialog.value === "keys") return <KeysDialog onClose={close} />;
+  if (desk.dialog.value === "hosts") return <HostsDialog desk={desk} onClose={close} />;
   return desk.dialog.value === "limits" ? <LimitsDialog desk={desk} onClose={close} /> : null;
 }
 

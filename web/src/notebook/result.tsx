@@ -5,6 +5,7 @@ import type { Prompt } from "../api/types";
 import type { Cell } from "../document/cell";
 import { isUnfinished, type Run } from "../document/result";
 import { Artifacts } from "../files/artifacts";
+import { Refusals } from "../network/refusals";
 import { Outputs } from "../output/outputs";
 import { Button } from "../ui/button";
 import { attempt } from "../ui/toast";
@@ -75,6 +76,7 @@ export function CellResult({ desk, cell }: Props) {
       {shown.length > 0 && <Outputs outputs={shown} session={desk.id} onShowMore={showMore} />}
       {prompt && <Question desk={desk} cell={cell} prompt={prompt} />}
       {run && <Explanation desk={desk} cell={cell} run={run} />}
+      {run && !run.cleared && <Refusals desk={desk} hosts={run.network_denied} />}
       {folded.length > 0 && (
         <details class="whereabouts">
           <summary>Where it stopped</summary>

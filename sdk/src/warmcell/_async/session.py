@@ -156,6 +156,14 @@ class AsyncSession(AsyncFiles):
         """`limits` and `metadata` are merged, and None removes a value."""
         return await self._describe(Call("PATCH", self._path, body=changes))
 
+    async def allow(self, *hosts: str) -> SessionInfo:
+        """Adds to what it may reach: `host`, `host:port` or `*.domain`. It needs no restart."""
+        return await self.update(network={"add": hosts})
+
+    async def disallow(self, *hosts: str) -> SessionInfo:
+        """Removes entries of info.network["allow"], and cuts the connections that needed them."""
+        return await self.update(network={"remove": hosts})
+
     async def interrupt(self) -> SessionInfo:
         """Stops whichever cell is running."""
         return await self._describe(Call("POST", f"{self._path}/interrupt"))

@@ -63,6 +63,8 @@ def add_sandbox_options(parser: Parser, usual_timeout: str) -> None:
     add("--timeout", type=seconds, metavar="SECONDS", help=f"0 is the most ({usual_timeout})")
     add("--memory-mb", type=int, metavar="MB", help="the session's memory limit")
     add("--template", metavar="NAME", help="one of the operator's, for a new session")
+    text = "let the session reach this, from now on"
+    add("--allow", action="append", default=[], metavar="HOST[:PORT]", help=text)
     text = "set a variable, or pass on your own"
     add(
         "-e", "--env", action="append", default=[], type=variable, metavar="NAME[=VALUE]", help=text

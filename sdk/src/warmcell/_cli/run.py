@@ -36,12 +36,16 @@ def prepared_session(client: Client, options: Namespace, on_idle: str) -> Iterat
             options.session,
             template=options.template,
             limits=limits,
+            network={"add": options.allow} if options.allow else None,
             on_idle=on_idle if options.session is None else None,
         )
     elif options.template not in (None, session.info.template):
         raise Problem(f"that session exists, with the template '{session.info.template}'")
-    elif limits:
-        session.update(limits=limits)
+    else:
+        if limits:
+            session.update(limits=limits)
+        if options.allow:
+            session.allow(*options.allow)
     with session:
         for local in options.file:
             files.upload(session, local, place_of(local), [*options.exclude, DEFAULT_OUTPUT])

@@ -1,6 +1,7 @@
 """Follows one execution: shows its output, says how it ended, and saves what it made."""
 
 import re
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -123,6 +124,9 @@ def explain_end(run: Execution) -> None:
         terminal.say(KERNEL_STATES[run.kernel_state])
     if run.lost_variables:
         terminal.say(f"these variables were lost: {', '.join(run.lost_variables)}")
+    if run.network_denied:
+        flags = " ".join(f"--allow {shlex.quote(host)}" for host in run.network_denied)
+        terminal.say(f"a connection was refused; if you trust the host, add {flags}")
 
 
 def in_our_words(message: str) -> str:

@@ -149,6 +149,14 @@ class Session(Files):
         """`limits` and `metadata` are merged, and None removes a value."""
         return self._describe(Call("PATCH", self._path, body=changes))
 
+    def allow(self, *hosts: str) -> SessionInfo:
+        """Adds to what it may reach: `host`, `host:port` or `*.domain`. It needs no restart."""
+        return self.update(network={"add": hosts})
+
+    def disallow(self, *hosts: str) -> SessionInfo:
+        """Removes entries of info.network["allow"], and cuts the connections that needed them."""
+        return self.update(network={"remove": hosts})
+
     def interrupt(self) -> SessionInfo:
         """Stops whichever cell is running."""
         return self._describe(Call("POST", f"{self._path}/interrupt"))

@@ -1,0 +1,30 @@
+#include "server/session/advice.h"
+
+#include "server/egress/policy.h"
+#include "server/session/session.h"
+
+void advice_put_network(const struct execution *execution, struct buffer *out)
+{
+    OWNED_BUFFER within = { 0 };
+    OWNED_BUFFER beyond = { 0 };
+    for (struct slice rest = buffer_slice(&execution->denied); rest.length > 0;) {
+        struct slice text = slice_split(&rest, ' ');
+        struct rule rule;
+        struct error unused;
+        struct buffer *list =
+            rule_parse(&rule, text, &unused) && policy_covers(&rule) ? &within : &beyond;
+        buffer_puts(list, list->length > 0 ? ", " : "");
+        buffer_add(list, text);
+    }
+    if (within.length > 0)
+        buffer_printf(out,
+                      "This session was not allowed to reach %s. A person can press Allow under "
+                      "the cell in warmcell's notebook (session %s), or add to the session's "
+                      "network.allow. The next attempt then works.%s",
+                      within.data, execution->session->id, beyond.length > 0 ? " " : "");
+    if (beyond.length > 0)
+        buffer_printf(out,
+                      "No session on this server may reach %s. Only its operator can change that "
+                      "(allow_network), but a person can upload files instead.",
+                      beyond.data);
+}
