@@ -79,5 +79,6 @@ static void note(struct egress *egress, const struct destination *destination,
                                    err->message);
 }
 
-const struct egress_owner network_owner = { account, permits,     spend,
-                                            note,    grants_find, grants_note_call };
+const struct egress_owner network_owner = {
+    account, permits, spend, note, grants_find, grants_note_call,
+};

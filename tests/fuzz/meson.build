@@ -21,6 +21,7 @@ fuzz_targets = {
   'range': ['request_header'],
   'relay': ['dial_cancel', 'dial_start'],
   'results': [],
+  'service': [],
   'settings': [],
   'url': [],
   'utf8': [],

@@ -408,6 +408,27 @@ def test_a_tenant_has_only_its_own_services(server):
     own.delete()
 
 
+def test_a_narrow_key_cannot_grant_a_service(server, session):
+    made = server.client.post("/v1/keys", json={"session_id": session.id, "may": ["manage"]})
+    narrow = server.client_for(made.json()["key"])
+    assert narrow.patch(session.path, json={"metadata": {"a": "b"}}).status_code == 200
+    error_of(narrow.patch(session.path, json={"network": {"services": ["api"]}}), 403)
+
+
+def test_calls_are_audited_without_their_queries(server, new_session):
+    session = prepared(new_session(network={"services": ["api", "untrusted"]}))
+    for line in ("GET api/a?private", "PATCH api/b", "GET untrusted/c", "GET proxied/d"):
+        raw(session, line)
+    found = server.client.get("/v1/audit", params={"session": session.id, "action": "service"})
+    calls = [(*one["detail"].values(), one["outcome"]) for one in found.json()["records"]]
+    assert calls == [
+        ("api", "GET", "/a", 200, "ok"),
+        ("api", "PATCH", "/b", None, "forbidden"),
+        ("untrusted", "GET", "/c", None, "unavailable"),
+        ("proxied", "GET", "/d", None, "forbidden"),
+    ]
+
+
 @pytest.mark.parametrize(
     "settings",
     [
