@@ -1,5 +1,7 @@
 #include "server/egress/egress.h"
 
+#include <sys/socket.h>
+
 #include "sandbox/protocol.h"
 #include "server/egress/tunnel.h"
 
@@ -7,6 +9,9 @@ void egress_start(struct egress *egress, struct link *link, const struct egress_
 {
     *egress = (struct egress){ .link = link, .owner = owner, .dials = dial_queue_new() };
     list_init(&egress->tunnels);
+
+    /* With the usual size, most of a download would be copied once more, into the link's queue. */
+    setsockopt(link->fd, SOL_SOCKET, SO_SNDBUF, &(int){ RELAY_INWARD_BYTES / 2 }, sizeof(int));
 }
 
 void egress_stop(struct egress *egress)
