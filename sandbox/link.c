@@ -283,7 +283,8 @@ static size_t frame_size(struct slice start)
     if (start.length < HEADER_BYTES)
         return HEADER_BYTES;
     struct link_header header = peek_header(start.data);
-    return header.length > LINK_FRAME_BYTES || header.type >= MESSAGE_TYPE_COUNT || header.more > 1
+    size_t most = header.stream >= STREAM_FIRST_RELAY ? LINK_RELAY_FRAME_BYTES : LINK_FRAME_BYTES;
+    return header.length > most || header.type >= MESSAGE_TYPE_COUNT || header.more > 1
                ? 0
                : HEADER_BYTES + header.length;
 }
@@ -322,8 +323,12 @@ static void on_socket(struct watch *watch, uint32_t events)
         return;
 
     /* One read for each turn, so that a flood cannot starve the other links. */
-    static char bytes[4 * (HEADER_BYTES + LINK_FRAME_BYTES)];
-    ssize_t count = read(link->fd, bytes, sizeof bytes);
+    static char bytes[HEADER_BYTES + LINK_RELAY_FRAME_BYTES];
+    /* One that ends a cut frame goes no further, or the next would be cut too. */
+    size_t most = link->in.length >= HEADER_BYTES
+                      ? frame_size(buffer_slice(&link->in)) - link->in.length
+                      : sizeof bytes;
+    ssize_t count = read(link->fd, bytes, most);
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (count <= 0) {

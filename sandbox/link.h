@@ -19,11 +19,12 @@
 #include "sandbox/wire.h"
 
 #define LINK_FRAME_BYTES (64 * KIB)
+#define LINK_RELAY_FRAME_BYTES (256 * KIB)
 #define LINK_WINDOW_BYTES (256 * KIB)
 
 /* Little-endian on the wire. */
 struct link_header {
-    uint32_t length; /* Of what follows, at most LINK_FRAME_BYTES. */
+    uint32_t length; /* Of what follows, at most a frame of its kind. */
     uint32_t stream;
     uint16_t type;
     uint16_t more; /* 1 if the message goes on in the stream's next frame. */

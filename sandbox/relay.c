@@ -80,7 +80,7 @@ void relay_send(struct relay *relay, struct slice bytes)
         return;
     relay->window -= (int64_t)bytes.length;
     while (bytes.length > 0) {
-        struct slice piece = { bytes.data, MIN(bytes.length, LINK_FRAME_BYTES) };
+        struct slice piece = { bytes.data, MIN(bytes.length, LINK_RELAY_FRAME_BYTES) };
         link_send(relay->link, relay->stream, MESSAGE_RELAY_DATA, piece);
         bytes = slice_from(bytes, piece.length);
     }
@@ -138,7 +138,7 @@ static bool may_read(const struct relay *relay)
 
 static bool read_socket(struct relay *relay)
 {
-    static char bytes[3 * LINK_FRAME_BYTES];
+    static char bytes[LINK_RELAY_FRAME_BYTES];
     if (!may_read(relay) || !link_has_room(relay->link, &relay->turn))
         return true;
     ssize_t count = read(relay->fd, bytes, MIN(sizeof bytes, (size_t)relay->window));
@@ -233,7 +233,7 @@ int64_t relay_admit(const struct relay *relay, unsigned type)
     if (relay->peer_closed)
         return -1;
     if (type == MESSAGE_RELAY_DATA && !relay->peer_shut)
-        return (int64_t)MIN(relay->most_waiting - relay->waiting.length, LINK_FRAME_BYTES);
+        return (int64_t)MIN(relay->most_waiting - relay->waiting.length, LINK_RELAY_FRAME_BYTES);
     if (type == MESSAGE_RELAY_TAKEN)
         return sizeof(uint64_t);
     return type == MESSAGE_RELAY_CLOSE || (type == MESSAGE_RELAY_SHUT && !relay->peer_shut) ? 0
