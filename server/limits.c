@@ -52,7 +52,7 @@ const struct limit limit_table[] = {
     { LIMIT(max_cpus),               16,      LEAST_CPUS, 4096,      "its ceiling" },
     { LIMIT(processes),              256,     LEAST_PROCESSES, 4e6,  "a session's default for processes and threads" },
     { LIMIT(max_processes),          4096,    LEAST_PROCESSES, 4e6,  "its ceiling" },
-    { LIMIT(disk_mb),                10240,   1,   MANY,     "a session's default for its workspace and /tmp" },
+    { LIMIT(disk_mb),                10240,   1,   MANY,     "a session's default for its workspace, /tmp and packages" },
     { LIMIT(max_disk_mb),            102400,  1,   MANY,     "its ceiling" },
     { LIMIT(max_files),              500000,  1,   MANY,     "files and folders in a session" },
     { LIMIT(max_shm_mb),             512,     1,   MANY,     "/dev/shm, which also gets at most half the memory" },

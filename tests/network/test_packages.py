@@ -6,9 +6,10 @@ import signal
 import subprocess
 
 import pytest
+from warmcell import Client
 
 from tests.api.containment import covers
-from tests.api.harness import BINARY, Server, Session, error_of, finish, wait_until
+from tests.api.harness import ADMIN_KEY, BINARY, Server, Session, error_of, finish, wait_until
 
 from .conftest import PINS
 from .index import Index
@@ -16,7 +17,7 @@ from .index import Index
 PASSWORD = "pass/word@of:the-index"
 ALLOWED = (
     "TINY shapes tool unknown needy elsewhere linked unbuilt grow tabulate modern locked pinned "
-    "stalled bulky cached front"
+    "stalled bulky cached front picky"
 )
 SITE = "/opt/warmcell/packages/site"
 LISTING = f"import subprocess; print(subprocess.getoutput('find {SITE} -printf \"%p %i\\n\"'))"
@@ -118,6 +119,7 @@ def test_a_package_is_there_for_the_next_cell_and_command_of_one_session(index, 
 
     reply = install(session, "Tool >= 1", "absent; sys_platform == 'win32'")
     assert (reply["kind"], reply["stdout"]) == ("packages", "tiny 1.0\ntool 1.0\n")
+    assert "warning" not in reply["stderr"]
     cell = session.ok("import os, tool; print(kept, tool.VERSION, os.environ['TOOL_PTH'])")
     assert (cell["stdout"], cell["stderr"]) == ("1 1.0 read\n", "")
     assert command(session, "tool")["stdout"] == "tool ran\n"
@@ -172,10 +174,12 @@ def test_replacing_what_is_imported_takes_a_restart(index, session):
     index.add("grow", "1", old)
     index.add("grow", "2", {"grow/__init__.py": "VERSION = '2'", "grow/a/c": "", "grow/b": ""})
     index.add("tabulate", "99")
-    install(session, "grow==1", "tiny")
+    index.add("picky", requires=["grow<2"])
+    install(session, "picky", "tiny")
     session.ok("import grow.old.gone, tabulate")
 
-    assert install(session, "grow==2", "tabulate==99")["stdout"].count("restart is needed") == 2
+    reply = install(session, "grow==2", "tabulate==99")
+    assert reply["stdout"].count("restart is needed") == 2 and "picky" in reply["stderr"]
     cell = session.ok("print(grow.VERSION)")
     assert cell["stdout"] == "1\n" and cell["stderr"].count("Restart the kernel") == 2
     assert session.client.post(f"{session.path}/restart").is_success
@@ -338,6 +342,13 @@ def test_a_model_installs_through_mcp(server, session):
     response = server.client.post("/mcp", params={"session": session.id}, json=message)
     assert "tiny 1.0" in response.json()["result"]["content"][0]["text"]
     assert version_of(session, "tiny") == "1.0"
+
+
+def test_the_sdk_installs_and_streams(server):
+    heard = []
+    with Client(server.url, ADMIN_KEY) as client, client.session() as own:
+        run = own.install("tiny", on_output=lambda output: heard.append(output.text))
+        assert (run.kind, run.status) == ("packages", "ok") and "tiny 1.0\n" in "".join(heard)
 
 
 def test_packages_and_their_variables_survive_a_fork_a_pause_and_a_restart(server, index):

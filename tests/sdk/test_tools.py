@@ -37,6 +37,7 @@ def test_the_tools_are_those_of_mcp(shared):
         )
 
     mcp = json.loads((ROOT / "server/mcp/tools.json").read_text())
+    mcp = [tool for tool in mcp if tool["name"] != "install_packages"]  # Not every server lists it.
     schemas = {
         "anthropic": lambda tool: (tool["name"], tool["input_schema"]),
         "openai-chat": lambda tool: (tool["function"]["name"], tool["function"]["parameters"]),

@@ -113,10 +113,11 @@ def _make_stubs(present: Iterable[Distribution]) -> None:
     for distribution in present:
         stub = _STAGED / distribution.info.name
         stub.mkdir()
-        (stub / "METADATA").symlink_to(distribution.info / "METADATA")
+        for name in "METADATA", "WHEEL":
+            (stub / name).symlink_to(distribution.info / name)
         (stub / _STUB_MARK).touch()
-        record = (f"{stub.name}/{name},,\n" for name in ("METADATA", _STUB_MARK, "RECORD"))
-        (stub / "RECORD").write_text("".join(record))
+        names = "METADATA", "WHEEL", _STUB_MARK, "RECORD"
+        (stub / "RECORD").write_text("".join(f"{stub.name}/{name},,\n" for name in names))
 
 
 def _remove_stubs() -> None:
