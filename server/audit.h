@@ -30,6 +30,7 @@ struct deed {
 
     /* A small object, or NULL. Never code, a secret, a variable's value or a query string. */
     json_t *detail;
+    const char *detail_text; /* In its place, where speed matters. */
 };
 
 /* Nothing is recorded outside these. The second waits until all has been written. */

@@ -14,6 +14,8 @@
 /* The records of ordinary use must never be why a request is refused. */
 #define UNCHARGED_BYTES (32 * KIB)
 
+enum { USUAL_TEXT_BYTES = 200 };
+
 /* From one source, in one batch. */
 static const size_t most_bytes[SHARE_COUNT] = {
     [SHARE_ACTIONS] = 16 * MIB,
@@ -31,7 +33,8 @@ struct record {
 
 /* One share of a tenant's, or of a sandbox's. */
 struct source {
-    char *name;
+    enum ledger_share share;
+    const char *tenant, *sandbox; /* Borrowed from its first record, which is always kept. */
     size_t bytes;
     struct charge charge;
     void *foldable;      /* A tree of records. */
@@ -59,7 +62,10 @@ static struct record *record_new(const struct deed *deed, enum ledger_share shar
 {
     struct record *record = xcalloc(1, sizeof *record);
     struct ledger_row *entry = &record->entry;
-    OWNED_STRING detail = json_dumps(deed->detail, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    OWNED_STRING dumped = deed->detail != NULL
+                              ? json_dumps(deed->detail, JSON_COMPACT | JSON_REAL_PRECISION(15))
+                              : NULL;
+    const char *detail = dumped != NULL ? dumped : deed->detail_text;
     *entry = (struct ledger_row){
         .time_ms = clock_wall_ms(),
         .count = 1,
@@ -75,6 +81,7 @@ static struct record *record_new(const struct deed *deed, enum ledger_share shar
 
     const char **texts[] = { &entry->tenant, &entry->session, &entry->by,
                              &entry->action, &entry->outcome, &entry->detail };
+    buffer_reserve(&record->texts, USUAL_TEXT_BYTES);
     for (size_t i = 0; i < LENGTH(texts); i++)
         buffer_append(&record->texts, *texts[i], strlen(*texts[i]) + 1);
     const char *copy = record->texts.data;
@@ -113,7 +120,11 @@ static int compare_records(const void *a, const void *b)
 
 static int compare_sources(const void *a, const void *b)
 {
-    return strcmp(((const struct source *)a)->name, ((const struct source *)b)->name);
+    const struct source *left = a, *right = b;
+    if (left->share != right->share)
+        return left->share < right->share ? -1 : 1;
+    int order = strcmp(left->tenant, right->tenant);
+    return order != 0 ? order : strcmp(left->sandbox, right->sandbox);
 }
 
 static const char *sandbox_of(const struct ledger_row *entry)
@@ -123,13 +134,12 @@ static const char *sandbox_of(const struct ledger_row *entry)
 
 static struct source *source_of(struct batch *batch, const struct ledger_row *entry)
 {
-    OWNED_STRING name = xasprintf("%d %s %s", entry->share, sandbox_of(entry), entry->tenant);
-    struct source **slot =
-        tfind(&(struct source){ .name = name }, &batch->sources, compare_sources);
+    const struct source wanted = { .share = entry->share, entry->tenant, sandbox_of(entry) };
+    struct source **slot = tfind(&wanted, &batch->sources, compare_sources);
     if (slot != NULL)
         return *slot;
     struct source *source = xcalloc(1, sizeof *source);
-    source->name = string_take(&name);
+    *source = wanted;
     source->charge.account = entry->tenant[0] != '\0' ? budget_account(entry->tenant) : NULL;
     tsearch(source, &batch->sources, compare_sources);
     return source;
@@ -145,7 +155,6 @@ static void source_free(void *node)
     struct source *source = node;
     budget_set(&source->charge, 0);
     tdestroy(source->foldable, leave_alone);
-    free(source->name);
     free(source);
 }
 

@@ -1,5 +1,7 @@
 #include "server/session/trail.h"
 
+#include <stdio.h>
+
 #include "server/session/session.h"
 
 void trail_note(const struct session *session, const char *by, const char *action, json_t *detail)
@@ -42,29 +44,34 @@ void trail_changed(const struct session *session, const char *by, json_t *fields
     trail_note(session, by, "session.change", detail);
 }
 
+/* These two are on every cell's way, where building JSON values would show. */
 void trail_started(const struct execution *execution)
 {
+    char detail[128];
+    snprintf(detail, sizeof detail, "{\"execution\":\"%s\",\"kind\":\"%s\"}", execution->id,
+             execution_kind_name(execution->request.kind));
     audit_record(&(struct deed){
         .action = "execution.start",
         .by = execution->by,
         .tenant = execution->session->tenant,
         .session = execution->session->id,
         .code = buffer_slice(&execution->source),
-        .detail = json_pack("{s:s, s:s}", "execution", execution->id, "kind",
-                            execution_kind_name(execution->request.kind)),
+        .detail_text = detail,
     });
 }
 
 void trail_ended(const struct execution *execution)
 {
+    char detail[128];
+    snprintf(detail, sizeof detail, "{\"execution\":\"%s\",\"duration_ms\":%jd}", execution->id,
+             (intmax_t)(execution->duration_us / 1000));
     audit_record(&(struct deed){
         .action = "execution.end",
         .by = execution->by,
         .tenant = execution->session->tenant,
         .session = execution->session->id,
         .outcome = verdict_status_name(execution->status),
-        .detail = json_pack("{s:s, s:I}", "execution", execution->id, "duration_ms",
-                            (json_int_t)(execution->duration_us / 1000)),
+        .detail_text = detail,
     });
 }
 
