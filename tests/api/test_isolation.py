@@ -162,6 +162,9 @@ def test_a_kernels_environment_is_built_from_nothing(new_session):
         *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "KMP_DUPLICATE_LIB_OK"),
         *(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "RAYON")),
         *("LOKY_MAX_CPU_COUNT", "POLARS_MAX_THREADS"),
+        *("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
+        *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"),
+        *("PYTHONPATH", "PIP_DISABLE_PIP_VERSION_CHECK"),
     }
 
 

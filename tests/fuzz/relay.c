@@ -63,6 +63,17 @@ static void note(struct egress *egress, const struct destination *destination,
 {
 }
 
+static const struct service *find_service(const struct egress *egress, const char *name,
+                                          struct error *err)
+{
+    error_set(err, ERROR_FORBIDDEN, "not granted");
+    return NULL;
+}
+
+static void note_call(struct egress *egress, const struct call_note *call, const struct error *err)
+{
+}
+
 static void answer(struct dial *dial, bool connects)
 {
     struct error err = { ERROR_UNAVAILABLE, "nobody is there" };
@@ -98,7 +109,12 @@ static bool act(struct egress *egress, unsigned choice, struct slice body)
 static void fuzz(struct slice input)
 {
     static const struct egress_owner owner = {
-        .account = account, .permits = permits, .spend = spend, .note = note
+        .account = account,
+        .permits = permits,
+        .spend = spend,
+        .note = note,
+        .find_service = find_service,
+        .note_call = note_call,
     };
     struct link link = { .fd = -1 }; /* Which sends nothing. */
     struct egress egress;
