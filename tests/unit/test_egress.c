@@ -232,9 +232,10 @@ TEST(a_connection_that_asks_for_nothing_is_closed)
     ck_assert(!heard[0].closed);
     outside_pass_ms(30000);
     turn(10);
+    ck_assert(heard[0].closed && egress.count == 1);
     say(0, MESSAGE_RELAY_CLOSE, "");
     turn(10);
-    ck_assert(heard[0].closed && egress.count == 0);
+    ck_assert(egress.count == 0);
 }
 
 TEST(slow_lookups_take_two_workers_and_are_given_up)
