@@ -40,7 +40,7 @@ void lifetime_set_timeout(struct request *request, struct session *sandbox)
         reply_error(request, &err);
     else if (timeout_s < 0)
         reply_failure(request, ERROR_INVALID_REQUEST, "`timeout` is missing");
-    else if (sandbox_is_paused(sandbox) || sandbox->pausing)
+    else if (sandbox_is_paused(sandbox) || sandbox->pauses > 0)
         reply_failure(request, ERROR_CONFLICT, "the sandbox is paused; connect to resume it");
     else
         sandbox_renew(sandbox, timeout_s, control_reply_later(request, sandbox, 204, NULL));

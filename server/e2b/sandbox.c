@@ -82,7 +82,7 @@ bool sandbox_wake(struct session *sandbox, struct error *err)
 {
     struct notes notes = sandbox_notes(sandbox);
     if (!notes.auto_resume)
-        return (!sandbox_is_paused(sandbox) && !sandbox->pausing) ||
+        return (!sandbox_is_paused(sandbox) && sandbox->pauses == 0) ||
                fail(err, ERROR_SESSION_NOT_FOUND, "it is paused; connect to resume it");
 
     /* A cell that waited behind the pause has resumed it too, but with no timeout. */

@@ -9,6 +9,7 @@ from e2b import SandboxException, SandboxState, ServiceBusyException, TimeoutExc
 from e2b_code_interpreter import Sandbox
 
 from tests.api.harness import ADMIN_KEY, Server, finish, wait_until
+from tests.api.running_cells import in_background, wait_for_file
 from tests.compat.e2b_cells import native, start
 from tests.compat.e2b_clients import options, value_of
 
@@ -67,6 +68,26 @@ def test_a_pause_interrupts_a_cell_and_does_not_wait_for_it(server, sandbox):
     assert sandbox.pause()
     assert cell.result().error is not None
     assert value_of(sandbox.connect(), "x") == "1"
+
+
+def test_a_cell_cannot_undo_a_pause_that_is_waiting_for_another(server, sandbox):
+    slow_to_stop = """
+import signal
+signal.signal(signal.SIGINT, lambda *_: open('stopping', 'w').close())
+open('listening', 'w').close()
+while not os.path.exists('stopping'):
+    time.sleep(0.01)
+time.sleep(1)
+"""
+    session = native(server, sandbox)
+    cell = start(server, sandbox, slow_to_stop)
+    wait_for_file(session, "listening")
+    pause = in_background(sandbox.pause)
+    wait_for_file(session, "stopping")
+    with pytest.raises(TimeoutException, match="paused"):
+        sandbox.run_code("1")
+    cell.result()
+    assert pause.result() and is_paused(sandbox)
 
 
 def test_a_connect_during_a_pause_leaves_the_sandbox_running(server, sandbox):
