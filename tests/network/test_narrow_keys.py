@@ -36,7 +36,8 @@ KINDS = ANY.split()
 # Spelt out here, so that a mistake in a table cannot excuse itself. The rest need a full key.
 OPEN_TO = {
     ANY: [
-        *("GET /v1/info", "GET /v1/templates", "GET /v1/sessions", f"GET {S}"),
+        *("GET /v1/info", "GET /v1/templates", "GET /v1/services"),
+        *("GET /v1/sessions", f"GET {S}"),
         *("POST /mcp", "DELETE /mcp"),
         *("GET /api/kernelspecs", "GET /api/kernelspecs/{name}", "GET /api/kernels", f"GET {K}"),
     ],
