@@ -15,6 +15,7 @@
 #include "server/egress/policy.h"
 #include "server/limits.h"
 #include "server/packages/index.h"
+#include "server/secret.h"
 #include "server/services.h"
 #include "server/session/session.h"
 #include "server/session/shutdown.h"
@@ -104,12 +105,26 @@ static bool claim_descriptors(struct error *err)
     return true;
 }
 
+static bool has_login(const char *url)
+{
+    return url != NULL && strchr(url, '@') != NULL;
+}
+
+/* Sessions can read a config file in /usr/local/etc, for one. */
+static bool check_logins_hidden(const struct options *options, struct error *err)
+{
+    return options->config == NULL ||
+           !(has_login(options->upstream_proxy) || has_login(options->package_index)) ||
+           secret_check_hidden(options->config, err) ||
+           fail_within(err, "upstream_proxy or package_index has a password");
+}
+
 bool runtime_start(const struct options *options, struct state *state, struct error *err)
 {
     /* Resolved now, because the working directory is about to change. */
     const char *given_env = options->python_env != NULL ? options->python_env : WARMCELL_PYTHON_ENV;
     if (!templates_resolve(given_env, err) || !policy_configure(options, err) ||
-        !index_configure(options, err))
+        !index_configure(options, err) || !check_logins_hidden(options, err))
         return false;
     OWNED_STRING authorities = options->ca_file != NULL ? realpath(options->ca_file, NULL) : NULL;
     if (options->ca_file != NULL && authorities == NULL)

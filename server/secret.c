@@ -43,7 +43,7 @@ static const char *take_word(char *text, const char *source, struct error *err)
     return text;
 }
 
-static bool check_hidden(const char *path, struct error *err)
+bool secret_check_hidden(const char *path, struct error *err)
 {
     OWNED_STRING real = realpath(path, NULL);
     for (size_t i = 0; real != NULL && i < templates.count; i++)
@@ -57,7 +57,7 @@ static bool check_hidden(const char *path, struct error *err)
 
 const char *secret_from_file(const char *path, struct error *err)
 {
-    char *room = check_hidden(path, err) ? make_room(err) : NULL;
+    char *room = secret_check_hidden(path, err) ? make_room(err) : NULL;
     if (room == NULL)
         return NULL;
     if (file_read(AT_FDCWD, path, room, ROOM_BYTES))

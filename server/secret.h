@@ -6,7 +6,10 @@
 
 #include "base/error.h"
 
-/* Blanks and a BOM around it are dropped. Refuses a file that a template's sessions could read. */
+/* Refuses a file that a template's sessions could read. */
+bool secret_check_hidden(const char *path, struct error *err);
+
+/* Blanks and a BOM around it are dropped. The file must be hidden. */
 const char *secret_from_file(const char *path, struct error *err);
 const char *secret_from_env(const char *name, struct error *err);
 

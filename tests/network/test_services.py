@@ -561,6 +561,28 @@ def test_a_bad_section_is_refused_with_the_reason(tmp_path, config, reason):
     assert SECRET not in ended.stderr
 
 
+@pytest.mark.parametrize("setting", ["upstream_proxy", "package_index"])
+def test_a_config_file_with_a_password_must_be_hidden_from_sessions(tmp_path, setting):
+    (tmp_path / "data").mkdir()
+
+    def refusal(name, login):
+        """The missing ca_file stops a server that gets further."""
+        config = tmp_path / name
+        config.write_text(
+            f"{setting} = http://{login}data.test\nca_file = missing\n"
+            f"[template default]\ndata.shared = {tmp_path / 'data'}"
+        )
+        flags = ["--listen", "127.0.0.1:0", "--config", config, "--state-dir", tmp_path / "state"]
+        ended = subprocess.run(
+            [BINARY, "serve", *flags], capture_output=True, text=True, timeout=30, check=False
+        )
+        return ended.stderr
+
+    assert "sessions could read" in refusal("data/config", "user:word@")
+    assert "ca_file" in refusal("data/config", "")
+    assert "ca_file" in refusal("config", "user:word@")
+
+
 def test_a_grant_survives_a_fork_a_pause_and_restarts_but_not_the_operators_withdrawal(
     server, session
 ):
