@@ -52,6 +52,11 @@ def test_the_whole_reply_of_a_cell_that_worked(session):
         "artifacts_truncated": False,
         "kernel_state": "kept",
         "lost_variables": [],
+        "network_denied": [],
+        "tag": None,
+        "kernel": "main",
+        "language": "python",
+        "prompt": None,
     }
 
 
