@@ -20,7 +20,7 @@ void advice_put_network(const struct execution *execution, struct buffer *out)
         buffer_printf(out,
                       "This session was not allowed to reach %s. A person can press Allow under "
                       "the cell in warmcell's notebook (session %s), or add to the session's "
-                      "network.allow. The next attempt then works.%s",
+                      "network.allow. Then try again.%s",
                       within.data, execution->session->id, beyond.length > 0 ? " " : "");
     if (beyond.length > 0)
         buffer_printf(out,

@@ -18,7 +18,7 @@ function Refusal({ desk, host, terms }: { desk: Desk; host: string; terms: Terms
     return (
       <div class="notice refusal muted" role="status">
         <Check size={15} aria-hidden="true" />
-        <p>{name} is allowed now, so the next attempt can reach it.</p>
+        <p>{name} is allowed now, so the code can try again.</p>
       </div>
     );
   const advice = !isPossible
