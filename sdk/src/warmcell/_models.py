@@ -130,6 +130,7 @@ class ServerInfo(Model):
     pool: dict[str, int]
     network: dict[str, Any]
     """Its `allow` is the most that a session may be allowed."""
+    packages: dict[str, Any]
     limits: dict[str, float]
     key: dict[str, Any] | None
     """The terms of the client's key, if it is a narrow one."""
