@@ -185,7 +185,7 @@ def test_a_kernels_mounts_are_these_and_no_more(session):
         *("services", "ssl/certs"),
     ):
         system += Path("/etc").glob(name)
-    ours = ("env", "saves", "warmcell-kernel", "warmcell-kernel.zip")
+    ours = ("env", "packages", "saves", "warmcell-kernel", "warmcell-kernel.zip")
     own = {f"/opt/warmcell/{name}" for name in ours}
 
     # The host may have mounts of its own within /usr.

@@ -88,6 +88,13 @@ def command(session, text):
     return session.client.post(f"{session.path}/commands", json={"command": text}).json()
 
 
+def call_tool(session, requirements):
+    call = {"name": "install_packages", "arguments": {"requirements": requirements}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    response = session.client.post("/mcp", params={"session": session.id}, json=message)
+    return response.json()["result"]["content"][0]["text"]
+
+
 def start(session, name):
     """Returns the execution's path."""
     reply = install(session, name, status="queued", background=True)
@@ -323,7 +330,9 @@ def test_an_install_needs_its_kind_of_key_and_is_audited(server, session):
     def holding(key):
         return Session(server.client_for(key["key"]), session.description)
 
-    error_of(post(holding(holder("cells", "commands", "files", "manage")), "tiny"), 403)
+    lesser = holding(holder("cells", "commands", "files", "manage"))
+    error_of(post(lesser, "tiny"), 403)
+    assert "may not" in call_tool(lesser, "tiny") and lacks(session, "tiny")
     key = holder("packages")
     install(holding(key), "tiny")
     query = {"session": session.id, "action": "packages.install"}
@@ -337,10 +346,7 @@ def test_an_install_needs_its_kind_of_key_and_is_audited(server, session):
 def test_a_model_installs_through_mcp(server, session):
     listing = server.client.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     assert "install_packages" in [tool["name"] for tool in listing.json()["result"]["tools"]]
-    call = {"name": "install_packages", "arguments": {"requirements": " tiny>=1\nshapes"}}
-    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
-    response = server.client.post("/mcp", params={"session": session.id}, json=message)
-    assert "tiny 1.0" in response.json()["result"]["content"][0]["text"]
+    assert "shapes 1.0\ntiny 1.0" in call_tool(session, " tiny>=1\nshapes")
     assert version_of(session, "tiny") == "1.0"
 
 

@@ -29,6 +29,6 @@ def find(folder: Path) -> dict[str, Distribution]:
     """By their canonical names."""
     found: dict[str, Distribution] = {}
     for info in folder.glob("*-*.dist-info"):
-        name, _, version = info.stem.partition("-")
+        name, _, version = info.stem.rpartition("-")
         found[canonicalize_name(name)] = Distribution(version, info)
     return found

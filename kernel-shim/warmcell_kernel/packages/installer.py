@@ -25,7 +25,6 @@ _BEFORE = Path("/opt/warmcell/packages/before")
 _STAGED = Path("/tmp/staged")
 _CACHE = Path("/tmp/cache")
 _UV = Path(sys.prefix, "bin/uv")
-_STUB_MARK = "STUB"
 
 _Distributions = Mapping[str, Distribution]
 
@@ -115,14 +114,15 @@ def _make_stubs(present: Iterable[Distribution]) -> None:
         stub.mkdir()
         for name in "METADATA", "WHEEL":
             (stub / name).symlink_to(distribution.info / name)
-        (stub / _STUB_MARK).touch()
-        names = "METADATA", "WHEEL", _STUB_MARK, "RECORD"
+        names = "METADATA", "WHEEL", "RECORD"
         (stub / "RECORD").write_text("".join(f"{stub.name}/{name},,\n" for name in names))
 
 
 def _remove_stubs() -> None:
-    for mark in _STAGED.glob(f"*.dist-info/{_STUB_MARK}"):
-        shutil.rmtree(mark.parent)
+    """No wheel can pass for one, because uv unpacks no symbolic link."""
+    for info in _STAGED.glob("*.dist-info"):
+        if (info / "METADATA").is_symlink():
+            shutil.rmtree(info)
     (_STAGED / ".lock").unlink(missing_ok=True)
 
 
