@@ -33,8 +33,13 @@ export interface Options {
 export const isRefusal = (error: unknown, ...statuses: number[]): error is ApiError =>
   error instanceof ApiError && statuses.includes(error.status);
 
+/** Whether the server itself has no such thing. Some proxies say 404 while it is down. */
+export const isGone = (error: unknown): error is ApiError =>
+  isRefusal(error, 404, 410) && error.code !== "unknown";
+
 /** Whether the same request may work in a moment. */
-export const isTransient = (error: unknown): boolean => isRefusal(error, 0, 502, 503, 504);
+export const isTransient = (error: unknown): boolean =>
+  isRefusal(error, 0, 404, 502, 503, 504) && !isGone(error);
 
 export const messageOf = (error: unknown): string =>
   error instanceof Error ? error.message : String(error);

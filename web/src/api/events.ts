@@ -1,5 +1,5 @@
 /** A session's events. EventSource cannot send a key, so this reads them through fetch. */
-import { isRefusal, request, sessionPath, sleep } from "./client";
+import { isGone, request, sessionPath, sleep } from "./client";
 import type { SessionEvent } from "./types";
 
 export interface Follower {
@@ -71,8 +71,7 @@ export async function follow(
         watchdog = setTimeout(hangUp, SILENCE_MS);
       });
     } catch (error) {
-      if (isRefusal(error, 404, 410))
-        return follower.event({ type: "ended", data: { reason: error.message } });
+      if (isGone(error)) return follower.event({ type: "ended", data: { reason: error.message } });
     } finally {
       hangUp();
       clearTimeout(watchdog);

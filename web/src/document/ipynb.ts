@@ -77,10 +77,10 @@ function parse(text: string): Fields {
   if (text.trim() === "") throw new Error("it is empty");
   if (text.trimStart().startsWith("<"))
     throw new Error("it is a web page. Download the raw file, not the page that shows it");
-  if (/^<{7} /m.test(text)) throw new Error("it has a merge conflict that is not resolved");
   try {
     return fieldsOf(parseExactly(text));
   } catch (error) {
+    if (/^<{7} /m.test(text)) throw new Error("it has a merge conflict that is not resolved");
     throw new Error(`it is not valid JSON (${messageOf(error)})`);
   }
 }

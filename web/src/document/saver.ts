@@ -1,6 +1,14 @@
 /** Keeps a notebook and the server's document alike. It writes only over a version that it has merged. */
 import { computed, signal } from "@preact/signals";
-import { bodyOf, isRefusal, isTransient, messageOf, request, sessionPath } from "../api/client";
+import {
+  bodyOf,
+  isGone,
+  isRefusal,
+  isTransient,
+  messageOf,
+  request,
+  sessionPath,
+} from "../api/client";
 import { type Cell, randomId, type Writing } from "./cell";
 import { type Ancestry, draftName, draftsOf, forgetDraft, keepDraft } from "./draft";
 import { type NotebookData, readNotebook, writeDocument } from "./ipynb";
@@ -164,7 +172,7 @@ export class Saver {
   private failed(error: unknown): void {
     this.problem.value = error;
     this.mayBeBehind = true; // A write may have arrived although its answer did not.
-    if (isRefusal(error, 404, 410)) {
+    if (isGone(error)) {
       this.forgetDrafts();
       return;
     }

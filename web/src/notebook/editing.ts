@@ -47,12 +47,14 @@ export class Editing {
     if (removed.some((cell) => cell.source.peek() !== ""))
       tell(`Deleted ${counted(removed.length, "cell")}.`, {
         label: "Undo",
-        run: () => this.undo(),
+        run: () => this.undo(undo),
       });
   }
 
-  undo(): void {
-    this.undoings.pop()?.();
+  undo(undoing = this.undoings.at(-1)): void {
+    if (!undoing || !this.undoings.includes(undoing)) return;
+    this.undoings.splice(this.undoings.indexOf(undoing), 1);
+    undoing();
   }
 
   move(step: 1 | -1): void {

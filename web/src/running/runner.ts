@@ -18,6 +18,8 @@ export class Runner {
   readonly own = computed(() => this.history.unfinished.value.filter(({ tag }) => cellOfTag(tag)));
   private readonly outbox: Outbox;
   private readonly path: string;
+  /** What a restart has ended, which the events may have yet to tell. */
+  private restarted = new Set<string>();
 
   constructor(
     private readonly session: string,
@@ -44,7 +46,7 @@ export class Runner {
     if (sent.length === 0) return;
     this.outbox.post(
       sent.map((cell) => cell.data.peek()),
-      this.own.peek().at(-1)?.id ?? null,
+      this.own.peek().findLast(({ id }) => !this.restarted.has(id))?.id ?? null,
     );
   }
 
@@ -66,6 +68,7 @@ export class Runner {
   async restart(): Promise<void> {
     this.outbox.withdraw();
     await request("POST", `${this.path}/restart`);
+    this.restarted = new Set(this.own.peek().map(({ id }) => id));
   }
 
   async answer(cell: Cell, text: string): Promise<void> {
