@@ -1,4 +1,4 @@
-"""Chromium against a real server. Each worker has one of each; each test has its own profile."""
+"""Chromium against a real server. Each worker has one of each, and a profile that is wiped."""
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -31,9 +31,23 @@ def browser():
         yield chromium
 
 
+@pytest.fixture(scope="package")
+def shared_profile(browser, server):
+    with Profile(browser, server) as shared:
+        yield shared
+
+
 @pytest.fixture
-def profile(browser, server):
+def profile(shared_profile):
     """Fails the test if a page throws, or asks anything of another host."""
+    yield shared_profile
+    shared_profile.wipe()
+    shared_profile.check()
+
+
+@pytest.fixture
+def own_profile(browser, server):
+    """For a test that needs a cold cache, or leaves behind what `wipe` does not undo."""
     with Profile(browser, server) as own:
         yield own
 

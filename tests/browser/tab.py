@@ -1,6 +1,7 @@
 """A tab with a notebook in it, used as a person would."""
 
 import json
+import time
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -70,6 +71,15 @@ class Tab:
     def press(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)
+
+    def press_twice(self, key):
+        """At the same instant, however long a busy machine takes to deliver the second."""
+        devtools = self.page.context.new_cdp_session(self.page)
+        code = f"Digit{key}" if key.isdigit() else f"Key{key.upper()}"
+        event = {"key": key, "code": code, "timestamp": time.time()}
+        for step in ["rawKeyDown", "keyUp"] * 2:
+            devtools.send("Input.dispatchKeyEvent", {"type": step, **event})
+        devtools.detach()
 
     def write(self, index, source):
         """Replaces a cell's source, and leaves the cursor at its end."""

@@ -6,17 +6,22 @@ from tests.api.harness import ROOT
 from tests.browser.tab import Tab, store
 
 AXE = ROOT / "web/node_modules/axe-core/axe.min.js"
-VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
+VIOLATIONS = """async (only) => (await axe.run({ resultTypes: ["violations"], ...only }))
+  .violations
   .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`))"""
 
 
 def check(page):
     if not page.evaluate("'axe' in window"):
         page.evaluate(AXE.read_text())
-    for scheme in "dark", "light":
+    # The themes differ in nothing but colour.
+    for scheme, only in (
+        ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]}),
+        ("light", {}),
+    ):
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("html")).to_have_attribute("data-theme", scheme)
-        assert page.evaluate(VIOLATIONS) == []
+        assert page.evaluate(VIOLATIONS, only) == []
 
 
 def test_axe_finds_nothing_in_either_theme(profile, session):

@@ -10,7 +10,8 @@ def test_command_mode(profile, session):
     tab = Tab.open(profile, session)
     tab.cell(0).focus()
 
-    tab.press("j", "d", "d")
+    tab.press("j")
+    tab.press_twice("d")
     tab.expect_sources("one", "three")
     tab.press("z")
     tab.expect_sources("one", "two", "three")
@@ -24,7 +25,9 @@ def test_command_mode(profile, session):
     tab.expect_sources("one", "two\n\nthree", "two", "three")
     tab.press("z")
     tab.expect_sources("one", "two", "three", "two", "three")
-    tab.press("Shift+ArrowDown", "d", "d", "a", "Enter", "a", "d", "d", "Escape", "b")
+    tab.press("Shift+ArrowDown")
+    tab.press_twice("d")
+    tab.press("a", "Enter", "a", "d", "d", "Escape", "b")
     tab.expect_sources("one", "two", "add", "", "three")
 
     tab.press("k", "Enter", "ArrowLeft", "Control+Shift+Minus", "x")
@@ -34,7 +37,8 @@ def test_command_mode(profile, session):
 
     tab.press("Escape", "h")
     expect(tab.page.get_by_role("dialog")).to_contain_text("Merge with the next")
-    tab.press("d", "d", "Escape")
+    tab.press_twice("d")
+    tab.press("Escape")
     expect(tab.cell(2)).to_be_focused()
     expect(tab.cells).to_have_count(6)
 
@@ -56,9 +60,9 @@ def test_running_keys_markdown_and_the_mouse(profile, session):
     tab.page.keyboard.insert_text(until_file("never"))
     tab.press("Control+Enter")
     tab.expect_status(2, "running")
-    tab.press("i", "i")
+    tab.press_twice("i")
     tab.expect_status(2, "interrupted")
-    tab.press("0", "0")
+    tab.press_twice("0")
     tab.confirm("Cancel")
 
     tab.cell(0).get_by_role("heading").dblclick()
@@ -68,6 +72,7 @@ def test_running_keys_markdown_and_the_mouse(profile, session):
     tab.cell(1).get_by_role("textbox").click()
     tab.click("Move up")
     tab.click("Delete")
+    tab.press("b", "x")  # An empty cell goes unannounced, so the offer is still for the other.
     tab.click("Undo")
     tab.expect_sources("6 * 7", "# A *title*", until_file("never"))
     expect(tab.result(0)).to_have_text("42")

@@ -63,11 +63,11 @@ def test_files_and_folders_are_picked_or_dropped(profile, session, tmp_path):
     expect_file(session, f"deep/{odd}", b"\0\r\n")
 
 
-def test_replacing_asks_first_and_a_cancel_keeps_the_old_file(profile, session):
+def test_replacing_asks_first_and_a_cancel_keeps_the_old_file(own_profile, session):
     session.upload("data.bin", b"old")
-    page, panel = open_panel(profile, session, "Files")
+    page, panel = open_panel(own_profile, session, "Files")
     question = page.get_by_role("dialog", name="Replace data.bin?")
-    devtools = profile.context.new_cdp_session(page)
+    devtools = own_profile.context.new_cdp_session(page)
     devtools.send("Network.enable")
     slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 20_000}
     devtools.send("Network.emulateNetworkConditions", slow)

@@ -92,15 +92,15 @@ def test_markup_runs_nothing_and_fetches_nothing(without_policy, session, elsewh
     expect(page.locator(".cell :is(link, meta, base, script, iframe, [href])")).to_have_count(0)
 
 
-def test_the_policy_alone_refuses_the_same_markup(profile, session, elsewhere):
+def test_the_policy_alone_refuses_the_same_markup(own_profile, session, elsewhere):
     """As if the sanitizer had failed. No policy stops a refresh of the page itself."""
     payloads = {name: text for name, text in PASSIVE.items() if name != "refresh"}
-    page = open_notebook(profile, session)
+    page = open_notebook(own_profile, session)
     page.evaluate(
         "(text) => document.body.append(document.createRange().createContextualFragment(text))",
         "".join(aimed(payloads, elsewhere)),
     )
-    expect_refused(profile, page, elsewhere)
+    expect_refused(own_profile, page, elsewhere)
 
 
 def test_markup_cannot_cover_restyle_or_work_the_page(profile, session):
@@ -184,7 +184,7 @@ handle.update(page("second"))
     expect(run_scripts(page).locator("body")).to_have_text("second")
 
 
-def test_a_script_that_runs_gets_no_key_and_no_request_out(profile, session, elsewhere):
+def test_a_script_that_runs_gets_no_key_and_no_request_out(own_profile, session, elsewhere):
     attempts = [
         *aimed(SCRIPTED, elsewhere),
         "loot += localStorage['warmcell.key']",
@@ -198,7 +198,7 @@ def test_a_script_that_runs_gets_no_key_and_no_request_out(profile, session, els
     page_of_its_own = f"""<body style="height: 50px"><script>let loot = 'loot:'</script>
         <button onclick="{escape(tries)}; this.textContent = loot">try</button>
         <button onclick="location = '{elsewhere.url}/self'">leave</button>"""
-    page = open_notebook(profile, session, code(html(page_of_its_own)))
+    page = open_notebook(own_profile, session, code(html(page_of_its_own)))
     assert page.evaluate("localStorage['warmcell.key']") == ADMIN_KEY
     downloads = []
     page.on("download", lambda download: downloads.append(download))
@@ -211,11 +211,11 @@ def test_a_script_that_runs_gets_no_key_and_no_request_out(profile, session, els
     frame.get_by_text("leave").click()
     expect(frame.get_by_text("leave")).to_have_count(0)
 
-    assert (len(profile.context.pages), downloads) == (1, [])
-    expect_refused(profile, page, elsewhere)
+    assert (len(own_profile.context.pages), downloads) == (1, [])
+    expect_refused(own_profile, page, elsewhere)
 
 
-def test_a_chart_fetches_nothing(profile, session, elsewhere):
+def test_a_chart_fetches_nothing(own_profile, session, elsewhere):
     url = elsewhere.url
     layout = {
         "title": {"text": f"""<a href="{url}/link" target="_self">title</a><img src="{url}">"""},
@@ -223,7 +223,7 @@ def test_a_chart_fetches_nothing(profile, session, elsewhere):
     }
     config = {"showSendToCloud": True, "showLink": True, "plotlyServerURL": url}
     figure = plotly(data=[{"y": [1, 2]}], layout=layout, config=config)
-    page = open_notebook(profile, session, code(figure))
+    page = open_notebook(own_profile, session, code(figure))
 
     chart = page.frame_locator("iframe")
     expect(chart.locator(".scatterlayer .point")).to_have_count(2)
@@ -231,7 +231,7 @@ def test_a_chart_fetches_nothing(profile, session, elsewhere):
     expect(chart.locator(".scatterlayer .point")).to_have_count(2)
     expect(chart.locator("[data-title*=Share], [data-title*=Cloud]")).to_have_count(0)
     expect_untouched(page, elsewhere)
-    expect_refused(profile, page, elsewhere)
+    expect_refused(own_profile, page, elsewhere)
 
 
 def test_names_previews_and_variables_stay_text(without_policy, session, elsewhere):

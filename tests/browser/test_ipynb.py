@@ -55,7 +55,12 @@ def test_a_notebook_comes_back_as_it_was_but_for_the_edit(page):
             outputs=[result],
             metadata={"tags": ["slow"], "vscode": {"languageId": "python"}, "numbers": NUMBERS},
         ),
-        text_cell("raw", ["\\newpage"], id="raw", metadata={"format": "text/latex"}),
+        text_cell(
+            "raw",
+            ["\\newpage\u2028<<<<<<< no conflict"],
+            id="raw",
+            metadata={"format": "text/latex"},
+        ),
         code_cell([], id="edited", metadata={"jupyter": {"source_hidden": False}}),
     ]
     given = notebook_of(cells, 5, widgets={"state": NUMBERS}, language_info={"name": "python"})

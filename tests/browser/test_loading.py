@@ -10,9 +10,9 @@ SIZES = """() => performance.getEntries()
   .map((entry) => [entry.name, entry.encodedBodySize])"""
 
 
-def test_a_printed_link_leads_to_a_working_notebook_in_under_400_kib(profile, server, session):
+def test_a_printed_link_leads_to_a_working_notebook_in_under_400_kib(own_profile, server, session):
     code = new_code(server)
-    page = profile.open(f"#code={code}", key=None)
+    page = own_profile.open(f"#code={code}", key=None)
     visited = []
     page.on("framenavigated", lambda frame: visited.append(frame.url))
     page.locator(f'a[href="#/s/{session.id}"]').first.click()
@@ -26,6 +26,6 @@ def test_a_printed_link_leads_to_a_working_notebook_in_under_400_kib(profile, se
     assert any(name.endswith(".js") for name in sizes)
     assert sum(sizes.values()) < 400 * 1024, sizes
 
-    history = profile.context.new_cdp_session(page).send("Page.getNavigationHistory")
+    history = own_profile.context.new_cdp_session(page).send("Page.getNavigationHistory")
     assert not any(code in entry["url"] for entry in history["entries"])
     assert not any(ADMIN_KEY in text for text in (*visited, server.log()))

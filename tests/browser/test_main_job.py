@@ -6,7 +6,8 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect
 
-from tests.browser.tab import Tab, store, until_file
+from tests.api.harness import wait_until
+from tests.browser.tab import Tab, history, store, until_file
 
 
 def test_upload_analyse_chart_and_download(page):
@@ -42,6 +43,7 @@ def test_output_streams_and_an_interrupt_calls_off_the_queue(profile, session):
     tab.click("Run all")
     expect(tab.result(0)).to_have_text("begun")
     tab.expect_status(1, "queued")
+    wait_until(lambda: len(history(session)) == 2, "both cells are on the server")
     tab.expect_state("Busy")
 
     tab.click("Interrupt")

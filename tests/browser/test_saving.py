@@ -64,7 +64,7 @@ def test_a_reload_in_the_middle_of_run_all(profile, session):
     tab.page.reload()
     expect(tab.cells).to_have_count(4)
     expect(tab.result(1)).to_have_text("")
-    assert tab.page.evaluate("Object.keys(localStorage).filter(name => /draft/.test(name))") == []
+    assert f"draft.{session.id}" not in tab.page.evaluate("Object.keys(localStorage).join()")
 
 
 def test_a_dropped_connection(remote, relay, session):
@@ -84,6 +84,30 @@ def test_a_dropped_connection(remote, relay, session):
     expect(offline).to_have_text("sent later")
     expect_stored(session, [IN_STEPS, "print('sent later')", ""])
     expect(tab.page.locator(".saving")).to_have_text("Saved")
+
+
+def test_a_proxys_404_does_not_end_the_session(profile, session):
+    page = profile.open()
+    for path in "**/events", "**/document":
+        page.route(path, lambda route: route.fulfill(status=404, body="No such service"), times=1)
+    page.goto(f"/#/s/{session.id}")
+    expect(page.locator(".cell")).to_have_count(1)
+    expect(Tab(page).run("6 * 7")).to_have_text("42")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_restart_and_run_all_does_not_wait_for_what_the_restart_ended(profile, session):
+    store(session, until_file("go"), "")
+    deaf = Tab(profile.open())
+    deaf.page.route("**/events", lambda route: None)
+    deaf.page.goto(f"/#/s/{session.id}")
+    with deaf.page.expect_response("**/execute"):
+        deaf.click("Run all")
+    deaf.write(0, "6 * 7")
+    deaf.choose("Restart and run all")
+    with deaf.page.expect_request("**/execute"):
+        deaf.confirm("Restart")
+    wait_until(lambda: [run["result"] for run in history(session)] == [None, "42"], "it has run")
 
 
 def test_requests_whose_answers_are_lost_count_once(profile, session):
@@ -131,7 +155,7 @@ def test_two_tabs_follow_each_other_merge_and_keep_both_sides_of_a_clash(
     expect_stored(session, ["6 * 7", "two, from here", "three, from here", "four, edited", "5"])
     there.write(0, "one, from there")
     there.cell(3).focus()
-    there.press("d", "d")
+    there.press_twice("d")
     there.write(2, "three, from there")
 
     relay.mend()

@@ -39,7 +39,7 @@ def test_watch_an_agent_interrupt_it_and_step_in(profile, session):
     sources = ["x = 20; 'earlier'", "echo from a shell", "'elsewhere'", endless, "x += 10", "x", ""]
     tab.expect_sources(*sources)
     tab.cell(2).focus()
-    tab.press("d", "d")
+    tab.press_twice("d")
     del sources[2]
     expect_stored(session, sources)
     assert stored_cells(session)[0]["outputs"] == []
