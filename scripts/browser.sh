@@ -14,13 +14,13 @@ readonly UBUNTU_BROWSER_PACKAGES=(
 # browser_ensure FOLDER: the Python environment under build/ that has Playwright.
 browser_ensure() {
     local folder=$1
-    [[ ! -x /usr/bin/chromium ]] || return 0
+    [[ ! -x /usr/bin/chromium-headless-shell ]] || return 0
     if grep -qsE '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then
         packages_install "${UBUNTU_BROWSER_PACKAGES[@]}"
     else
-        packages_install chromium
+        packages_install chromium-headless-shell
     fi
-    [[ ! -x /usr/bin/chromium ]] || return 0
+    [[ ! -x /usr/bin/chromium-headless-shell ]] || return 0
     "$BUILD/$folder/bin/python" -m playwright install --only-shell chromium ||
         die "Playwright could not download Chromium. It needs to reach its own site, or a mirror" \
             "named in PLAYWRIGHT_DOWNLOAD_HOST."
