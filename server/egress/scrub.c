@@ -11,13 +11,27 @@ static void add_escaped(struct buffer *out, const char *text, const char *escape
         buffer_printf(out, "%s%c", strchr(escaped, *text) != NULL ? "\\" : "", *text);
 }
 
+static void add_numbered(struct buffer *out, const char *text, const char *escaped,
+                         bool in_capitals)
+{
+    for (; *text != '\0'; text++) {
+        if (strchr(escaped, *text) != NULL)
+            buffer_printf(out, in_capitals ? "\\u%04X" : "\\u%04x", (unsigned)*text);
+        else
+            buffer_append(out, text, 1);
+    }
+}
+
 void scrub_init(struct scrub *scrub, const char *secret)
 {
     *scrub = (struct scrub){ 0 };
     buffer_puts(&scrub->forms[0], secret);
     add_escaped(&scrub->forms[1], secret, "\"\\");
     add_escaped(&scrub->forms[2], secret, "\"\\/");
-    url_encode(&scrub->forms[3], slice_of(secret), "");
+    add_numbered(&scrub->forms[3], secret, "<>&'=", false); /* Gson's JSON. */
+    add_numbered(&scrub->forms[4], secret, "<>&'+", true);  /* .NET's. */
+    url_encode(&scrub->forms[5], slice_of(secret), "");
+    url_encode(&scrub->forms[6], slice_of(secret), "/");
     for (size_t i = 0; i < LENGTH(scrub->forms); i++) {
         scrub->longest = MAX(scrub->longest, scrub->forms[i].length);
         if (i > 0 && scrub->forms[i].length == strlen(secret))

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 
 struct scrub {
-    struct buffer forms[4];
+    struct buffer forms[7];
     size_t longest;
     struct buffer held;
 };

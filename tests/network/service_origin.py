@@ -51,7 +51,9 @@ class Api(Handler):
 
     def serve_escaped(self):
         as_json = json.dumps(self.secret).replace("/", "\\/")
-        self.answer(f"{as_json} {quote(self.secret, safe='')}".encode())
+        others = [quote(self.secret, safe=safe) for safe in ("", "/")]
+        others += [self.secret.replace("=", "\\u003d"), self.secret.replace("+", "\\u002B")]
+        self.answer(" ".join([as_json, *others]).encode())
 
     def serve_guess(self):
         self.begin()

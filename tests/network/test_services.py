@@ -281,7 +281,8 @@ def test_an_echo_in_the_head_is_scrubbed(session, api):
 
 def test_an_echo_in_the_body_is_scrubbed(session):
     assert value_of(session, "requests.get(API + '/bytewise').text") == f"<{STARS}>{STARS}"
-    assert re.fullmatch(r'"\*+" \*+', value_of(session, "requests.get(API + '/escaped').text"))
+    escaped = value_of(session, "requests.get(API + '/escaped').text")
+    assert re.fullmatch(r'"\*+"( \*+){4}', escaped)
 
 
 def test_where_the_chunks_end_does_not_depend_on_the_secret(session):
