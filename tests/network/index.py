@@ -18,8 +18,8 @@ def build_wheel(wheel_directory, *_, **__):
 PROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
-def make_wheel(name, version, files, requires):
-    info = f"{name}-{version}.dist-info"
+def make_wheel(name, version, files, requires, folder=None):
+    info = f"{folder or name}-{version}.dist-info"
     head = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     files = {path.replace("INFO", info): content for path, content in files.items()}
     files[f"{info}/METADATA"] = head + "".join(f"Requires-Dist: {one}\n" for one in requires)

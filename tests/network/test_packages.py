@@ -12,12 +12,12 @@ from tests.api.containment import covers
 from tests.api.harness import ADMIN_KEY, BINARY, Server, Session, error_of, finish, wait_until
 
 from .conftest import PINS
-from .index import Index
+from .index import Index, make_wheel
 
 PASSWORD = "pass/word@of:the-index"
 ALLOWED = (
     "TINY shapes tool unknown needy elsewhere linked unbuilt grow tabulate modern locked pinned "
-    "stalled bulky cached front picky"
+    "stalled bulky cached front picky disguised"
 )
 SITE = "/opt/warmcell/packages/site"
 LISTING = f"import subprocess; print(subprocess.getoutput('find {SITE} -printf \"%p %i\\n\"'))"
@@ -133,6 +133,7 @@ def test_a_package_is_there_for_the_next_cell_and_command_of_one_session(index, 
     assert lacks(other, "tool")
 
     assert "already" in install(session, "tool", "pandas")["stdout"]
+    assert "already" in install(session, "absent; sys_platform == 'win32'")["stdout"]
     history = session.client.get(f"{session.path}/executions").json()["executions"]
     assert "pip install tool pandas" in [one.get("command") for one in history]
     listed = session.client.get("/v1/sessions").json()["sessions"]
@@ -386,6 +387,9 @@ def test_packages_and_their_variables_survive_a_fork_a_pause_and_a_restart(serve
 
 def test_only_listed_names_are_installed_as_dependencies_too(server, index, session):
     index.add("unlisted")
+    index.publish("tin", *make_wheel("tin", "1.0", {"tin.py": ""}, (), "tiny"), "data.test")
+    index.add("disguised", requires=["tin"])
+    assert "another name" in failure(session, "disguised")
     index.add("front", requires=["unlisted"])
     for name in "unlisted", "front":
         assert "lacks unlisted" in failure(session, "tiny", name)

@@ -6,6 +6,7 @@ the session's packages, as server/packages/site.h says.
 """
 
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -102,9 +103,12 @@ def _stage(
 ) -> _Distributions:
     shutil.rmtree(_STAGED, ignore_errors=True)
     _make_stubs(present.values())
-    _run_uv(index, wanted, locked)
+    names = _run_uv(index, wanted, locked)
     _remove_stubs()
-    return distributions.find(_STAGED)
+    new = distributions.find(_STAGED)
+    if differing := names ^ new.keys():  # A wheel chooses the name of its own folder.
+        raise InstallError(f"a wheel's metadata is under another name: {sorted(differing)}")
+    return new
 
 
 def _make_stubs(present: Iterable[Distribution]) -> None:
@@ -126,11 +130,13 @@ def _remove_stubs() -> None:
     (_STAGED / ".lock").unlink(missing_ok=True)
 
 
-def _run_uv(index: Index, wanted: list[Wanted], locked: bool) -> None:
+def _run_uv(index: Index, wanted: list[Wanted], locked: bool) -> set[str]:
+    """Returns the names of what it has installed."""
     if not _UV.exists():
         raise InstallError("the template's Python environment lacks uv; ask the operator to add it")
     command = [str(_UV), "pip", "install", "--no-config", "--no-progress", "--color=never"]
     command += ["--python", sys.executable, "--no-python-downloads", "--strict"]
+    command += ["--output-format=json", "-r", "-"]
     command += ["--target", str(_STAGED), "--cache-dir", str(_CACHE), "--link-mode=hardlink"]
     command += [] if index.builds else ["--no-build"]
     command += ["--require-hashes"] if locked else []
@@ -144,8 +150,11 @@ def _run_uv(index: Index, wanted: list[Wanted], locked: bool) -> None:
         env["UV_INDEX_OPERATOR_USERNAME"] = index.user
         env["UV_INDEX_OPERATOR_PASSWORD"] = index.password or ""
     lines = "".join(f"{one.line}\n" for one in wanted).encode()
-    if subprocess.run([*command, "-r", "-"], input=lines, env=env, check=False).returncode:
+    done = subprocess.run(command, input=lines, env=env, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
         raise InstallError("uv failed, and `stderr` says why")
+    changes = json.loads(done.stdout)["changes"] if wanted else []
+    return {canonicalize_name(one["name"]) for one in changes if one["action"] == "installed"}
 
 
 def _mark_removed(old: Distribution) -> None:
