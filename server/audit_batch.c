@@ -21,6 +21,7 @@ static const size_t most_bytes[SHARE_COUNT] = {
     [SHARE_ACTIONS] = 16 * MIB,
     [SHARE_TRAFFIC] = 256 * KIB,
     [SHARE_REFUSALS] = 64 * KIB,
+    [SHARE_NARROW] = 16 * MIB,
 };
 
 struct record {
@@ -47,6 +48,8 @@ static enum ledger_share share_of(const struct deed *deed)
 {
     if (deed->err != NULL)
         return SHARE_REFUSALS;
+    if (deed->by[0] == NARROW_ID_INITIAL)
+        return SHARE_NARROW;
     bool keyless = strcmp(deed->by, BY_SANDBOX) == 0 || strcmp(deed->by, BY_LINK) == 0;
     return keyless ? SHARE_TRAFFIC : SHARE_ACTIONS;
 }
@@ -198,7 +201,8 @@ static void keep(struct batch *batch, struct source *source, struct record *reco
         buffer_add(&record->code, code);
     else if (code.data != NULL)
         hash_code(record, code);
-    if (record->entry.share != SHARE_ACTIONS && code.data == NULL)
+    bool folds = record->entry.share == SHARE_TRAFFIC || record->entry.share == SHARE_REFUSALS;
+    if (folds && code.data == NULL)
         tsearch(record, &source->foldable, compare_records);
     list_append(&batch->records, &record->node);
 

@@ -92,7 +92,7 @@ const struct limit limit_table[] = {
     { LIMIT(max_egress_mb),          20480,   1,   MANY,     "a session's traffic, both ways, in its whole life" },
 
     { LIMIT(audit_retention_s),      90 * DAY, 1,  3650 * DAY, "how long the audit trail keeps a record" },
-    { LIMIT(max_audit_bytes),        128 * M, 16 * K, M * M, "each of a tenant's three shares of it; the oldest go first" },
+    { LIMIT(max_audit_bytes),        128 * M, 16 * K, M * M, "each of a tenant's four shares of it; the oldest go first" },
 
     { LIMIT(install_timeout_s),      600,     LEAST_SECONDS, 365 * DAY, "an install's default time" },
     { LIMIT(package_cache_mb),       4096,    0,   MANY,     "downloaded packages that are kept, for all tenants" },

@@ -222,6 +222,8 @@ bool keys_create(const char *tenant, struct key *key, struct error *err)
     key->created_ms = clock_wall_ms();
     snprintf(key->tenant, sizeof key->tenant, "%s", tenant);
     random_hex(key->id, KEY_ID_DIGITS);
+    if (key->permit.narrow)
+        key->id[0] = NARROW_ID_INITIAL;
     make_secret(key);
 
     /* One transaction, so that no key is made for a parent that has just been revoked. */

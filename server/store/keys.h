@@ -8,6 +8,9 @@
 
 enum { TENANT_MAX_BYTES = 128, KEY_ID_DIGITS = 16, SIGNATURE_DIGITS = 64 };
 
+/* A narrow key's id says so, also once the key has gone. */
+#define NARROW_ID_INITIAL 'n'
+
 /* The admin key's. */
 #define ADMIN_TENANT "default"
 #define ADMIN_KEY_ID "admin"

@@ -10,7 +10,7 @@ enum { MOST_SEARCHED = 5000, MOST_TRIMMED = 100000 };
 
 #define COLUMNS "id, time_ms, count, share, tenant, session, actor, action, outcome, detail, code"
 
-const char *const ledger_share_names[SHARE_COUNT] = { "actions", "traffic", "refusals" };
+const char *const ledger_share_names[SHARE_COUNT] = { "actions", "traffic", "refusals", "narrow" };
 
 bool ledger_begin(struct error *err)
 {

@@ -9,7 +9,7 @@
 #include "base/error.h"
 
 /* Each tenant has one of each, with a bound of its own, so a flood displaces only its like. */
-enum ledger_share { SHARE_ACTIONS, SHARE_TRAFFIC, SHARE_REFUSALS, SHARE_COUNT };
+enum ledger_share { SHARE_ACTIONS, SHARE_TRAFFIC, SHARE_REFUSALS, SHARE_NARROW, SHARE_COUNT };
 
 extern const char *const ledger_share_names[SHARE_COUNT];
 

@@ -374,6 +374,10 @@ def test_it_is_bounded_and_survives_a_crash_and_a_stop(new_server):
     assert 20 < len(kept) < 50 and total(kept) == 150
     assert kept[-1]["outcome"] == "trimmed" and kept[-1]["detail"]["share"] == "refusals"
     assert [record["outcome"] for record in refusals(quiet)] == ["session_not_found"] * 20
+    agent = server.client_for(loud.post("/v1/keys", json={"may": ["read"]}).json()["key"])
+    for _ in range(30):
+        agent.post(f"{session.path}/links", json={"path": "/".join(["x" * 200] * 10)})
+    assert trail(loud, action="audit.lose")[-1]["detail"]["share"] == "narrow"
     assert trail(loud, action="session.create")
 
     # No read hurries this one to the disk.
