@@ -43,6 +43,36 @@ def test_command_mode(profile, session):
     expect(tab.cells).to_have_count(6)
 
 
+def test_line_numbers_headings_folding_and_redo(profile, session):
+    store(session, "x = 6\nx * 7", "Title")
+    tab = Tab.open(profile, session)
+    numbers = tab.page.locator(".cm-lineNumbers .cm-gutterElement:visible")
+    tab.cell(0).focus()
+    for key, shown in [("l", "12"), ("l", ""), ("Shift+L", "121"), ("l", "1"), ("Shift+L", "")]:
+        tab.press(key)
+        expect(numbers).to_have_text(list(shown))
+
+    tab.press("Control+Enter")
+    expect(tab.result(0)).to_have_text("42")
+    for unfold in [lambda: tab.click("Show the output"), lambda: tab.press("o")]:
+        tab.press("o")
+        expect(tab.result(0)).to_have_text("Show the output")
+        unfold()
+        expect(tab.result(0)).to_have_text("42")
+
+    tab.press("Shift+M", "z", "Shift+Z")
+    tab.expect_sources("x = 6\nx * 7\n\nTitle")
+    tab.press("z", "x", "z", "Shift+Z")
+    tab.expect_sources("x = 6\nx * 7")
+
+    tab.press("z", "6", "2")
+    tab.expect_sources("x = 6\nx * 7", "## Title")
+    tab.press("Control+Enter")
+    expect(tab.cell(1).get_by_role("heading")).to_have_text("Title")
+    tab.press("h")
+    expect(tab.page.get_by_role("dialog")).to_contain_text("Line numbers in all cells")
+
+
 def test_running_keys_markdown_and_the_mouse(profile, session):
     tab = Tab.open(profile, session)
     expect(tab.cell(0).get_by_role("textbox")).to_be_focused()

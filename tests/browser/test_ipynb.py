@@ -11,6 +11,9 @@ DOT = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
     "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
+COLAB_FRAME = """<div class="colab-df-container"><table><tr><td>Oslo</td></tr></table>
+<button style="display:none"><svg viewBox="0 0 9 9"><path d="M0 0h9v9z"/></svg></button>
+<script>google.colab.output</script></div>"""
 NUMBERS = {"big": 2**70 + 1, "whole": 1.0, "tiny": 1e-07, "__proto__": {"a": -0.0}}
 
 
@@ -80,10 +83,14 @@ def test_a_notebook_comes_back_as_it_was_but_for_the_edit(page):
     nbformat.validate(back)
 
 
-def test_a_colab_notebook_gets_no_ids_that_its_version_forbids(page):
+def test_a_colab_notebook_shows_plain_tables_and_gets_no_ids_that_its_version_forbids(page):
     cell = code_cell(["6 * 7"], metadata={"id": "Zx9-q", "executionInfo": {"timestamp": 17e11}})
+    cell["outputs"] = [
+        {"output_type": "display_data", "metadata": {}, "data": {"text/html": COLAB_FRAME}}
+    ]
     given = notebook_of([cell], 0, colab={"provenance": []}, accelerator="GPU")
     tab = open_file(page, "colab.ipynb", json.dumps(given).encode())
+    expect(tab.result(0).locator("td, svg, .scripted-bar")).to_have_text(["Oslo"])
     tab.click("Run all")
     expect(tab.result(0)).to_have_text("42")
     back = tab.download()

@@ -58,6 +58,9 @@ export class Cell {
 
   /** Whether Markdown shows its source. */
   readonly isOpen = signal(false);
+  readonly isOutputFolded = signal(false);
+  /** Null follows the desk. */
+  readonly hasLineNumbers = signal<boolean | null>(null);
 
   readonly data = computed<CellData>(() => ({
     id: this.id,

@@ -6,7 +6,8 @@ import {
   type Extension,
   Transaction,
 } from "@codemirror/state";
-import { EditorView, placeholder } from "@codemirror/view";
+import { EditorView, lineNumbers, placeholder } from "@codemirror/view";
+import { computed } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Cell } from "../document/cell";
 import type { Desk } from "../notebook/desk";
@@ -14,6 +15,7 @@ import { behaviour, markdownMode, named, pythonMode, recordMode } from "./setup"
 import "./editor.css";
 
 const mode = new Compartment();
+const gutter = new Compartment();
 const fromOutside = Annotation.define<boolean>();
 const views = new WeakMap<Cell, EditorView>();
 /** The cursor and the undo history outlive the view. */
@@ -32,6 +34,7 @@ function newState({ notebook, selection }: Desk, cell: Cell): EditorState {
     doc: cell.source.peek(),
     extensions: [
       mode.of([]),
+      gutter.of([]),
       behaviour({ cross, escape: () => selection.select(cell) }),
       EditorView.updateListener.of(({ docChanged, transactions, state }) => {
         if (docChanged && !transactions.some((change) => change.annotation(fromOutside)))
@@ -62,12 +65,18 @@ function modeOf(desk: Desk, cell: Cell): Extension {
   return named(cell.type.peek() === "raw" ? "Raw text" : "Markdown");
 }
 
+export const isNumbered = (desk: Desk, cell: Cell): boolean =>
+  cell.hasLineNumbers.value ?? desk.hasLineNumbers.value;
+
 function mount(desk: Desk, cell: Cell, parent: HTMLElement): () => void {
   const view = new EditorView({ state: states.get(cell) ?? newState(desk, cell), parent });
   views.set(cell, view);
   const setMode = (extension: Extension) => view.dispatch({ effects: mode.reconfigure(extension) });
   const stops = [
     cell.source.subscribe((source) => show(view, source)),
+    computed(() => isNumbered(desk, cell)).subscribe((isOn) =>
+      view.dispatch({ effects: gutter.reconfigure(isOn ? lineNumbers() : []) }),
+    ),
     cell.type.subscribe((type) => {
       setMode(modeOf(desk, cell));
       // Until its colours have been fetched, and if they cannot be, Markdown is plain text.

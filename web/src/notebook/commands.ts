@@ -31,7 +31,7 @@ import {
 import type { Session } from "../api/types";
 import type { Cell } from "../document/cell";
 import { writeFile } from "../document/ipynb";
-import { cursorOf } from "../editor/editor";
+import { cursorOf, isNumbered } from "../editor/editor";
 import { go, LIST_ADDRESS } from "../route";
 import { chooseFile, deleteSession, forkSession, pauseSession, titleOf } from "../sessions/actions";
 import { confirm } from "../ui/dialog";
@@ -196,6 +196,7 @@ export const CELLS = {
     keys: ["Z"],
     run: ({ editing }) => editing.undo(),
   },
+  redo: { label: "Redo", keys: ["Shift-Z"], run: ({ editing }) => editing.redo() },
   cut: {
     label: "Cut",
     icon: Scissors,
@@ -262,6 +263,41 @@ export const CELLS = {
     label: "Clear output",
     icon: Eraser,
     run: ({ editing, selection }) => editing.clearOutputs(selection.cells.peek()),
+  },
+} satisfies Record<string, Command>;
+
+export const HEADINGS = [1, 2, 3, 4, 5, 6].map(
+  (level): Command => ({
+    label: `Change to heading ${level}`,
+    keys: [`${level}`],
+    run: ({ editing }) => editing.makeHeading(level),
+  }),
+);
+
+export const SHOWING = {
+  fold: {
+    label: "Fold or unfold the output",
+    keys: ["O"],
+    run({ selection }) {
+      const isFolded = !selection.current.peek().isOutputFolded.peek();
+      for (const cell of selection.cells.peek()) cell.isOutputFolded.value = isFolded;
+    },
+  },
+  number: {
+    label: "Line numbers",
+    keys: ["L"],
+    run(desk) {
+      const isOn = !isNumbered(desk, desk.selection.current.peek());
+      for (const cell of desk.selection.cells.peek()) cell.hasLineNumbers.value = isOn;
+    },
+  },
+  numberAll: {
+    label: "Line numbers in all cells",
+    keys: ["Shift-L"],
+    run(desk) {
+      desk.hasLineNumbers.value = !desk.hasLineNumbers.peek();
+      for (const cell of cellsOf(desk)) cell.hasLineNumbers.value = null;
+    },
   },
 } satisfies Record<string, Command>;
 

@@ -35,6 +35,7 @@ export class Desk {
   /** Grows whenever files or variables may have changed. */
   readonly revision = signal(0);
   readonly dialog = signal<"keys" | "limits" | "hosts" | null>(null);
+  readonly hasLineNumbers = signal(false);
 
   readonly state = computed<Session["state"]>(() => {
     if (this.history.unfinished.value.some(({ kind }) => kind === "cell")) return "busy";

@@ -10,8 +10,15 @@ import type { Focus, Selection } from "./selection";
 
 let clipboard: CellData[] = [];
 
+interface Change {
+  undo(): void;
+  /** Works on the cells as they are by then, so that no typing is lost. */
+  redo(): void;
+}
+
 export class Editing {
-  private readonly undoings: (() => void)[] = [];
+  private readonly done: Change[] = [];
+  private undone: Change[] = [];
 
   constructor(
     private readonly notebook: Notebook,
@@ -40,21 +47,25 @@ export class Editing {
 
   remove(): void {
     const removed = this.selected;
-    const place = this.placeOf("above");
-    const undo = this.takeOut(removed);
-    this.undoings.push(undo);
-    this.selection.select(this.all[Math.min(place, this.all.length - 1)] as Cell);
+    this.undone = [];
+    this.discard(removed);
+    const change = this.done.at(-1);
     if (removed.some((cell) => cell.source.peek() !== ""))
       tell(`Deleted ${counted(removed.length, "cell")}.`, {
         label: "Undo",
-        run: () => this.undo(undo),
+        run: () => this.undo(change),
       });
   }
 
-  undo(undoing = this.undoings.at(-1)): void {
-    if (!undoing || !this.undoings.includes(undoing)) return;
-    this.undoings.splice(this.undoings.indexOf(undoing), 1);
-    undoing();
+  undo(change = this.done.at(-1)): void {
+    if (!change || !this.done.includes(change)) return;
+    this.done.splice(this.done.indexOf(change), 1);
+    this.undone.push(change);
+    change.undo();
+  }
+
+  redo(): void {
+    this.undone.pop()?.redo();
   }
 
   move(step: 1 | -1): void {
@@ -107,6 +118,14 @@ export class Editing {
     }
   }
 
+  makeHeading(level: number): void {
+    this.convert("markdown");
+    for (const cell of this.selected.filter((cell) => cell.isEditable)) {
+      const text = cell.source.peek().replace(/^\s*#*[ \t]*/, "");
+      this.notebook.edit(cell, { source: `${"#".repeat(level)} ${text}` });
+    }
+  }
+
   clearOutputs(cells: Cell[]): void {
     for (const cell of cells) {
       const result = cell.result.peek();
@@ -126,7 +145,28 @@ export class Editing {
   /** The selected cells, or a single one with the next. */
   join(): void {
     const next = this.selected.length === 1 ? this.selection.neighbour(1) : undefined;
-    const cells = next ? [...this.selected, next] : this.selected;
+    this.undone = [];
+    this.merge(next ? [...this.selected, next] : this.selected);
+  }
+
+  settleClash(rival: Cell, kept: "this" | "other" | "both"): void {
+    const original = this.notebook.find(rival.rivalOf.peek() ?? "");
+    const loser = kept === "this" ? original : kept === "other" ? rival : undefined;
+    this.notebook.edit(rival, { rivalOf: null });
+    if (loser) this.done.push({ undo: this.takeOut([loser]), redo: () => this.discard([loser]) });
+    this.selection.select(loser === rival ? (original ?? this.selection.current.peek()) : rival);
+  }
+
+  private discard(wanted: Cell[]): void {
+    const cells = this.all.filter((cell) => wanted.includes(cell));
+    if (cells[0] === undefined) return;
+    const place = this.all.indexOf(cells[0]);
+    this.done.push({ undo: this.takeOut(cells), redo: () => this.discard(cells) });
+    this.selection.select(this.all[Math.min(place, this.all.length - 1)] as Cell);
+  }
+
+  private merge(wanted: Cell[]): void {
+    const cells = this.all.filter((cell) => wanted.includes(cell));
     const [first, ...others] = cells;
     if (!first || others.length === 0 || !cells.every((cell) => cell.isEditable)) return;
 
@@ -138,19 +178,12 @@ export class Editing {
     const attachments = attached.length > 0 ? Object.fromEntries(attached) : undefined;
     this.notebook.edit(first, { source, rest: { ...before.rest, attachments } });
     const putBack = this.takeOut(others);
-    this.undoings.push(() => {
+    const undo = () => {
       if (first.source.peek() === source) this.notebook.edit(first, { source: before.source });
       putBack();
-    });
+    };
+    this.done.push({ undo, redo: () => this.merge(cells) });
     this.selection.select(first);
-  }
-
-  settleClash(rival: Cell, kept: "this" | "other" | "both"): void {
-    const original = this.notebook.find(rival.rivalOf.peek() ?? "");
-    const loser = kept === "this" ? original : kept === "other" ? rival : undefined;
-    this.notebook.edit(rival, { rivalOf: null });
-    if (loser) this.undoings.push(this.takeOut([loser]));
-    this.selection.select(loser === rival ? (original ?? this.selection.current.peek()) : rival);
   }
 
   private put(place: number, cells: Cell[]): void {

@@ -1,12 +1,23 @@
 /** The keyboard: command mode is a focused cell, and edit mode a focused editor. */
 import { Dialog } from "../ui/dialog";
-import { CELLS, type Command, IS_MAC, MOVING, perform, RUNNING, SESSION, spell } from "./commands";
+import {
+  CELLS,
+  type Command,
+  HEADINGS,
+  IS_MAC,
+  MOVING,
+  perform,
+  RUNNING,
+  SESSION,
+  SHOWING,
+  spell,
+} from "./commands";
 import type { Desk } from "./desk";
 
 const SECOND_KEY_MS = 1000;
 
 const BOUND = new Map(
-  [RUNNING, MOVING, CELLS, SESSION]
+  [RUNNING, MOVING, CELLS, HEADINGS, SHOWING, SESSION]
     .flatMap((group): Command[] => Object.values(group))
     .flatMap((command) =>
       (command.keys ?? []).map((keys) => [keys.replace("Mod", IS_MAC ? "Meta" : "Ctrl"), command]),
@@ -69,6 +80,11 @@ const TYPING: Line[] = [
   CELLS.split,
 ];
 
+const CHANGING: Line[] = [
+  ...Object.values(CELLS).filter((line) => line !== CELLS.split),
+  { label: "Change to a heading", keys: ["1…6"] },
+];
+
 function Group({ title, lines }: { title: string; lines: Line[] }) {
   return (
     <section>
@@ -100,14 +116,12 @@ export function KeysDialog({ onClose }: { onClose: () => void }) {
       <div class="shortcuts">
         <Group title="Running" lines={Object.values(RUNNING)} />
         <Group title="While typing" lines={TYPING} />
-        <Group
-          title="Changing cells"
-          lines={Object.values(CELLS).filter((line) => line !== CELLS.split)}
-        />
+        <Group title="Changing cells" lines={CHANGING} />
         <Group
           title="Getting around"
           lines={[...Object.values(MOVING), SESSION.save, SESSION.keys]}
         />
+        <Group title="Showing" lines={Object.values(SHOWING)} />
       </div>
     </Dialog>
   );

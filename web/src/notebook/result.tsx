@@ -1,5 +1,5 @@
 /** What stands under a code cell. */
-import { Info, TriangleAlert } from "lucide-preact";
+import { ChevronRight, Info, TriangleAlert } from "lucide-preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Prompt } from "../api/types";
 import type { Cell } from "../document/cell";
@@ -65,6 +65,20 @@ function Question({ desk, cell, prompt }: Props & { prompt: Prompt }) {
   );
 }
 
+function Unfold({ desk, cell }: Props) {
+  function unfold(): void {
+    cell.isOutputFolded.value = false;
+    desk.selection.select(cell);
+  }
+  return (
+    <div>
+      <Button icon={ChevronRight} onClick={unfold}>
+        Show the output
+      </Button>
+    </div>
+  );
+}
+
 export function CellResult({ desk, cell }: Props) {
   const result = cell.result.value;
   const { run, prompt } = result;
@@ -73,7 +87,12 @@ export function CellResult({ desk, cell }: Props) {
     run?.truncated && !isUnfinished(run) ? () => desk.runner.showMore(cell) : undefined;
   return (
     <div class="cell-result">
-      {shown.length > 0 && <Outputs outputs={shown} session={desk.id} onShowMore={showMore} />}
+      {shown.length > 0 &&
+        (cell.isOutputFolded.value ? (
+          <Unfold desk={desk} cell={cell} />
+        ) : (
+          <Outputs outputs={shown} session={desk.id} onShowMore={showMore} />
+        ))}
       {prompt && <Question desk={desk} cell={cell} prompt={prompt} />}
       {run && <Explanation desk={desk} cell={cell} run={run} />}
       {run && !run.cleared && <Refusals desk={desk} hosts={run.network_denied} />}

@@ -17,8 +17,16 @@ function sheetOf(css: string): CSSStyleSheet {
   return sheet;
 }
 
+/** Colab puts buttons beside every DataFrame, whose scripts work only there. */
+function withoutColabTools(sanitized: Sanitized): Sanitized {
+  const { content } = sanitized;
+  if (!content.querySelector(".colab-df-container")) return sanitized;
+  for (const icon of content.querySelectorAll("svg:not(table svg)")) icon.remove();
+  return { ...sanitized, wasActive: false };
+}
+
 export default function Html({ html, session }: { html: string; session: string | undefined }) {
-  const sanitized = useMemo(() => sanitizeIsolated(html), [html]);
+  const sanitized = useMemo(() => withoutColabTools(sanitizeIsolated(html)), [html]);
   const onPaper = useMemo(() => OWN_COLOURS.test(html), [html]);
   const inert = (
     <Scroller class="output-html">
