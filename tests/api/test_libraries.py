@@ -236,6 +236,20 @@ print(sympy.solve(x**2 - 2), sympy.lambdify(x, sympy.integrate(2 * x), "math")(3
 """,
         "[-sqrt(2), sqrt(2)] 9",
     ),
+    "packaging": (
+        "from packaging.specifiers import SpecifierSet; print('1.10' in SpecifierSet('>1.9'))",
+        "True",
+    ),
+    "uv": ("shown = !uv pip show --quiet --no-cache numpy; echo $?\nprint(shown[-1])", "0"),
+    "e2b-charts": (
+        """
+import matplotlib.pyplot as plt
+from e2b_charts import chart_figure_to_dict
+plt.bar(["a"], [3])
+print(chart_figure_to_dict(plt.gcf())["elements"][0]["value"])
+""",
+        "3.0",
+    ),
     "tabulate": (
         """
 import pandas as pd

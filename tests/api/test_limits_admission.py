@@ -111,8 +111,9 @@ def test_one_tenant_cannot_take_the_budget_from_another(server, session):
 
 def test_a_client_with_no_key_gets_none_of_the_budget(server):
     stranger = server.client_for(None)
-    for path in ("/healthz", "/v1/sessions/a/download/b"):
-        refusal(stranger.request("GET", path, json={"a": "x" * 2000}), 413, "too_large")
+    body = {"a": "x" * 2000}
+    refusal(stranger.request("GET", "/healthz", json=body), 413, "too_large")
+    refusal(stranger.request("GET", "/v1/sessions/a/download/b", json=body), 403, "link_invalid")
     assert stranger.request("GET", "/healthz", json={}).status_code == 200
 
 

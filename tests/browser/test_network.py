@@ -28,6 +28,12 @@ def server(tmp_path_factory, origin):
         finish(own)
 
 
+@pytest.fixture
+def profile(own_profile):
+    """The shared one belongs to the shared server."""
+    return own_profile
+
+
 def hosts_of(session):
     return json_of(session.client.get(session.path))["network"]["allow"]
 

@@ -249,5 +249,5 @@ def test_revoking_a_key_closes_an_idle_connection(server):
         lost = kernel.connect(f"token={revoked['key']}", additional_headers={})
         assert lost.run("1").result == "1"
         server.client.delete(f"/v1/keys/{revoked['id']}")
-        assert lost.closing() == (1008, "the key is wrong or has been revoked")
+        assert lost.closing() == (1008, "the key is wrong, has expired or has been revoked")
         assert kept.run("1").result == "1"

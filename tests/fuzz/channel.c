@@ -86,7 +86,8 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
     else if (type == next[stage])
         stage++;
     else
-        require(stage == RUNNING && type >= MESSAGE_DISPLAY && type <= MESSAGE_FAILURE);
+        require(stage == RUNNING &&
+                (type == MESSAGE_PROMPT || (type >= MESSAGE_DISPLAY && type <= MESSAGE_FAILURE)));
     return true;
 }
 
