@@ -245,7 +245,7 @@ print(sympy.solve(x**2 - 2), sympy.lambdify(x, sympy.integrate(2 * x), "math")(3
         """
 import matplotlib.pyplot as plt
 from e2b_charts import chart_figure_to_dict
-plt.bar(["a"], [3])
+plt.bar(["a", "b"], [3, 4])
 print(chart_figure_to_dict(plt.gcf())["elements"][0]["value"])
 """,
         "3.0",
