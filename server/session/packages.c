@@ -145,13 +145,21 @@ static void run_collect(struct job *job)
         install->failed = !site_update(session->id, installer, install->room, &install->error);
 }
 
+static void on_recounted(struct waiter *step, const struct error *err)
+{
+    conclude(CONTAINER_OF(step, struct install, step));
+}
+
+/* Whatever the client does next must find the new files counted. */
 static void on_collected(struct job *job)
 {
     struct install *install = CONTAINER_OF(job, struct install, job);
-    if (install->commits)
-        disk_count(install->execution->session, NULL);
     work_submit(LANE_CLEANUP, xcalloc(1, sizeof(struct job)), run_trim, on_trimmed);
-    conclude(install);
+    install->step.done = on_recounted;
+    if (install->commits)
+        disk_count(install->execution->session, &install->step);
+    else
+        conclude(install);
 }
 
 static void on_counted(struct waiter *step, const struct error *err)
