@@ -7,7 +7,9 @@
 
 static const char *state_of(const struct session *session)
 {
-    return session_is_busy(session) ? "busy" : session->paused ? "paused" : "idle";
+    /* It keeps its sandbox until the pause is on disk, and a cell would still find the kernel. */
+    bool paused = session->paused && session->guest == NULL;
+    return session_is_busy(session) ? "busy" : paused ? "paused" : "idle";
 }
 
 /* What the next cell will not find, as far as that is known. */
