@@ -14,7 +14,6 @@ from .harness import (
     LAUNCH_PREFIX,
     PATIENCE,
     Server,
-    children_of,
     error_of,
     finish,
     read_proc,
@@ -129,6 +128,11 @@ def descriptors_of(pid):
     return sum(target not in open_connections for target in targets)
 
 
+# Known in advance, because a census that is taken too early still finds the twin's maker.
+PARTS = ["anchor", "init", "janito", "launch", "templ", "twin"]
+AT_REST = ["python\n", *(f"warmcell-{part}\n" for part in PARTS)]
+
+
 class Bystander:
     """A session that minds its own business, on a server with no pool."""
 
@@ -141,14 +145,8 @@ class Bystander:
             path.parent for path in sandbox_cgroups(server, self.session).values()
         }
         wait_until(lambda: len(self.census()["folders"]) == 1, "the trial sandbox has gone")
-        wait_until(self.is_at_rest, "its twin has been made")
-        self.usual = self.census()
-
-    def is_at_rest(self):
-        """A twin's maker has the same name, but is the kernel's child rather than init's."""
-        [init] = processes_of(self.server, self.session, "warmcell-init")
-        twins = processes_of(self.server, self.session, "warmcell-twin")
-        return len(twins) == 1 and twins == children_of(init)
+        wait_until(lambda: self.census()["processes"] == AT_REST, "its twin has been made")
+        self.usual = {**self.census(), "processes": AT_REST}
 
     def census(self):
         server = self.server
