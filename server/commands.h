@@ -1,7 +1,7 @@
 /* What `warmcell` can be asked to do. Each returns false with the reason for exiting with 1. */
 #pragma once
 
-#include "server/options.h"
+#include "server/config/options.h"
 
 bool command_serve(const struct options *options, struct error *err);
 bool command_doctor(const struct options *options, struct error *err);

@@ -4,7 +4,7 @@
 
 #include "sandbox/layers/landlock.h"
 #include "server/commands.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/runtime.h"
 #include "server/session/session.h"
 #include "server/session/verdict.h"

@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "sandbox/layers/identity.h"
-#include "server/audit.h"
+#include "server/audit/audit.h"
 #include "server/commands.h"
-#include "server/permit.h"
+#include "server/routing/permit.h"
 #include "server/store/keys.h"
 #include "server/store/state.h"
 #include "server/store/store.h"

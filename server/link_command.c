@@ -5,7 +5,7 @@
 
 #include "base/fd.h"
 #include "sandbox/layers/identity.h"
-#include "server/audit.h"
+#include "server/audit/audit.h"
 #include "server/commands.h"
 #include "server/store/state.h"
 #include "server/store/store.h"

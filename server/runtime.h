@@ -1,7 +1,7 @@
 /* All of a server but its HTTP: what `serve` and `doctor` have in common. */
 #pragma once
 
-#include "server/options.h"
+#include "server/config/options.h"
 #include "server/store/state.h"
 
 /*

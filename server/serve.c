@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "sandbox/layers/landlock.h"
 #include "server/api/rest.h"
-#include "server/audit.h"
+#include "server/audit/audit.h"
 #include "server/commands.h"
 #include "server/http/listen.h"
 #include "server/http/origin.h"

@@ -1,7 +1,7 @@
 #include "server/api/answer.h"
 
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/codec.h"
 
 struct answer {

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "server/api/rest.h"
-#include "server/budget.h"
+#include "server/limits/budget.h"
 #include "server/workspace/pack.h"
 #include "server/workspace/path.h"
 

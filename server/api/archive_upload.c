@@ -4,8 +4,8 @@
 
 #include "server/api/rest.h"
 #include "server/api/upload.h"
-#include "server/budget.h"
-#include "server/limits.h"
+#include "server/limits/budget.h"
+#include "server/limits/limits.h"
 #include "server/store/store.h"
 #include "server/workspace/path.h"
 #include "server/workspace/reader.h"

@@ -1,5 +1,5 @@
 /* GET /v1/audit: a page, or as JSON lines all that there is, a page at a time. */
-#include "server/audit.h"
+#include "server/audit/audit.h"
 
 #include <inttypes.h>
 

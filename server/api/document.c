@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "server/api/rest.h"
 #include "server/json/text.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/documents.h"
 #include "server/store/store.h"
 

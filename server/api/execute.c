@@ -5,7 +5,7 @@
 #include "server/api/answer.h"
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/packages.h"
 
 #define COMMON_FIELDS "timeout_s max_output_chars env background tag"

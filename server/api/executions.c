@@ -5,7 +5,7 @@
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
 #include "server/http/feed.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/codec.h"
 #include "server/session/steering.h"
 

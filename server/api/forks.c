@@ -1,7 +1,7 @@
 /* Forking a session. */
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/fork.h"
 
 struct pending {

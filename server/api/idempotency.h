@@ -1,7 +1,7 @@
 /* Idempotency-Key: a POST that is sent again gets the first one's answer, and does nothing. */
 #pragma once
 
-#include "server/router.h"
+#include "server/routing/router.h"
 #include "server/store/receipts.h"
 
 /* How a repeat is answered. Stored, so it only grows at its end. */

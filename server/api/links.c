@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "server/api/rest.h"
 #include "server/http/origin.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/keys.h"
 #include "server/workspace/path.h"
 

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "server/api/rest.h"
 #include "server/json/text.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/workspace/path.h"
 
 struct view view_for(const struct request *request, const struct session *session)

@@ -3,7 +3,7 @@
 
 #include "server/api/links.h"
 #include "server/http/reply.h"
-#include "server/router.h"
+#include "server/routing/router.h"
 
 extern const struct route rest_routes[];
 extern const struct door rest_door;

@@ -1,6 +1,6 @@
 #include "server/api/rest.h"
 #include "server/egress/policy.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/packages/index.h"
 #include "server/session/pool.h"
 

@@ -5,7 +5,7 @@
 #include "server/api/rest.h"
 #include "server/http/feed.h"
 #include "server/json/text.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/codec.h"
 
 #define GAP "event: gap\ndata: {}\n\n"

@@ -1,7 +1,7 @@
 /* Receiving a body into a file, for handlers that do something else with it than store it. */
 #pragma once
 
-#include "server/router.h"
+#include "server/routing/router.h"
 #include "server/workspace/workspace.h"
 
 /* Takes the file and the `bytes` that were reserved for it on the session's disk, and replies. */

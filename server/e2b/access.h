@@ -5,7 +5,7 @@
 #pragma once
 
 #include "server/http/reply.h"
-#include "server/router.h"
+#include "server/routing/router.h"
 #include "server/store/keys.h"
 
 enum access_token { TOKEN_ENVD, TOKEN_TRAFFIC };

@@ -7,7 +7,7 @@
 #include "server/e2b/access.h"
 #include "server/e2b/connect_reader.h"
 #include "server/e2b/envelope.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 /* Errors */
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "server/http/feed.h"
-#include "server/router.h"
+#include "server/routing/router.h"
 
 /* A door's `refuse`. */
 error_wording connect_refuse;

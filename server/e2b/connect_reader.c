@@ -5,7 +5,7 @@
 
 #include "server/e2b/envelope.h"
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 /* Parsing this much takes about a millisecond. */
 #define PARSE_ON_LOOP_BYTES (64 * KIB)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/router.h"
+#include "server/routing/router.h"
 
 /* The one that a request's `context_id` or `language` means. Borrowed, or NULL. */
 struct kernel *contexts_choose(struct session *sandbox, const struct fields *fields);

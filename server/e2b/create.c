@@ -1,6 +1,6 @@
 /* Making sandboxes: from a template, from a snapshot, or as forks of another. */
 #include "server/e2b/control.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/fork.h"
 
 const char *create_template_named(const char *name)

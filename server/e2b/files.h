@@ -1,7 +1,7 @@
 /* A sandbox's files: their bytes at /files, and all else as the service filesystem.Filesystem. */
 #pragma once
 
-#include "server/router.h"
+#include "server/routing/router.h"
 
 extern const struct door e2b_files_door, e2b_filesystem_door;
 

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "server/e2b/access.h"
 #include "server/e2b/sandbox.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 #define VERSION "v1_"
 

@@ -3,7 +3,7 @@
 #include "server/e2b/access.h"
 #include "server/e2b/contexts.h"
 #include "server/e2b/interpreter_stream.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 /* A client sends no timeout: it keeps the time itself, and then hangs up. */
 static struct execution *start(const struct request *request, struct session *sandbox,

@@ -4,7 +4,7 @@
 
 #include "server/e2b/interpreter_lines.h"
 #include "server/http/feed.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/follower.h"
 #include "server/session/session.h"
 

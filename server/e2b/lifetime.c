@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "server/e2b/control.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/pause.h"
 
 static bool read_seconds(const struct fields *fields, const char *name, int64_t least, double most,

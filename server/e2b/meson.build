@@ -1,4 +1,4 @@
-e2b_sources = files(
+server_sources += files(
   'access.c',
   'connect.c',
   'connect_reader.c',

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "server/e2b/control.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 /* The use of processors is a rate, so it has to be watched for a while. */
 enum { WATCH_MS = 100 };

@@ -1,7 +1,7 @@
 /* The methods of E2B's process service. */
 #pragma once
 
-#include "server/router.h"
+#include "server/routing/router.h"
 
 extern const struct door e2b_process_door;
 

@@ -7,7 +7,7 @@
 #include "server/e2b/process.h"
 #include "server/e2b/process_stream.h"
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 /* What Linux allows with the usual size of stack. */
 #define ALL_ARGUMENTS_MAX_BYTES (2 * MIB)

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 #define PROTOCOL "e2b"
 

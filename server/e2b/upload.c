@@ -13,7 +13,7 @@
 #include "server/http/gunzip.h"
 #include "server/http/multipart.h"
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/transfer.h"
 #include "server/workspace/resolve.h"
 

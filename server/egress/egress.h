@@ -5,9 +5,9 @@
 #pragma once
 
 #include "sandbox/link.h"
-#include "server/budget.h"
+#include "server/config/services.h"
 #include "server/egress/destination.h"
-#include "server/services.h"
+#include "server/limits/budget.h"
 
 struct egress;
 

@@ -1,9 +1,9 @@
 /* What the operator lets any session reach, and by which way. Constant once it is configured. */
 #pragma once
 
+#include "server/config/options.h"
 #include "server/egress/address.h"
 #include "server/egress/destination.h"
-#include "server/options.h"
 
 bool policy_configure(const struct options *options, struct error *err);
 

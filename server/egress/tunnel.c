@@ -7,7 +7,7 @@
 #include "server/egress/hello.h"
 #include "server/egress/proxy_head.h"
 #include "server/egress/service_call.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 enum { PORT_HTTP = 80, PORT_HTTPS = 443, PATIENCE_MS = 30000 };
 

@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "base/hex.h"
-#include "server/budget.h"
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/budget.h"
+#include "server/limits/limits.h"
 
 /* Parsing this much takes about a millisecond. */
 #define PARSE_ON_LOOP_BYTES (64 * KIB)

@@ -9,9 +9,9 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/utf8.h"
-#include "server/audit_request.h"
-#include "server/budget.h"
 #include "server/http/range.h"
+#include "server/limits/budget.h"
+#include "server/routing/audit_request.h"
 
 static const struct {
     unsigned status;

@@ -9,9 +9,9 @@
 
 #include "base/loop.h"
 #include "base/work.h"
-#include "server/budget.h"
 #include "server/http/url.h"
 #include "server/json/fields.h"
+#include "server/limits/budget.h"
 #include "server/store/keys.h"
 
 struct door;

@@ -10,9 +10,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/budget.h"
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/budget.h"
+#include "server/limits/limits.h"
 
 /* Many clients read no reply until they have sent their whole body. */
 #define DISCARD_BYTES ((int64_t)(64 * MIB))

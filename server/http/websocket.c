@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/utf8.h"
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 /* In one turn of the loop. */
 #define READ_BYTES (32 * KIB)

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "server/json/text.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 json_t *fields_parse(struct slice text, struct error *err)
 {

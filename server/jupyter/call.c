@@ -3,7 +3,7 @@
 #include "server/jupyter/channel.h"
 #include "server/jupyter/outputs.h"
 #include "server/jupyter/verbs.h"
-#include "server/permit.h"
+#include "server/routing/permit.h"
 
 /* Parsing or writing this much takes about a millisecond. */
 #define ON_LOOP_BYTES (64 * KIB)

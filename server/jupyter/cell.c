@@ -8,7 +8,7 @@
 #include "server/jupyter/marks.h"
 #include "server/jupyter/outputs.h"
 #include "server/jupyter/verbs.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/steering.h"
 
 enum { QUIET_MS = 50, QUIET_AFTER_MANY_MS = 250, MOST_HOLD_MS = 5000, MOST_EXPRESSIONS = 256 };

@@ -2,7 +2,7 @@
 
 #include "server/http/reply.h"
 #include "server/jupyter/channel.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/keys.h"
 
 #define BEHIND_BYTES (256 * KIB)

@@ -7,7 +7,7 @@ configure_file(
   configuration: {'PYTHON_VERSION': '"@0@"'.format(python_version)},
 )
 
-jupyter_sources = files(
+server_sources += files(
   'call.c',
   'cell.c',
   'channel.c',

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "server/budget.h"
 #include "server/jupyter/message.h"
+#include "server/limits/budget.h"
 
 struct outbox {
     struct list letters;

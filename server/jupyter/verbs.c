@@ -4,7 +4,7 @@
 #include "server/jupyter/channel.h"
 #include "server/jupyter/marks.h"
 #include "server/jupyter/specs.h"
-#include "server/permit.h"
+#include "server/routing/permit.h"
 
 static bool describe_kernel(struct call *call)
 {

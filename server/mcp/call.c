@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/mcp/image.h"
-#include "server/permit.h"
+#include "server/routing/permit.h"
 #include "server/workspace/path.h"
 
 enum { TICK_MS = 500, PROGRESS_BYTES = 200, MOST_IMAGES = 20, SHORT_TEXT_BYTES = 4 * KIB };

@@ -13,7 +13,7 @@
 #include "server/http/reply.h"
 #include "server/mcp/call.h"
 #include "server/packages/index.h"
-#include "server/permit.h"
+#include "server/routing/permit.h"
 #include "server/store/keys.h"
 #include "server/store/receipts.h"
 

@@ -1,6 +1,6 @@
 /* The Model Context Protocol over HTTP, in both of its generations. */
 #pragma once
 
-#include "server/router.h"
+#include "server/routing/router.h"
 
 route_handler mcp_post, mcp_delete;

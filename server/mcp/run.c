@@ -3,7 +3,7 @@
 
 #include "base/shell.h"
 #include "sandbox/layers/rootfs.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/mcp/call.h"
 #include "server/mcp/image.h"
 #include "server/session/advice.h"

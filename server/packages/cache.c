@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "base/hex.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/state.h"
 #include "server/workspace/tree.h"
 

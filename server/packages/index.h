@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
+#include "server/config/options.h"
 #include "server/egress/destination.h"
-#include "server/options.h"
 
 bool index_configure(const struct options *options, struct error *err);
 bool index_is_set(void);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/grants.h"
 #include "server/session/packages.h"
 #include "server/session/twin.h"

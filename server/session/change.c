@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/admission.h"
 #include "server/session/standing.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/wait.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/packages.h"
 #include "server/session/session.h"
 

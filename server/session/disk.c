@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/packages/site.h"
 #include "server/session/session.h"
 #include "server/store/save_files.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "server/json/text.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 enum { MAX_PARTS = 64, MAX_NAME_BYTES = 256, MAX_JSON_DEPTH = 100 };
 

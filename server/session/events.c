@@ -1,7 +1,7 @@
 #include "server/session/events.h"
 
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/codec.h"
 
 enum { RESUME_WINDOW_MS = 300000, BURST_US = 2000000 };

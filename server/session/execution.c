@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/hex.h"
 #include "sandbox/link.h"
-#include "server/budget.h"
 #include "server/json/text.h"
-#include "server/limits.h"
+#include "server/limits/budget.h"
+#include "server/limits/limits.h"
 #include "server/session/settings.h"
 #include "server/workspace/path.h"
 

@@ -4,7 +4,7 @@
 #include "base/loop.h"
 #include "base/waiter.h"
 #include "base/work.h"
-#include "server/audit.h"
+#include "server/audit/audit.h"
 #include "server/json/fields.h"
 #include "server/session/transcript.h"
 

@@ -1,6 +1,6 @@
 #include "server/session/fork.h"
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/packages/site.h"
 #include "server/session/admission.h"
 #include "server/session/halt.h"

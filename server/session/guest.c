@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/packages/site.h"
 #include "server/session/network.h"
 #include "server/session/session.h"

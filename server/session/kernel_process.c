@@ -1,7 +1,7 @@
 #include "server/session/kernel_process.h"
 
 #include "base/log.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/session.h"
 #include "server/session/twin.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hex.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/standing.h"
 
 const char *kernels_language_name(enum language language)

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/pause.h"
 #include "server/session/standing.h"
 

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "server/egress/policy.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/packages/index.h"
 #include "server/session/grants.h"
 #include "server/session/session.h"

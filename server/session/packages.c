@@ -1,7 +1,7 @@
 #include "server/session/packages.h"
 
 #include "base/log.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/packages/cache.h"
 #include "server/packages/index.h"
 #include "server/packages/site.h"

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 enum {
     REFILL_DELAY_MS = 5, /* Lets the claimer's first cell have the processor. */

@@ -1,6 +1,6 @@
 #include "server/session/query.h"
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/session.h"
 
 enum { TIMEOUT_S = 30, HEADROOM_MB = 16 };

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/log.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/session.h"
 #include "server/session/standing.h"
 #include "server/session/twin.h"

@@ -6,7 +6,7 @@
 
 #include "sandbox/wire.h"
 #include "server/egress/policy.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/grants.h"
 
 enum { NAME_MAX_BYTES = 256, RULES_MAX = 256 };

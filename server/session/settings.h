@@ -3,8 +3,8 @@
 #pragma once
 
 #include "sandbox/backend.h"
+#include "server/config/templates.h"
 #include "server/json/fields.h"
-#include "server/templates.h"
 
 struct settings {
     char *name;                           /* Or NULL. */

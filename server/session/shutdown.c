@@ -1,7 +1,7 @@
 #include "server/session/shutdown.h"
 
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/pause.h"
 #include "server/session/pool.h"
 

@@ -1,7 +1,7 @@
 /* What the audit trail says of sessions. `by` is as in audit.h. */
 #pragma once
 
-#include "server/audit.h"
+#include "server/audit/audit.h"
 
 struct destination;
 struct execution;

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/overwrite.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 /* Past this, new text joins its stream's last entry: order is lost rather than memory. */
 enum { MAX_TEXT_ENTRIES = 10000 };

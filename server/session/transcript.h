@@ -6,7 +6,7 @@
 
 #include "base/list.h"
 #include "base/utf8.h"
-#include "server/budget.h"
+#include "server/limits/budget.h"
 #include "server/session/display.h"
 
 struct transcript_entry {

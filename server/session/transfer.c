@@ -2,8 +2,8 @@
 
 #include <sys/param.h>
 
-#include "server/budget.h"
-#include "server/limits.h"
+#include "server/limits/budget.h"
+#include "server/limits/limits.h"
 #include "server/session/files.h"
 #include "server/store/store.h"
 #include "server/workspace/attributes.h"

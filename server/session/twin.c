@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/session.h"
 
 static int64_t cap_mb(const struct settings *settings)

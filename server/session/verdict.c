@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 static const struct {
     const char *status, *error;

@@ -1,6 +1,6 @@
 #include "server/store/journal.h"
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/store.h"
 
 static bool is_too_long(const char *session)

@@ -12,7 +12,7 @@
 #include "base/fd.h"
 #include "base/hex.h"
 #include "base/utf8.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/state.h"
 #include "server/store/store.h"
 

@@ -15,7 +15,7 @@ enum { TENANT_MAX_BYTES = 128, KEY_ID_DIGITS = 16, SIGNATURE_DIGITS = 64 };
 #define ADMIN_TENANT "default"
 #define ADMIN_KEY_ID "admin"
 
-/* What a narrow key is held to: see server/permit.h. All zero for a full key. */
+/* What a narrow key is held to: see server/routing/permit.h. All zero for a full key. */
 struct permit {
     bool narrow;
     unsigned may;

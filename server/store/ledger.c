@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/store.h"
 
 enum { MOST_SEARCHED = 5000, MOST_TRIMMED = 100000 };

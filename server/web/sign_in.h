@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "server/router.h"
+#include "server/routing/router.h"
 
 enum { SIGN_IN_MINUTES = 10 };
 

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/protocol.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/workspace/workspace.h"
 
 struct walk {

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "sandbox/layers/rootfs.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 static bool strip_root(struct slice *path, struct error *err)
 {

@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 #include "base/fd.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 enum {
     BLOCK_BYTES = 64 * KIB,

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/charset.h"
 #include "server/workspace/path.h"

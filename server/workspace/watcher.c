@@ -3,7 +3,7 @@
 
 #include "base/loop.h"
 #include "base/work.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/workspace/path.h"
 #include "server/workspace/resolve.h"
 

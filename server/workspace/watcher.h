@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/waiter.h"
-#include "server/budget.h"
+#include "server/limits/budget.h"
 #include "server/workspace/watched.h"
 
 struct watcher_change {

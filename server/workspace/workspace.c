@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "base/hex.h"
 #include "base/log.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/state.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/path.h"

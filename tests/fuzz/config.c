@@ -1,4 +1,4 @@
-#include "server/options.h"
+#include "server/config/options.h"
 #include "tests/fuzz/fuzz.h"
 
 /* These become names of folders. */

@@ -6,8 +6,8 @@
 
 #include "base/buffer.h"
 #include "base/loop.h"
-#include "server/limits.h"
-#include "server/templates.h"
+#include "server/config/templates.h"
+#include "server/limits/limits.h"
 
 #define require(condition) ((condition) ? (void)0 : violated(__FILE__, __LINE__, #condition))
 

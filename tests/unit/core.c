@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "server/budget.h"
-#include "server/limits.h"
+#include "server/limits/budget.h"
+#include "server/limits/limits.h"
 #include "server/session/pause.h"
 #include "server/session/shutdown.h"
 #include "server/store/state.h"

@@ -5,8 +5,8 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "server/limits.h"
-#include "server/templates.h"
+#include "server/config/templates.h"
+#include "server/limits/limits.h"
 #include "server/workspace/tree.h"
 #include "tests/unit/test.h"
 

@@ -1,5 +1,5 @@
 #include "server/api/render.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/codec.h"
 #include "tests/unit/test.h"
 

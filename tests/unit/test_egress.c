@@ -5,7 +5,7 @@
 
 #include "sandbox/protocol.h"
 #include "server/egress/tunnel.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "tests/unit/outside.h"
 #include "tests/unit/test.h"
 

@@ -1,4 +1,4 @@
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/events.h"
 #include "tests/unit/outside.h"
 #include "tests/unit/test.h"

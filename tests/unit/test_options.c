@@ -1,6 +1,6 @@
-#include "server/limits.h"
-#include "server/options.h"
-#include "server/templates.h"
+#include "server/config/options.h"
+#include "server/config/templates.h"
+#include "server/limits/limits.h"
 #include "tests/unit/test.h"
 
 static struct options options;

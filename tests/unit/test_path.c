@@ -1,6 +1,6 @@
 #include <limits.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/workspace/path.h"
 #include "tests/unit/test.h"
 

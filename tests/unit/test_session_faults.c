@@ -2,7 +2,7 @@
 #include <endian.h>
 #include <signal.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "tests/unit/core.h"
 
 enum { LONG_AFTER_MS = 200000 };

@@ -1,7 +1,7 @@
 /* What a server finds of sessions that an earlier one had. */
 #include <signal.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/shutdown.h"
 #include "server/store/journal.h"
 #include "tests/unit/core.h"

@@ -1,7 +1,7 @@
 /* How variables come back after a kernel has died, and that trying always comes to an end. */
 #include <signal.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "tests/unit/core.h"
 
 enum { MANY = 40 };

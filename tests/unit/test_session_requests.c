@@ -1,7 +1,7 @@
 /* What clients ask of a session, in each state that it can be in. */
 #include <signal.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "tests/unit/core.h"
 
 /* How far a session's first cell has come. */

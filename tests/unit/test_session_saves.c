@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/fork.h"
 #include "server/session/pause.h"
 #include "server/session/shutdown.h"

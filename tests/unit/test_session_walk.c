@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/fork.h"
 #include "server/session/pause.h"
 #include "server/session/shutdown.h"

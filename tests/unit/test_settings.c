@@ -1,4 +1,4 @@
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/settings.h"
 #include "tests/unit/test.h"
 

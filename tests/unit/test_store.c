@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/store/journal.h"
 #include "server/store/state.h"
 #include "server/store/store.h"

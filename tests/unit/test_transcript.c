@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "server/json/fields.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/transcript.h"
 #include "tests/unit/excerpt_model.h"
 

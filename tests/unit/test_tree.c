@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/workspace/workspace.h"
 #include "tests/unit/test.h"
 

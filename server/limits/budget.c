@@ -1,9 +1,9 @@
-#include "server/budget.h"
+#include "server/limits/budget.h"
 
 #include <search.h>
 #include <string.h>
 
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 #define SMALL_BYTES (64 * KIB)
 

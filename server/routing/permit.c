@@ -1,4 +1,4 @@
-#include "server/permit.h"
+#include "server/routing/permit.h"
 
 #include <inttypes.h>
 #include <search.h>
@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/http/server.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 #include "server/session/session.h"
 
 #define MINUTE_US INT64_C(60000000)

@@ -1,9 +1,9 @@
 /* Doors, their tables of routes, and the checks that every request passes on its way to one. */
 #pragma once
 
-#include "server/audit_request.h"
 #include "server/http/request.h"
-#include "server/permit.h"
+#include "server/routing/audit_request.h"
+#include "server/routing/permit.h"
 #include "server/session/session.h"
 
 /* `session` is the one that the route names, borrowed and the caller's own; else NULL. */

@@ -1,4 +1,4 @@
-#include "server/options.h"
+#include "server/config/options.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -6,9 +6,9 @@
 
 #include "base/buffer.h"
 #include "base/fd.h"
-#include "server/limits.h"
-#include "server/services.h"
-#include "server/templates.h"
+#include "server/config/services.h"
+#include "server/config/templates.h"
+#include "server/limits/limits.h"
 
 static const struct text_option {
     const char *name;

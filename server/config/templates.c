@@ -1,4 +1,4 @@
-#include "server/templates.h"
+#include "server/config/templates.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -11,7 +11,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "sandbox/layers/rootfs.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 

@@ -1,4 +1,4 @@
-#include "server/router.h"
+#include "server/routing/router.h"
 
 #include <inttypes.h>
 #include <strings.h>

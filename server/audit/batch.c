@@ -1,12 +1,12 @@
-#include "server/audit_batch.h"
+#include "server/audit/batch.h"
 
 #include <nettle/sha2.h>
 #include <search.h>
 
 #include "base/clock.h"
 #include "base/hex.h"
-#include "server/budget.h"
 #include "server/http/reply.h"
+#include "server/limits/budget.h"
 
 /* If the worker is this far behind, the loop hashes code itself rather than keep any more. */
 #define MOST_CODE_BYTES (16 * MIB)

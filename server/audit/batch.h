@@ -1,7 +1,7 @@
 /* Records that wait to be written, with repeats folded and floods bounded. For audit.c. */
 #pragma once
 
-#include "server/audit.h"
+#include "server/audit/audit.h"
 
 struct batch {
     struct list records;

@@ -1,13 +1,13 @@
-#include "server/audit.h"
+#include "server/audit/audit.h"
 
 #include <sys/param.h>
 
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/work.h"
-#include "server/audit_batch.h"
+#include "server/audit/batch.h"
 #include "server/http/reply.h"
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 enum { WRITE_MS = 1000, EXPIRE_MS = 60000 };
 

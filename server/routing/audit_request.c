@@ -1,6 +1,6 @@
-#include "server/audit_request.h"
+#include "server/routing/audit_request.h"
 
-#include "server/router.h"
+#include "server/routing/router.h"
 
 const char *request_actor(const struct request *request)
 {

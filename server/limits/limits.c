@@ -1,4 +1,4 @@
-#include "server/limits.h"
+#include "server/limits/limits.h"
 
 #include <math.h>
 #include <stdio.h>

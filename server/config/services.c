@@ -1,12 +1,12 @@
-#include "server/services.h"
+#include "server/config/services.h"
 
 #include <ctype.h>
 #include <fcntl.h>
 
 #include "sandbox/protocol.h"
+#include "server/config/secret.h"
 #include "server/egress/service_path.h"
 #include "server/egress/service_request.h"
-#include "server/secret.h"
 
 enum { PORT_HTTPS = 443 };
 

@@ -1,7 +1,7 @@
 /* What the audit trail says of an HTTP request. */
 #pragma once
 
-#include "server/audit.h"
+#include "server/audit/audit.h"
 #include "server/http/request.h"
 
 /* For a deed's `by`. Borrowed from the request. */

@@ -1,4 +1,4 @@
-#include "server/secret.h"
+#include "server/config/secret.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "sandbox/layers/rootfs.h"
-#include "server/templates.h"
+#include "server/config/templates.h"
 
 /* A shorter one would be found in answers by chance, and be blotted out of them. */
 enum { LEAST_BYTES = 8, MOST_BYTES = 8000, ROOM_BYTES = 8192 };

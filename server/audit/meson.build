@@ -1,0 +1,4 @@
+server_sources += files(
+  'audit.c',
+  'batch.c',
+)

@@ -1,0 +1,6 @@
+server_sources += files(
+  'options.c',
+  'secret.c',
+  'services.c',
+  'templates.c',
+)

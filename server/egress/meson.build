@@ -1,0 +1,18 @@
+server_sources += files(
+  'address.c',
+  'answer.c',
+  'chunks.c',
+  'destination.c',
+  'dial.c',
+  'egress.c',
+  'fetch.c',
+  'hello.c',
+  'policy.c',
+  'proxy_head.c',
+  'scrub.c',
+  'service_call.c',
+  'service_path.c',
+  'service_reply.c',
+  'service_request.c',
+  'tunnel.c',
+)

@@ -1,0 +1,14 @@
+server_sources += files(
+  'feed.c',
+  'gunzip.c',
+  'headers.c',
+  'json_body.c',
+  'listen.c',
+  'multipart.c',
+  'origin.c',
+  'range.c',
+  'reply.c',
+  'server.c',
+  'url.c',
+  'websocket.c',
+)

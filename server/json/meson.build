@@ -1,0 +1,4 @@
+server_sources += files(
+  'fields.c',
+  'text.c',
+)

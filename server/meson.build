@@ -1,0 +1,24 @@
+server_sources = files(
+  'doctor.c',
+  'doors.c',
+  'keys_command.c',
+  'link_command.c',
+  'runtime.c',
+  'serve.c',
+)
+subdir('api')
+subdir('audit')
+subdir('config')
+subdir('e2b')
+subdir('egress')
+subdir('http')
+subdir('json')
+subdir('jupyter')
+subdir('limits')
+subdir('mcp')
+subdir('packages')
+subdir('routing')
+subdir('session')
+subdir('store')
+subdir('web')
+subdir('workspace')

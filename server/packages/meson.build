@@ -1,0 +1,5 @@
+server_sources += files(
+  'cache.c',
+  'index.c',
+  'site.c',
+)

@@ -1,0 +1,5 @@
+server_sources += files(
+  'audit_request.c',
+  'permit.c',
+  'router.c',
+)

@@ -1,0 +1,6 @@
+server_sources += files(
+  'assets.c',
+  'door.c',
+  'pages.c',
+  'sign_in.c',
+)
