@@ -1,7 +1,9 @@
 """Loads the libraries that must not be left to their own habits. Import this before any of them."""
 
+import gc
 import importlib
 import os
+from typing import Any, BinaryIO
 
 # Each is read during the import, and no cell inherits it.
 _SETTINGS = {
@@ -14,10 +16,23 @@ _SETTINGS = {
 }
 
 
+def _list_fonts() -> None:
+    """The list needs only the header of a PostScript font's metrics. The rest would take 90 ms."""
+    metrics: Any = importlib.import_module("matplotlib._afm")
+
+    def read_header(self: Any, file: BinaryIO) -> None:
+        self._header = metrics._parse_header(file)
+
+    read_all, metrics.AFM.__init__ = metrics.AFM.__init__, read_header
+    importlib.import_module("matplotlib.font_manager")
+    metrics.AFM.__init__ = read_all
+
+
 def _load() -> None:
+    gc.disable()  # Until the end of the warm-up. Imports make many objects and little garbage.
     os.environ.update(_SETTINGS)
-    for module in "pandas", "matplotlib.font_manager":
-        importlib.import_module(module)
+    importlib.import_module("pandas")
+    _list_fonts()
     for name in _SETTINGS:
         del os.environ[name]
 

@@ -5,6 +5,7 @@ runs some typical cells, for the imports and caches that they leave behind, and 
 """
 
 import contextlib
+import gc
 import io
 import linecache
 import multiprocessing.process
@@ -107,6 +108,7 @@ def warm_up() -> None:
     _rehearse_a_kernel()
     threadpools.prepare()
     heap.settle()
+    gc.enable()
 
 
 def _run_typical_cells() -> None:

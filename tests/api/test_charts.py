@@ -65,6 +65,12 @@ def test_saved_vector_files_miss_no_glyph(session):
     assert b"WenQuanYi" in session.download("chart.pdf")
 
 
+def test_a_pdf_can_use_the_standard_postscript_fonts(session):
+    style = "plt.rcParams.update({'pdf.use14corefonts': True, 'font.family': 'Times'})\n"
+    session.ok(PYPLOT + style + "plt.figtext(0, 0, 'AVA'); plt.savefig('chart.pdf'); plt.close()")
+    assert b"/BaseFont /Times-Roman" in session.download("chart.pdf")
+
+
 def test_a_font_that_is_not_installed_is_reported_once_and_replaced(session):
     reply = session.ok(PYPLOT + "plt.rc('font', family='Absent Sans')" + WRITE_LABELS)
     assert reply["stderr"].count("'Absent Sans' not found") == 1
