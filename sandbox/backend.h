@@ -82,6 +82,9 @@ struct backend {
     /* Kills every process. No event follows; `gone` is called once none is left. */
     void (*destroy)(struct sandbox *sandbox, void (*gone)(void *context), void *context);
 
+    /* Optional. False while a kernel of that template would have to wait for it to start. */
+    bool (*template_is_up)(size_t template);
+
     /* Whether memory is too short for another sandbox. */
     bool (*exhausted)(void);
 

@@ -7,3 +7,4 @@ bool command_serve(const struct options *options, struct error *err);
 bool command_doctor(const struct options *options, struct error *err);
 bool command_link(const struct options *options, struct error *err);
 bool command_keys(const struct options *options, struct error *err);
+bool command_drain(const struct options *options, struct error *err);

@@ -12,10 +12,8 @@ static const struct command {
     bool (*run)(const struct options *options, struct error *err);
     size_t most_words;
 } commands[] = {
-    { "serve", command_serve, 1 },
-    { "doctor", command_doctor, 1 },
-    { "link", command_link, 1 },
-    { "keys", command_keys, 3 },
+    { "serve", command_serve, 1 }, { "doctor", command_doctor, 1 }, { "link", command_link, 1 },
+    { "keys", command_keys, 3 },   { "drain", command_drain, 2 },
 };
 
 static void usage(FILE *out)
@@ -27,6 +25,7 @@ static void usage(FILE *out)
           "  warmcell keys create TENANT    print a new key\n"
           "  warmcell keys list\n"
           "  warmcell keys revoke ID\n"
+          "  warmcell drain on|off|status   refuse new sessions, and go on serving the others\n"
           "  warmcell --help | --version\n\n"
           "WARMCELL_TOKEN sets the admin key. Without it, one is kept in the state folder.\n",
           out);

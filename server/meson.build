@@ -1,6 +1,7 @@
 server_sources = files(
   'doctor.c',
   'doors.c',
+  'drain_command.c',
   'keys_command.c',
   'link_command.c',
   'runtime.c',

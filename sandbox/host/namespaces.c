@@ -358,6 +358,11 @@ static struct sandbox_refusals refusals(struct sandbox *sandbox)
     return cgroup_refusals(cgroups, sandbox->cgroup);
 }
 
+static bool template_is_up(size_t template)
+{
+    return spawner_is_up(host.spawners[template]);
+}
+
 static bool exhausted(void)
 {
     return cgroup_memory_short(cgroups, ADMISSION_BYTES);
@@ -387,6 +392,7 @@ static const struct backend backend = {
     .deleted_bytes = deleted_bytes,
     .refusals = refusals,
     .destroy = destroy,
+    .template_is_up = template_is_up,
     .exhausted = exhausted,
     .layers = layers,
 };

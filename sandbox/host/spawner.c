@@ -1,6 +1,7 @@
 #include "sandbox/host/spawner.h"
 
 #include <errno.h>
+#include <poll.h>
 
 #include "base/list.h"
 #include "base/log.h"
@@ -159,6 +160,12 @@ struct spawner *spawner_start(int reports_fd, const struct spawner_events *event
     list_init(&spawner->running);
     watch_start(&spawner->reports, reports_fd, EPOLLIN, on_report);
     return spawner;
+}
+
+bool spawner_is_up(const struct spawner *spawner)
+{
+    struct pollfd hangup = { .fd = spawner->template_fd };
+    return spawner->template_fd >= 0 && poll(&hangup, 1, 0) == 0;
 }
 
 void spawner_request(struct spawner *spawner, void *owner, uint32_t stream)

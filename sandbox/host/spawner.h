@@ -19,6 +19,8 @@ struct spawner_events {
 /* It lasts as long as the process. */
 struct spawner *spawner_start(int reports_fd, const struct spawner_events *events);
 
+bool spawner_is_up(const struct spawner *spawner);
+
 /* Waits as long as there is no template, and is repeated if one dies before answering. */
 void spawner_request(struct spawner *spawner, void *owner, uint32_t stream);
 

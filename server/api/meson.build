@@ -6,6 +6,7 @@ server_sources += files(
   'completion.c',
   'document.c',
   'door.c',
+  'drain.c',
   'execute.c',
   'executions.c',
   'files.c',

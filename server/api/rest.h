@@ -8,7 +8,8 @@
 extern const struct route rest_routes[];
 extern const struct door rest_door;
 
-route_handler service_health, service_describe, service_info;
+route_handler service_health, service_readiness, service_describe, service_info;
+route_handler drain_put;
 route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
 route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sessions_delete;
 route_handler sessions_interrupt, sessions_restart, sessions_pause;
@@ -42,5 +43,5 @@ void kernels_ask(struct request *request, struct kernel *kernel, int64_t patienc
 /* A new object. */
 json_t *sessions_describe(const struct session *session);
 
-/* /healthz fails until this says otherwise. */
+/* /healthz and /readyz fail until this says otherwise. */
 void service_set_ready(bool ready);

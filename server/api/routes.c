@@ -6,11 +6,13 @@
 // clang-format off
 const struct route rest_routes[] = {
     { "GET",    "/healthz",                          service_health,     ACCESS_PUBLIC,  BODY_NONE,   "" },
+    { "GET",    "/readyz",                           service_readiness,  ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/openapi.json",                     service_describe,   ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/v1/info",                          service_info,       ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
     { "GET",    "/v1/templates",                     templates_list,     ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
     { "GET",    "/v1/audit",                         audit_list,         ACCESS_KEY,     BODY_NONE,   "limit cursor format tenant session key action outcome since until" },
     { "GET",    "/v1/services",                      services_list,      ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
+    { "PUT",    "/v1/drain",                         drain_put,          ACCESS_KEY,     BODY_JSON,   "" },
 
     { "POST",   "/v1/keys",                          tenants_create_key, ACCESS_KEY,     BODY_JSON,   "" },
     { "GET",    "/v1/keys",                          tenants_list_keys,  ACCESS_KEY,     BODY_NONE,   "limit cursor" },

@@ -2,6 +2,7 @@
 #include "server/egress/policy.h"
 #include "server/limits/limits.h"
 #include "server/packages/index.h"
+#include "server/session/admission.h"
 #include "server/session/pool.h"
 
 extern const struct slice openapi_document; /* openapi.json, by way of embed.py. */
@@ -19,6 +20,20 @@ void service_health(struct request *request, struct session *session)
         reply_json(request, 200, json_pack("{s:s}", "status", "ok"));
     else
         reply_failure(request, ERROR_UNAVAILABLE, "the server is starting or stopping");
+}
+
+/* A probe is no refusal, so it does not go through reply_error and into the audit trail. */
+void service_readiness(struct request *request, struct session *session)
+{
+    struct error err;
+    if (!serving || admission_check_server(&err)) {
+        service_health(request, session);
+        return;
+    }
+    reply_json(request, 503,
+               json_pack("{s:{s:s, s:s}}", "error", "code", reply_error_code(err.kind), "message",
+                         err.message));
+    reply_add_header(request, "Retry-After", "1");
 }
 
 void service_describe(struct request *request, struct session *session)

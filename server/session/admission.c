@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "server/limits/limits.h"
+#include "server/session/drain.h"
 #include "server/session/grants.h"
 #include "server/session/packages.h"
 #include "server/session/twin.h"
@@ -67,6 +68,18 @@ static bool check_kept_files(const char *tenant, struct error *err)
                 limits.disk_mb);
 }
 
+static bool check_room(int64_t live, struct error *err)
+{
+    if (live > limits.max_sessions)
+        return fail(err, ERROR_SERVER_FULL,
+                    "the server would pass its limit of %" PRId64
+                    " live sessions (max_sessions); pause or delete one, or try again later",
+                    limits.max_sessions);
+    return !guest_backend->exhausted() ||
+           fail(err, ERROR_SERVER_FULL,
+                "the server is low on memory (memory_reserve_mb); try again later");
+}
+
 static bool check_live(const struct totals *totals, const struct settings *settings, int64_t count,
                        struct error *err)
 {
@@ -75,16 +88,8 @@ static bool check_live(const struct totals *totals, const struct settings *setti
                     "this server no longer has the session's template, \"%s\". Its files can still "
                     "be read, and a fork can name another `template`",
                     settings->template);
-    if (!check_memory_quota(totals->memory_mb + count * memory_claimed_mb(settings), err))
-        return false;
-    if (totals->live + count > limits.max_sessions)
-        return fail(err, ERROR_SERVER_FULL,
-                    "the server would pass its limit of %" PRId64
-                    " live sessions (max_sessions); pause or delete one, or try again later",
-                    limits.max_sessions);
-    return !guest_backend->exhausted() ||
-           fail(err, ERROR_SERVER_FULL,
-                "the server is low on memory (memory_reserve_mb); try again later");
+    return check_memory_quota(totals->memory_mb + count * memory_claimed_mb(settings), err) &&
+           check_room(totals->live + count, err);
 }
 
 static bool check_session_quota(int64_t sessions, struct error *err)
@@ -105,11 +110,19 @@ static bool check_paused(int64_t paused, struct error *err)
                 limits.max_paused);
 }
 
+bool admission_check_server(struct error *err)
+{
+    return sessions_check_serving(err) && drain_check(err) &&
+           check_room(add_up("").live + 1, err) && disk_check_host(err) &&
+           (guest_backend->template_is_up == NULL || guest_backend->template_is_up(0) ||
+            fail(err, ERROR_UNAVAILABLE, "the default template is starting again"));
+}
+
 bool admission_check_create(const char *tenant, const struct settings *settings, int64_t count,
                             bool one_shot, struct error *err)
 {
     struct totals totals = add_up(tenant);
-    return grants_check_tenant(tenant, settings->services, NULL, err) &&
+    return drain_check(err) && grants_check_tenant(tenant, settings->services, NULL, err) &&
            check_session_quota(totals.sessions + count, err) &&
            (!one_shot || check_kept_files(tenant, err)) &&
            check_live(&totals, settings, count, err) && disk_check_host(err);
@@ -118,7 +131,7 @@ bool admission_check_create(const char *tenant, const struct settings *settings,
 bool admission_check_paused_create(const char *tenant, int64_t count, struct error *err)
 {
     struct totals totals = add_up(tenant);
-    return check_session_quota(totals.sessions + count, err) &&
+    return drain_check(err) && check_session_quota(totals.sessions + count, err) &&
            check_paused(totals.paused + count, err) && disk_check_host(err);
 }
 

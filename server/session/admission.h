@@ -3,6 +3,9 @@
 
 #include "server/session/session.h"
 
+/* Whether a create with the default settings would be served now, if its tenant had room. */
+bool admission_check_server(struct error *err);
+
 /* For `count` sessions with those settings. */
 bool admission_check_create(const char *tenant, const struct settings *settings, int64_t count,
                             bool one_shot, struct error *err);

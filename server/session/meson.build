@@ -7,6 +7,7 @@ server_sources += files(
   'disk.c',
   'dispatch.c',
   'display.c',
+  'drain.c',
   'events.c',
   'excerpt.c',
   'execution.c',

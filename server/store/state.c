@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "sandbox/layers/identity.h"
 
 /* In the range that both Debian and systemd leave unassigned. Not `nobody`, whom others share. */
 enum { FALLBACK_ID = 65520 };
@@ -114,6 +115,19 @@ bool state_enter(struct state *state, const char *path, const char *user, struct
                     "`chown -R`, or choose another with --state-dir",
                     state->path, folder.st_uid, state->uid);
     return furnish(state) || fail_errno(err, "cannot set up the state folder %s", state->path);
+}
+
+bool state_visit(struct state *state, const char *path, const char *user, struct error *err)
+{
+    OWNED_STRING wanted = path != NULL ? xstrdup(path) : default_path();
+    OWNED_STRING database = xasprintf("%s/" STATE_DATABASE, wanted);
+    if (access(database, F_OK) < 0)
+        return fail(err, ERROR_INTERNAL,
+                    "cannot find a server's state in %s: %m. Give the server's --state-dir or "
+                    "--config",
+                    wanted);
+    return state_enter(state, wanted, user, err) &&
+           (geteuid() != 0 || identity_leave_root(state->uid, state->gid, err));
 }
 
 bool state_lock(const struct state *state, struct error *err)

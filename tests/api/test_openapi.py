@@ -169,6 +169,8 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
 
     for name in ("getHealth", "getOpenApi", "getInfo", "listTemplates", "listServices"):
         call(name)
+    call("setDrain", json={"draining": False})
+    call("getReadiness")
     ids["key_id"] = call("createKey", json={"tenant": "documented"}).json()["id"]
     call("listKeys")
     call("revokeKey")
@@ -290,6 +292,8 @@ def bound(case, real):
         body["argv"][0] = "true"
     if type(body.get("count")) in (int, float) and 2 < body["count"] <= 32:
         body["count"] = 2
+    if body.get("draining") is True:
+        body["draining"] = False
     if name == "updateSession":  # Or the session would end under the test.
         for key in ("idle_timeout_s", "max_lifetime_s"):
             if type(body.get(key)) in (int, float) and 0 < body[key] < 600:

@@ -26,12 +26,13 @@ def read_routes():
 ROUTES = read_routes()
 
 # Spelt out here, so that a mistake in the table cannot excuse itself.
-KEYLESS = {"/healthz", "/openapi.json", "/v1/sessions/{id}/download/{path}"}
+KEYLESS = {"/healthz", "/readyz", "/openapi.json", "/v1/sessions/{id}/download/{path}"}
 WITH_KEY = [(method, path) for method, path, _ in ROUTES if path not in KEYLESS]
 WITH_KEY += [("HEAD", path) for method, path in WITH_KEY if method == "GET"]
 OF_A_SESSION = [route for route in WITH_KEY if route[1].startswith("/v1/sessions/{id}")]
 OF_A_HISTORY = [(method, path) for method, path, access in ROUTES if access == "HISTORY"]
 OF_THE_ADMIN = [route for route in WITH_KEY if route[1].startswith("/v1/keys")]
+OF_THE_OPERATOR = [("PUT", "/v1/drain")]
 
 BODIES = {
     "execute": {"code": "open('data', 'w').write('changed')"},
@@ -42,6 +43,7 @@ BODIES = {
     "input": {"close": True},
     "links": {"path": "data"},
     "keys": {"tenant": "made"},
+    "drain": {"draining": False},
     "mcp": {"jsonrpc": "2.0", "id": 1, "method": "ping"},
 }
 
@@ -110,13 +112,13 @@ def keys_command(server, *words):
 # The route table
 
 
-def test_only_the_health_check_the_description_and_signed_links_need_no_key():
+def test_only_the_health_checks_the_description_and_signed_links_need_no_key():
     assert {path for _, path, access in ROUTES if access in ("PUBLIC", "LINK")} == KEYLESS
 
 
 @pytest.mark.parametrize("route", WITH_KEY, ids=" ".join)
 def test_every_route_refuses_a_missing_wrong_or_revoked_key(server, new_tenant, route):
-    owner = server.client if route in OF_THE_ADMIN else new_tenant()
+    owner = server.client if route in OF_THE_ADMIN + OF_THE_OPERATOR else new_tenant()
     target, name = new_key(server)["id"], ""
     if route in OF_A_SESSION:
         session = owner.session()
