@@ -44,6 +44,7 @@ base = static_library(
   'base/loop.c',
   'base/overwrite.c',
   'base/shell.c',
+  'base/url.c',
   'base/utf8.c',
   'base/waiter.c',
   'base/work.c',
@@ -52,13 +53,12 @@ base = static_library(
 
 sandbox = static_library(
   'sandbox',
-  'sandbox/confine.c',
   'sandbox/environment.c',
-  'sandbox/launcher.c',
   'sandbox/link.c',
   'sandbox/reaper.c',
   'sandbox/relay.c',
   'sandbox/wire.c',
+  'sandbox/layers/confine.c',
   'sandbox/layers/identity.c',
   'sandbox/layers/landlock.c',
   'sandbox/layers/rootfs.c',
@@ -125,7 +125,12 @@ server = static_library(
 
 # The server looks for the other three beside itself.
 executable('warmcell', 'server/main.c', link_with: [server, sandbox, base])
-executable('warmcell-sandbox', 'sandbox/anchor.c', link_with: [sandbox, base])
+executable(
+  'warmcell-sandbox',
+  'sandbox/anchor/anchor.c',
+  'sandbox/anchor/launcher.c',
+  link_with: [sandbox, base],
+)
 
 subdir('kernel-shim')
 executable(

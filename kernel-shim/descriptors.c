@@ -9,7 +9,7 @@
 
 #include "base/fd.h"
 #include "kernel-shim/channel.h"
-#include "sandbox/confine.h"
+#include "sandbox/layers/confine.h"
 
 /* In rising order. Pages that are not used cost nothing. */
 static struct detached {

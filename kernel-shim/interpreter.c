@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "kernel-shim/heap.h"
 #include "kernel-shim/interpreter.h"
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 #include "sandbox/protocol.h"
 #include "sandbox/wire.h"
 

@@ -13,8 +13,8 @@
 #include "kernel-shim/channel.h"
 #include "kernel-shim/interpreter.h"
 #include "kernel-shim/twin.h"
-#include "sandbox/confine.h"
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/layers/confine.h"
+#include "sandbox/paths.h"
 #include "sandbox/wire.h"
 
 /* Only advice to libraries, so it may fail: the cgroup is the limit. */

@@ -15,8 +15,8 @@
 #include "kernel-shim/channel.h"
 #include "kernel-shim/descriptors.h"
 #include "kernel-shim/interpreter.h"
-#include "sandbox/confine.h"
 #include "sandbox/init/processes.h"
+#include "sandbox/layers/confine.h"
 
 struct order {
     pid_t kernel;

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 #include "sandbox/protocol.h"
 
 #define OWN_NAMES "localhost,127.0.0.1,0.0.0.0,::1,warmcell"

@@ -114,7 +114,7 @@ static bool has_login(const char *url)
 static bool check_logins_hidden(const struct options *options, struct error *err)
 {
     return options->config == NULL ||
-           !(has_login(options->upstream_proxy) || has_login(options->package_index)) ||
+           !(has_login(options->network.upstream_proxy) || has_login(options->package_index)) ||
            secret_check_hidden(options->config, err) ||
            fail_within(err, "upstream_proxy or package_index has a password");
 }
@@ -123,7 +123,7 @@ bool runtime_start(const struct options *options, struct state *state, struct er
 {
     /* Resolved now, because the working directory is about to change. */
     const char *given_env = options->python_env != NULL ? options->python_env : WARMCELL_PYTHON_ENV;
-    if (!templates_resolve(given_env, err) || !policy_configure(options, err) ||
+    if (!templates_resolve(given_env, err) || !policy_configure(&options->network, err) ||
         !index_configure(options, err) || !check_logins_hidden(options, err))
         return false;
     OWNED_STRING authorities = options->ca_file != NULL ? realpath(options->ca_file, NULL) : NULL;

@@ -16,7 +16,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "sandbox/layers/identity.h"
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 
 /* Only over the outer user namespace, which owns nothing of the host's. */
 static const uint64_t HELPER_CAPABILITIES = CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_SYS_CHROOT) |

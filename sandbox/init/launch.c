@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sandbox/confine.h"
 #include "sandbox/environment.h"
+#include "sandbox/layers/confine.h"
 #include "sandbox/wire.h"
 
 static char *text_of(struct slice bytes)

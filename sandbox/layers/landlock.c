@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 
 enum {
     TRUNCATE = 1 << 14, /* From ABI 3, which is newer than Debian 12's header. */

@@ -5,6 +5,7 @@
 #include "server/api/rest.h"
 #include "server/api/upload.h"
 #include "server/limits/budget.h"
+#include "server/limits/disk_floor.h"
 #include "server/limits/limits.h"
 #include "server/store/store.h"
 #include "server/workspace/path.h"
@@ -98,7 +99,7 @@ static bool claim_bytes(struct task *task, struct error *err)
     else if (!disk_reserve(task->session, more, err))
         return false;
     task->unpack.allowed.bytes += more;
-    return workspace_check_floor(task->file.fd, more, err);
+    return disk_floor_check(task->file.fd, more, err);
 }
 
 static void step(struct job *job)

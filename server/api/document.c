@@ -5,8 +5,8 @@
 #include "server/api/rest.h"
 #include "server/json/text.h"
 #include "server/limits/limits.h"
-#include "server/store/documents.h"
 #include "server/store/store.h"
+#include "server/workspace/documents.h"
 
 /* Beyond max_json_depth, since a notebook holds outputs that are JSON themselves. */
 enum { EXTRA_DEPTH = 256 };

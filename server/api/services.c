@@ -1,4 +1,4 @@
-#include "server/config/services.h"
+#include "server/egress/services.h"
 #include "server/api/rest.h"
 
 /* Nothing of the secret, nor of who else may use it. */

@@ -1,4 +1,4 @@
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 #include "server/api/rest.h"
 #include "server/session/pool.h"
 

@@ -4,11 +4,13 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "server/egress/policy.h"
 
 /* The strings last as long as the process. NULL means not given. */
 struct options {
     const char *config, *listen, *state_dir, *python_env, *public_url, *allow_hosts, *user;
-    const char *allow_network, *allow_addresses, *pin_hosts, *upstream_proxy, *no_proxy, *ca_file;
+    struct policy_options network;
+    const char *ca_file;
     const char *package_index, *package_hosts, *package_policy, *allow_packages;
     const char *words[4]; /* What is not a flag. */
     size_t word_count;

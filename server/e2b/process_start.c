@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "base/shell.h"
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 #include "server/e2b/connect.h"
 #include "server/e2b/process.h"
 #include "server/e2b/process_stream.h"

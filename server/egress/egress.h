@@ -5,8 +5,8 @@
 #pragma once
 
 #include "sandbox/link.h"
-#include "server/config/services.h"
 #include "server/egress/destination.h"
+#include "server/egress/services.h"
 #include "server/limits/budget.h"
 
 struct egress;

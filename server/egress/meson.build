@@ -14,5 +14,6 @@ server_sources += files(
   'service_path.c',
   'service_reply.c',
   'service_request.c',
+  'services.c',
   'tunnel.c',
 )

@@ -2,7 +2,7 @@
 
 #include <nettle/base64.h>
 
-#include "server/http/url.h"
+#include "base/url.h"
 
 struct pin {
     struct destination name;
@@ -93,7 +93,7 @@ static bool read_upstream(const char *url, struct error *err)
     return true;
 }
 
-bool policy_configure(const struct options *options, struct error *err)
+bool policy_configure(const struct policy_options *options, struct error *err)
 {
     policy.written = options->allow_network != NULL ? options->allow_network : "";
     free(string_take(&policy.upstream.authorization));

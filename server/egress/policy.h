@@ -1,11 +1,15 @@
 /* What the operator lets any session reach, and by which way. Constant once it is configured. */
 #pragma once
 
-#include "server/config/options.h"
 #include "server/egress/address.h"
 #include "server/egress/destination.h"
 
-bool policy_configure(const struct options *options, struct error *err);
+/* The settings of these names, as they were written. They must last. NULL means not given. */
+struct policy_options {
+    const char *allow_network, *allow_addresses, *pin_hosts, *upstream_proxy, *no_proxy;
+};
+
+bool policy_configure(const struct policy_options *options, struct error *err);
 
 /* As they were written, with commas between. Empty if no session may have a network. */
 const char *policy_rules(void);

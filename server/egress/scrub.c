@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-#include "server/http/url.h"
+#include "base/url.h"
 
 static void add_escaped(struct buffer *out, const char *text, const char *escaped)
 {

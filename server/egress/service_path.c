@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/url.h"
 #include "base/utf8.h"
-#include "server/http/url.h"
 
 /* Not TRACE, which echoes the request, nor CONNECT. */
 #define METHODS "GET HEAD POST PUT PATCH DELETE OPTIONS"

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/url.h"
 #include "server/egress/service_path.h"
-#include "server/http/url.h"
 
 enum { HEADERS_MAX = 200, PORT_HTTPS = 443 };
 

@@ -1,8 +1,8 @@
 /* What a sandbox asks of a service, and what is then asked upstream. */
 #pragma once
 
-#include "server/config/services.h"
 #include "server/egress/proxy_head.h"
+#include "server/egress/services.h"
 
 struct service_request {
     char *method;

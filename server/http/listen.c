@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "server/http/url.h"
+#include "base/url.h"
 
 static int open_socket(const struct addrinfo *where)
 {

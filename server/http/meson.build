@@ -9,6 +9,5 @@ server_sources += files(
   'range.c',
   'reply.c',
   'server.c',
-  'url.c',
   'websocket.c',
 )

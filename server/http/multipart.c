@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/hex.h"
-#include "server/http/url.h"
+#include "base/url.h"
 
 enum { MAX_BOUNDARY_BYTES = 70, CRLF_BYTES = 2, DASHES_BYTES = 2 };
 

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <strings.h>
 
-#include "server/http/url.h"
+#include "base/url.h"
 
 static struct {
     struct slice url, origin, host; /* Of the public URL. Empty if there is none. */

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "base/loop.h"
+#include "base/url.h"
 #include "base/work.h"
-#include "server/http/url.h"
 #include "server/json/fields.h"
 #include "server/limits/budget.h"
 #include "server/store/keys.h"

@@ -1,4 +1,5 @@
 server_sources += files(
   'budget.c',
+  'disk_floor.c',
   'limits.c',
 )

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "base/shell.h"
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 #include "server/limits/limits.h"
 #include "server/mcp/call.h"
 #include "server/mcp/image.h"

@@ -1,6 +1,6 @@
 #include "server/packages/index.h"
 
-#include "server/http/url.h"
+#include "base/url.h"
 #include "server/json/fields.h"
 
 enum { PORT_HTTP = 80, PORT_HTTPS = 443 };

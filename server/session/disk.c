@@ -9,8 +9,8 @@
 #include "server/limits/limits.h"
 #include "server/packages/site.h"
 #include "server/session/session.h"
-#include "server/store/save_files.h"
 #include "server/store/state.h"
+#include "server/workspace/save_files.h"
 #include "server/workspace/workspace.h"
 
 enum {

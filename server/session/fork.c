@@ -5,8 +5,8 @@
 #include "server/session/admission.h"
 #include "server/session/halt.h"
 #include "server/session/standing.h"
-#include "server/store/documents.h"
-#include "server/store/save_files.h"
+#include "server/workspace/documents.h"
+#include "server/workspace/save_files.h"
 #include "server/workspace/workspace.h"
 
 /* Its steps are the functions below, from the last to the first. */

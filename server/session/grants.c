@@ -1,7 +1,7 @@
 #include "server/session/grants.h"
 
 #include "server/audit/audit.h"
-#include "server/config/services.h"
+#include "server/egress/services.h"
 #include "server/session/session.h"
 
 static struct slice name_at(const json_t *names, size_t index)

@@ -6,7 +6,7 @@
 #include "server/packages/site.h"
 #include "server/session/network.h"
 #include "server/session/session.h"
-#include "server/store/save_files.h"
+#include "server/workspace/save_files.h"
 #include "server/workspace/workspace.h"
 
 const struct backend *guest_backend;

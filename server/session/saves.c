@@ -8,7 +8,7 @@
 #include "server/session/standing.h"
 #include "server/session/twin.h"
 #include "server/session/unfinished.h"
-#include "server/store/save_files.h"
+#include "server/workspace/save_files.h"
 
 void saves_init(struct saves *saves)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/session/execution.h"
-#include "server/store/save_files.h"
+#include "server/workspace/save_files.h"
 
 struct saves {
     bool exists;

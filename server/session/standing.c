@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/store/save_files.h"
+#include "server/workspace/save_files.h"
 #include "server/workspace/workspace.h"
 
 /* These two are stored, so a key is never renamed, and any may be missing. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "server/limits/disk_floor.h"
 #include "server/store/state.h"
 #include "server/workspace/attributes.h"
 #include "server/workspace/beneath.h"
@@ -66,7 +67,7 @@ static bool copy_data(struct copy *copy, const struct entry *entry, int to)
 {
     off_t size = entry->status.st_size;
     int64_t paid = entry->status.st_blocks * S_BLKSIZE;
-    if (!workspace_check_floor(to, paid, copy->err))
+    if (!disk_floor_check(to, paid, copy->err))
         return false;
     if (ftruncate(to, size) < 0)
         return explain(copy);

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <strings.h>
 
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 #include "server/limits/limits.h"
 
 static bool strip_root(struct slice *path, struct error *err)

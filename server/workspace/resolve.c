@@ -1,6 +1,6 @@
 #include "server/workspace/resolve.h"
 
-#include "sandbox/layers/rootfs.h"
+#include "sandbox/paths.h"
 #include "sandbox/protocol.h"
 #include "server/workspace/path.h"
 #include "server/workspace/workspace.h"

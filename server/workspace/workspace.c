@@ -3,13 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/hex.h"
 #include "base/log.h"
-#include "server/limits/limits.h"
 #include "server/store/state.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/path.h"
@@ -82,17 +80,6 @@ struct tree_size workspace_measure(const char *session, int64_t most_entries)
     tree_measure(AT_FDCWD, home, most_entries, &size);
     tree_measure(AT_FDCWD, tmp, most_entries, &size);
     return size;
-}
-
-bool workspace_check_floor(int fd, int64_t bytes, struct error *err)
-{
-    struct statvfs host;
-    return fstatvfs(fd, &host) < 0 ||
-           (int64_t)(host.f_bavail * host.f_frsize) - bytes >=
-               mb_to_bytes(limits.min_free_disk_mb) ||
-           fail(err, ERROR_SERVER_FULL,
-                "the server has too little disk for it (min_free_disk_mb); delete sessions or "
-                "files, or try again later");
 }
 
 int workspace_open_file(const char *session, const char *path, struct stat *status,

@@ -22,12 +22,6 @@ void workspace_clear_tmp(const char *session);
 struct tree_size workspace_measure(const char *session, int64_t most_entries);
 
 /*
- * Whether `bytes` more would leave the disk that holds `fd` above the host's floor. Ask before
- * writing them: to stop only at the floor would stop every other session's writing.
- */
-bool workspace_check_floor(int fd, int64_t bytes, struct error *err);
-
-/*
  * Makes the folders of `to`, a new session, and copies the workspace and /tmp of `from` into them,
  * without sockets. Blocks are shared where the file system can. Syncs nothing, and after a failure
  * leaves what it has copied.

@@ -1,4 +1,4 @@
-#include "server/http/url.h"
+#include "base/url.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_round_trip(struct slice text)

@@ -100,7 +100,7 @@ static void start(void)
     ck_assert(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, 16) == 0 &&
               getsockname(listener, (struct sockaddr *)&address, &size) == 0);
     port = ntohs(address.sin_port);
-    ck_assert(policy_configure(&(struct options){ .pin_hosts = "a.test=127.0.0.1" }, &err));
+    ck_assert(policy_configure(&(struct policy_options){ .pin_hosts = "a.test=127.0.0.1" }, &err));
 
     int ends[2];
     ck_assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);

@@ -136,7 +136,7 @@ TEST_EACH(only_the_internets_addresses_are_public, 2)
     }
 }
 
-static void configure(const struct options *options)
+static void configure(const struct policy_options *options)
 {
     struct error err;
     ck_assert_msg(policy_configure(options, &err), "%s", err.message);
@@ -150,7 +150,7 @@ static bool allows(const char *text, bool is_own)
 
 TEST(private_addresses_and_the_machines_own_must_be_named)
 {
-    configure(&(struct options){ .allow_addresses = "10.1.0.0/17, fd00::/8,11.0.0.1" });
+    configure(&(struct policy_options){ .allow_addresses = "10.1.0.0/17, fd00::/8,11.0.0.1" });
     ck_assert(allows("10.1.127.255", false) && !allows("10.1.128.0", false));
     ck_assert(allows("fd12::1", false) && !allows("fc00::1", false));
     ck_assert(allows("11.0.0.1", true) && allows("11.0.0.2", false) && !allows("11.0.0.2", true));
@@ -159,15 +159,15 @@ TEST(private_addresses_and_the_machines_own_must_be_named)
 TEST(an_empty_list_allows_nothing)
 {
     struct rule rule = rule_of("a.test:443");
-    configure(&(struct options){ .allow_network = "a.test" });
+    configure(&(struct policy_options){ .allow_network = "a.test" });
     ck_assert(policy_covers(&rule));
-    configure(&(struct options){ .allow_network = " , " });
+    configure(&(struct policy_options){ .allow_network = " , " });
     ck_assert(!policy_covers(&rule));
 }
 
 TEST(what_is_to_be_asked_for_can_be_granted)
 {
-    configure(&(struct options){ .allow_network = "a.test,b.test:443" });
+    configure(&(struct policy_options){ .allow_network = "a.test,b.test:443" });
     const struct rule wanted[] = { rule_of("a.test:443"), rule_of("b.test:443") };
     OWNED_STRING usual = policy_rule_for(&wanted[0].base);
     OWNED_STRING narrow = policy_rule_for(&wanted[1].base);
@@ -183,16 +183,16 @@ static bool goes_upstream(const char *text)
 
 TEST(pins_and_no_proxy_go_round_the_upstream_proxy)
 {
-    configure(&(struct options){ .upstream_proxy = "http://proxy.test:3128/",
-                                 .no_proxy = "*.a.test,b.test:81",
-                                 .pin_hosts = "c.test=192.0.2.1" });
+    configure(&(struct policy_options){ .upstream_proxy = "http://proxy.test:3128/",
+                                        .no_proxy = "*.a.test,b.test:81",
+                                        .pin_hosts = "c.test=192.0.2.1" });
     ck_assert(!goes_upstream("x.a.test:8443") && goes_upstream("a.test:443"));
     ck_assert(!goes_upstream("b.test:81") && goes_upstream("b.test:80"));
     ck_assert(!goes_upstream("c.test:443"));
 }
 
 static const struct {
-    struct options options;
+    struct policy_options options;
     const char *says;
 } mistakes[] = {
     { { .allow_network = "a.test,https://b.test" }, "allow_network: \"https://b.test\"" },

@@ -1,4 +1,4 @@
-#include "server/http/url.h"
+#include "base/url.h"
 #include "tests/unit/test.h"
 
 static const char *const decodings[][2] = {

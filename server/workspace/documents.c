@@ -1,4 +1,4 @@
-#include "server/store/documents.h"
+#include "server/workspace/documents.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/hex.h"
+#include "server/limits/disk_floor.h"
 #include "server/store/state.h"
 #include "server/workspace/workspace.h"
 
@@ -45,7 +46,7 @@ static bool write_draft(struct incoming *draft, const struct document_change *ch
                         struct error *err)
 {
     return incoming_write(draft, change->version, DOCUMENT_VERSION_DIGITS, err) &&
-           workspace_check_floor(draft->fd, (int64_t)change->bytes.length, err) &&
+           disk_floor_check(draft->fd, (int64_t)change->bytes.length, err) &&
            incoming_write(draft, change->bytes.data, change->bytes.length, err) &&
            (fsync(draft->fd) == 0 || explain(err));
 }

@@ -1,4 +1,4 @@
-/* Request targets. libmicrohttpd's own decoding cuts a path at %00, so we read them ourselves. */
+/* Escapes and queries in URLs. Ours, because libmicrohttpd's decoding cuts a path at %00. */
 #pragma once
 
 #include "base/buffer.h"

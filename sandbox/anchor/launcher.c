@@ -1,4 +1,4 @@
-#include "sandbox/launcher.h"
+#include "sandbox/anchor/launcher.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +10,8 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "sandbox/confine.h"
 #include "sandbox/init/init.h"
+#include "sandbox/layers/confine.h"
 #include "sandbox/layers/landlock.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/layers/syscalls.h"

@@ -15,9 +15,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "sandbox/anchor/launcher.h"
 #include "sandbox/control.h"
 #include "sandbox/environment.h"
-#include "sandbox/launcher.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/reaper.h"
 

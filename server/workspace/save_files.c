@@ -1,4 +1,4 @@
-#include "server/store/save_files.h"
+#include "server/workspace/save_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +11,9 @@
 
 #include "base/fd.h"
 #include "sandbox/protocol.h"
+#include "server/limits/disk_floor.h"
 #include "server/store/state.h"
-#include "server/workspace/workspace.h"
+#include "server/workspace/tree.h"
 
 /* A sandbox can replace only the last part of either. */
 
@@ -154,7 +155,7 @@ bool save_files_copy(const char *from, const char *to, int64_t number, int64_t m
     if (source < 0 || fstat(source, &status) < 0)
         return explain_passing(err);
     int64_t bytes = MIN(status.st_size, most_bytes);
-    if (!workspace_check_floor(source, bytes, err) || !save_files_prepare(to, err))
+    if (!disk_floor_check(source, bytes, err) || !save_files_prepare(to, err))
         return false;
     OWNED_FD target = open(target_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
     return (target >= 0 && copy_bytes(source, target, bytes) && fsync(target) == 0 &&

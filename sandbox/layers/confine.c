@@ -1,4 +1,4 @@
-#include "sandbox/confine.h"
+#include "sandbox/layers/confine.h"
 
 #include <errno.h>
 #include <fcntl.h>

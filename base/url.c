@@ -1,4 +1,4 @@
-#include "server/http/url.h"
+#include "base/url.h"
 
 #include <ctype.h>
 
