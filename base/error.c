@@ -5,6 +5,55 @@
 #include <stdio.h>
 #include <string.h>
 
+static const struct {
+    unsigned status;
+    const char *code;
+} kinds[ERROR_KIND_COUNT] = {
+    [ERROR_INTERNAL] = { 500, "internal_error" },
+    [ERROR_INVALID_REQUEST] = { 400, "invalid_request" },
+    [ERROR_INVALID_JSON] = { 400, "invalid_json" },
+    [ERROR_INVALID_PATH] = { 400, "invalid_path" },
+    [ERROR_UNAUTHORIZED] = { 401, "unauthorized" },
+    [ERROR_FORBIDDEN] = { 403, "forbidden" },
+    [ERROR_HOST_NOT_ALLOWED] = { 403, "host_not_allowed" },
+    [ERROR_ORIGIN_NOT_ALLOWED] = { 403, "origin_not_allowed" },
+    [ERROR_LINK_INVALID] = { 403, "link_invalid" },
+    [ERROR_LINK_EXPIRED] = { 410, "link_expired" },
+    [ERROR_ROUTE_NOT_FOUND] = { 404, "route_not_found" },
+    [ERROR_SESSION_NOT_FOUND] = { 404, "session_not_found" },
+    [ERROR_FILE_NOT_FOUND] = { 404, "file_not_found" },
+    [ERROR_KEY_NOT_FOUND] = { 404, "key_not_found" },
+    [ERROR_EXECUTION_NOT_FOUND] = { 404, "execution_not_found" },
+    [ERROR_VARIABLE_NOT_FOUND] = { 404, "variable_not_found" },
+    [ERROR_KERNEL_NOT_FOUND] = { 404, "kernel_not_found" },
+    [ERROR_DOCUMENT_NOT_FOUND] = { 404, "document_not_found" },
+    [ERROR_METHOD_NOT_ALLOWED] = { 405, "method_not_allowed" },
+    [ERROR_CONFLICT] = { 409, "conflict" },
+    [ERROR_IDEMPOTENCY] = { 409, "idempotency_conflict" },
+    [ERROR_SESSION_BUSY] = { 409, "session_busy" },
+    [ERROR_SESSION_ENDED] = { 410, "session_ended" },
+    [ERROR_PRECONDITION] = { 412, "precondition_failed" },
+    [ERROR_TOO_LARGE] = { 413, "too_large" },
+    [ERROR_DISK_LIMIT] = { 413, "disk_limit" },
+    [ERROR_MEDIA_TYPE] = { 415, "unsupported_media_type" },
+    [ERROR_QUEUE_FULL] = { 429, "queue_full" },
+    [ERROR_QUOTA] = { 429, "quota_exceeded" },
+    [ERROR_HEADERS_TOO_LARGE] = { 431, "headers_too_large" },
+    [ERROR_UNSUPPORTED] = { 501, "unsupported" },
+    [ERROR_SERVER_FULL] = { 503, "server_full" },
+    [ERROR_UNAVAILABLE] = { 503, "unavailable" },
+};
+
+const char *error_code(enum error_kind kind)
+{
+    return kinds[kind].code;
+}
+
+unsigned error_status(enum error_kind kind)
+{
+    return kinds[kind].status;
+}
+
 static void append_cause(struct error *err, const char *cause)
 {
     size_t length = strlen(err->message);

@@ -42,6 +42,10 @@ enum error_kind {
     ERROR_KIND_COUNT,
 };
 
+/* A kind's public name, and the status that goes with it in the native API. */
+const char *error_code(enum error_kind kind);
+unsigned error_status(enum error_kind kind);
+
 /* Fixed storage, so that reporting needs no cleanup and can cross a socket. */
 struct error {
     enum error_kind kind;

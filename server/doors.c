@@ -4,6 +4,7 @@
 #include "server/e2b/interpreter.h"
 #include "server/e2b/process.h"
 #include "server/jupyter/door.h"
+#include "server/mcp/door.h"
 #include "server/web/door.h"
 
 // clang-format off
@@ -16,6 +17,7 @@ const struct door *const doors[] = {
     &e2b_interpreter_door,
     &e2b_process_door,
     &jupyter_door,
+    &mcp_door,
     &web_door,
     NULL,
 };

@@ -91,6 +91,7 @@ bool command_serve(const struct options *options, struct error *err)
               http_start(listen_fd, router_handle, err);
     if (ok) {
         audit_start();
+        reply_observe_errors(request_audit_refusal);
         notify_start();
         sign_in_start(token);
         serve(url, options->public_url, &state, token);

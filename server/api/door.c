@@ -1,4 +1,4 @@
-/* Who may use the native API and MCP, and which session a request means. */
+/* Who may use the native API, and which session a request means. */
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
 
@@ -7,10 +7,7 @@ static bool admit(struct request *request, struct error *err)
     const struct route *route = request->route;
     if (route->access == ACCESS_LINK)
         return links_admit(request, err);
-    OWNED_STRING secret = router_credentials(request, "Bearer");
-    if (secret == NULL)
-        return fail(err, ERROR_UNAUTHORIZED, "send a key, as Authorization: Bearer KEY");
-    return router_admit_key(request, secret, err);
+    return router_admit_bearer(request, err);
 }
 
 static bool find_session(const struct request *request, struct session **session, struct error *err)

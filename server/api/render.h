@@ -1,7 +1,7 @@
 /* Executions as the native API shows them. These only read, so they may run on a worker. */
 #pragma once
 
-#include "server/api/links.h"
+#include "server/routing/links.h"
 #include "server/session/session.h"
 
 /* Rendering this much takes about a millisecond. More belongs on LANE_JSON. */

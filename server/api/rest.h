@@ -1,8 +1,8 @@
 /* The native API: its handlers, each in the file that its prefix names, and what they share. */
 #pragma once
 
-#include "server/api/links.h"
 #include "server/http/reply.h"
+#include "server/routing/links.h"
 #include "server/routing/router.h"
 
 extern const struct route rest_routes[];

@@ -1,5 +1,4 @@
 #include "server/api/rest.h"
-#include "server/mcp/endpoint.h"
 
 #define SESSION "/v1/sessions/{id}"
 
@@ -58,9 +57,6 @@ const struct route rest_routes[] = {
     { "PUT",    SESSION "/archive",                  archive_upload,     ACCESS_SESSION, BODY_STREAM, "path", MAY_FILES },
     { "POST",   SESSION "/links",                    links_create,       ACCESS_SESSION, BODY_JSON,   "", MAY_DOWNLOAD },
     { "GET",    SESSION "/download/{path}",          files_download,     ACCESS_LINK,    BODY_NONE,   "expires key_id signature", MAY_DOWNLOAD },
-
-    { "POST",   "/mcp",                              mcp_post,           ACCESS_KEY,     BODY_RPC,    "session", ANY_KEY },
-    { "DELETE", "/mcp",                              mcp_delete,         ACCESS_KEY,     BODY_NONE,   "session", ANY_KEY },
     { 0 },
 };
 // clang-format on

@@ -30,9 +30,9 @@ void service_readiness(struct request *request, struct session *session)
         service_health(request, session);
         return;
     }
-    reply_json(request, 503,
-               json_pack("{s:{s:s, s:s}}", "error", "code", reply_error_code(err.kind), "message",
-                         err.message));
+    reply_json(
+        request, 503,
+        json_pack("{s:{s:s, s:s}}", "error", "code", error_code(err.kind), "message", err.message));
     reply_add_header(request, "Retry-After", "1");
 }
 

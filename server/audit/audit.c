@@ -6,7 +6,6 @@
 #include "base/loop.h"
 #include "base/work.h"
 #include "server/audit/batch.h"
-#include "server/http/reply.h"
 #include "server/limits/limits.h"
 
 enum { WRITE_MS = 1000, EXPIRE_MS = 60000 };
@@ -121,7 +120,7 @@ void audit_record_now(const struct deed *deed)
 
 static bool is_refusal(enum error_kind kind)
 {
-    unsigned status = reply_error_status(kind);
+    unsigned status = error_status(kind);
     return status == 401 || status == 403 || status == 413 || status == 429 || status == 431 ||
            kind == ERROR_SERVER_FULL || kind == ERROR_LINK_EXPIRED ||
            kind == ERROR_SESSION_NOT_FOUND;

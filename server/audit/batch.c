@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/hex.h"
-#include "server/http/reply.h"
 #include "server/limits/budget.h"
 
 /* If the worker is this far behind, the loop hashes code itself rather than keep any more. */
@@ -58,7 +57,7 @@ static const char *outcome_of(const struct deed *deed)
 {
     if (deed->outcome != NULL)
         return deed->outcome;
-    return deed->err != NULL ? reply_error_code(deed->err->kind) : "ok";
+    return deed->err != NULL ? error_code(deed->err->kind) : "ok";
 }
 
 static struct record *record_new(const struct deed *deed, enum ledger_share share)

@@ -11,46 +11,13 @@
 #include "base/utf8.h"
 #include "server/http/range.h"
 #include "server/limits/budget.h"
-#include "server/routing/audit_request.h"
 
-static const struct {
-    unsigned status;
-    const char *code;
-} errors[ERROR_KIND_COUNT] = {
-    [ERROR_INTERNAL] = { 500, "internal_error" },
-    [ERROR_INVALID_REQUEST] = { 400, "invalid_request" },
-    [ERROR_INVALID_JSON] = { 400, "invalid_json" },
-    [ERROR_INVALID_PATH] = { 400, "invalid_path" },
-    [ERROR_UNAUTHORIZED] = { 401, "unauthorized" },
-    [ERROR_FORBIDDEN] = { 403, "forbidden" },
-    [ERROR_HOST_NOT_ALLOWED] = { 403, "host_not_allowed" },
-    [ERROR_ORIGIN_NOT_ALLOWED] = { 403, "origin_not_allowed" },
-    [ERROR_LINK_INVALID] = { 403, "link_invalid" },
-    [ERROR_LINK_EXPIRED] = { 410, "link_expired" },
-    [ERROR_ROUTE_NOT_FOUND] = { 404, "route_not_found" },
-    [ERROR_SESSION_NOT_FOUND] = { 404, "session_not_found" },
-    [ERROR_FILE_NOT_FOUND] = { 404, "file_not_found" },
-    [ERROR_KEY_NOT_FOUND] = { 404, "key_not_found" },
-    [ERROR_EXECUTION_NOT_FOUND] = { 404, "execution_not_found" },
-    [ERROR_VARIABLE_NOT_FOUND] = { 404, "variable_not_found" },
-    [ERROR_KERNEL_NOT_FOUND] = { 404, "kernel_not_found" },
-    [ERROR_DOCUMENT_NOT_FOUND] = { 404, "document_not_found" },
-    [ERROR_METHOD_NOT_ALLOWED] = { 405, "method_not_allowed" },
-    [ERROR_CONFLICT] = { 409, "conflict" },
-    [ERROR_IDEMPOTENCY] = { 409, "idempotency_conflict" },
-    [ERROR_SESSION_BUSY] = { 409, "session_busy" },
-    [ERROR_SESSION_ENDED] = { 410, "session_ended" },
-    [ERROR_PRECONDITION] = { 412, "precondition_failed" },
-    [ERROR_TOO_LARGE] = { 413, "too_large" },
-    [ERROR_DISK_LIMIT] = { 413, "disk_limit" },
-    [ERROR_MEDIA_TYPE] = { 415, "unsupported_media_type" },
-    [ERROR_QUEUE_FULL] = { 429, "queue_full" },
-    [ERROR_QUOTA] = { 429, "quota_exceeded" },
-    [ERROR_HEADERS_TOO_LARGE] = { 431, "headers_too_large" },
-    [ERROR_UNSUPPORTED] = { 501, "unsupported" },
-    [ERROR_SERVER_FULL] = { 503, "server_full" },
-    [ERROR_UNAVAILABLE] = { 503, "unavailable" },
-};
+static error_observer *observer;
+
+void reply_observe_errors(error_observer *observe)
+{
+    observer = observe;
+}
 
 void reply_add_header(struct request *request, const char *name, const char *value)
 {
@@ -139,16 +106,6 @@ static void refuse_natively(struct request *request, const struct error *err, un
                          fields_repaired_text(err->message)));
 }
 
-unsigned reply_error_status(enum error_kind kind)
-{
-    return errors[kind].status;
-}
-
-const char *reply_error_code(enum error_kind kind)
-{
-    return errors[kind].code;
-}
-
 void reply_error(struct request *request, const struct error *err)
 {
     static const struct error internal = { ERROR_INTERNAL, "the server failed; its log says why" };
@@ -156,9 +113,10 @@ void reply_error(struct request *request, const struct error *err)
         log_line("internal error: %s", err->message);
         err = &internal;
     }
-    request_audit_refusal(request, err);
+    if (observer != NULL)
+        observer(request, err);
     error_wording *refuse = request->refuse != NULL ? request->refuse : refuse_natively;
-    refuse(request, err, errors[err->kind].status, errors[err->kind].code);
+    refuse(request, err, error_status(err->kind), error_code(err->kind));
     if (request->status == 401)
         reply_add_header(request, "WWW-Authenticate", "Bearer");
     if (request->status == 429 || request->status == 503)

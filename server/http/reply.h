@@ -27,9 +27,9 @@ void reply_error(struct request *request, const struct error *err);
 PRINTF_LIKE(3, 4)
 void reply_failure(struct request *request, enum error_kind kind, const char *format, ...);
 
-/* As the native API has them. */
-unsigned reply_error_status(enum error_kind kind);
-const char *reply_error_code(enum error_kind kind);
+/* It is told of each such error, just before the client is. */
+typedef void error_observer(const struct request *request, const struct error *err);
+void reply_observe_errors(error_observer *observe);
 
 /* Straight after a reply. */
 void reply_add_header(struct request *request, const char *name, const char *value);

@@ -1,8 +1,8 @@
 /* One call of a tool: finding its session, reporting progress, and sending the result. */
 #pragma once
 
-#include "server/api/links.h"
 #include "server/http/feed.h"
+#include "server/routing/links.h"
 #include "server/session/session.h"
 
 /* The call takes all of these. */

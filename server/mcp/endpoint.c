@@ -4,12 +4,12 @@
  * shows by itself which generation it is of, and nothing is remembered about a client.
  */
 #include "server/mcp/endpoint.h"
-#include "server/egress/policy.h"
 
 #include <math.h>
 #include <nettle/base64.h>
 
 #include "base/hex.h"
+#include "server/egress/policy.h"
 #include "server/http/reply.h"
 #include "server/mcp/call.h"
 #include "server/packages/index.h"

@@ -1,5 +1,6 @@
 server_sources += files(
   'call.c',
+  'door.c',
   'endpoint.c',
   'files.c',
   'image.c',

@@ -1,5 +1,6 @@
 server_sources += files(
   'audit_request.c',
+  'links.c',
   'permit.c',
   'router.c',
 )

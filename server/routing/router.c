@@ -86,6 +86,14 @@ bool router_admit_key(struct request *request, const char *secret, struct error 
     return true;
 }
 
+bool router_admit_bearer(struct request *request, struct error *err)
+{
+    OWNED_STRING secret = router_credentials(request, "Bearer");
+    if (secret == NULL)
+        return fail(err, ERROR_UNAUTHORIZED, "send a key, as Authorization: Bearer KEY");
+    return router_admit_key(request, secret, err);
+}
+
 static bool decode_captures(struct request *request, const struct captures *captures,
                             struct error *err)
 {

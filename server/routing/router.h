@@ -67,6 +67,7 @@ extern const struct door *const doors[];
 void router_handle(struct request *request);
 
 /* For `admit`. Makes the request that key's tenant's, or the tenant's that the door has found. */
+bool router_admit_bearer(struct request *request, struct error *err);
 bool router_admit_key(struct request *request, const char *secret, struct error *err);
 void router_admit_holder(struct request *request, const struct key *key);
 void router_admit_tenant(struct request *request, const char *tenant);

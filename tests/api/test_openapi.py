@@ -13,6 +13,7 @@ from schemathesis.specs.openapi import checks
 
 from .containment import in_background
 from .harness import ADMIN_KEY, PATIENCE, ROOT, Server, finish, wait_until
+from .route_tables import route_tables
 
 DOCUMENT = json.loads((ROOT / "server/api/openapi.json").read_text())
 OPERATIONS = {
@@ -93,7 +94,7 @@ def test_the_document_has_the_routes_of_the_route_table():
     def shape(path):
         return re.sub(r"\{(?!path)\w+\}", "{}", path)
 
-    source = (ROOT / "server/api/routes.c").read_text()
+    source = route_tables()
     table = {}
     for row in re.findall(r'^ *\{ ("[A-Z]+",.*) \},$', source, re.MULTILINE):
         method, path, _, access, body, query, *_ = (cell.strip(' "') for cell in row.split(","))
@@ -117,7 +118,7 @@ def test_the_document_has_the_routes_of_the_route_table():
 
 
 def test_the_document_lists_every_error_code():
-    source = (ROOT / "server/http/reply.c").read_text()
+    source = (ROOT / "base/error.c").read_text() + (ROOT / "server/http/reply.c").read_text()
     codes = {*re.findall(r'= \{ \d+, "(\w+)" \}', source), *re.findall(r'"code", "(\w+)"', source)}
     assert set(DOCUMENT["components"]["schemas"]["ErrorCode"]["enum"]) == codes
 

@@ -10,11 +10,12 @@ import pytest
 from .archives import zip_of
 from .containment import covers, refusal, set_limits, value_of
 from .executions import submit_command
-from .harness import ADMIN_KEY, BINARY, ROOT, Session, wait_until
+from .harness import ADMIN_KEY, BINARY, Session, wait_until
+from .route_tables import route_tables
 
 
 def read_routes():
-    source = (ROOT / "server/api/routes.c").read_text()
+    source = route_tables()
     rows = re.findall(r'{ "([A-Z]+)", +([^,]+), +\w+, +ACCESS_(\w+),', source)
     assert len(rows) == source.count("ACCESS_") > 0
     return [

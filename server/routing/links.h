@@ -14,9 +14,13 @@ struct link_maker links_maker(const struct request *request);
 void links_drop_maker(struct link_maker *maker);
 
 /*
- * Appends a URL for one file, which needs no key. False if the maker may not download. Safe on any
- * thread.
+ * Appends a URL for one file, which needs no key. Returns when it expires, which is no later than
+ * the maker's key. Safe on any thread.
  */
+int64_t links_put(struct buffer *out, const struct link_maker *maker, const char *session,
+                  const char *path, double lifetime_s);
+
+/* The same, for the usual lifetime. False if the maker may not download. */
 bool links_format(struct buffer *out, const struct link_maker *maker, const char *session,
                   const char *path);
 
