@@ -5,7 +5,7 @@ import signal
 import sys
 from functools import partial
 
-from . import doors, egress, large_pause, neighbour, notebook, overhead, transfer
+from . import doors, egress, large_pause, neighbour, notebook, overhead, scale, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
@@ -20,13 +20,14 @@ OWN_TABLES = (
     "notebook",
     "overhead",
     "transfer",
+    *scale.NAMES,
 )
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench",
-        description="Measure warmcell beside Jupyter. It takes a few minutes and 4 GiB of memory.",
+        description="Measure warmcell beside Jupyter. It takes half an hour and 18 GiB of memory.",
         epilog="The exit status is 1 if a target is not met and 2 if a measure could not be taken.",
     )
     parser.add_argument(
@@ -42,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
         default=4000,
         help="the size of the file that is transferred (4000); twice that must be free on disk",
     )
+    scale.add_arguments(parser)
     arguments = parser.parse_args()
     if arguments.transfer_mb < 1:
         parser.error("--transfer-mb must be at least 1")
@@ -82,6 +84,7 @@ def main() -> int:
         "notebook": partial(notebook.measure_and_print, arguments.rounds),
         "overhead": overhead.measure_and_print,
         "transfer": partial(transfer.measure_and_print, arguments.transfer_mb, arguments.rounds),
+        **scale.tables(arguments),
     }
     for name, measure_and_print in without_peer.items():
         if arguments.only and name not in arguments.only:

@@ -7,7 +7,7 @@ from typing import Any
 from .contestant import BenchError
 
 HOST = "127.0.0.1"
-TIMEOUT_S = 60
+TIMEOUT_S = 180
 
 
 class HttpClient:

@@ -43,9 +43,9 @@ def per_session(contestant: Contestant) -> Rounds:
     while True:
         if read_meminfo()["MemAvailable"] < MIN_AVAILABLE_MIB * MIB:
             raise BenchError("too little memory is left for more sessions; try a lower --rounds")
-        before = _settled_bytes_in_use(contestant)
+        before = settled_bytes_in_use(contestant)
         sessions += [_open_pandas_session(contestant) for _ in range(SESSIONS_PER_ROUND)]
-        after = _settled_bytes_in_use(contestant)
+        after = settled_bytes_in_use(contestant)
         for session in sessions[-SESSIONS_PER_ROUND:]:
             check_frame_is_kept(session)
         yield [(after - before) / SESSIONS_PER_ROUND / MIB]
@@ -63,7 +63,7 @@ def _open_pandas_session(contestant: Contestant) -> Session:
     return session
 
 
-def _settled_bytes_in_use(contestant: Contestant) -> float:
+def settled_bytes_in_use(contestant: Contestant) -> float:
     contestant.prepare()
     time.sleep(SETTLE_S)
     readings = []

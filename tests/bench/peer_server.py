@@ -83,6 +83,9 @@ class JupyterServer:
     def open_session(self) -> ServerSession:
         return ServerSession(self._client)
 
+    def new_client(self) -> HttpClient:
+        return HttpClient(self._client.port, self._client.authorization)
+
     def prepare(self) -> None:
         self._client.reconnect()
 

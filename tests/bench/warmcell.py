@@ -68,11 +68,16 @@ class Warmcell:
 
 @contextmanager
 def start_warmcell(
-    pool: int = 4, rollback: bool = True, flags: Sequence[str] = ()
+    pool: int = 4,
+    rollback: bool = True,
+    flags: Sequence[str] = (),
+    state_dir: str | None = None,
+    probe: str = "/healthz",
 ) -> Iterator[Warmcell]:
+    """It has started once the path `probe` answers."""
     port, token = free_port(), secrets.token_hex(24)
     with (
-        tempfile.TemporaryDirectory(prefix="warmcell-bench-") as state_dir,
+        tempfile.TemporaryDirectory(prefix="warmcell-bench-") as new_dir,
         closing(HttpClient(port, f"Bearer {token}")) as client,
     ):
         argv = [
@@ -80,10 +85,10 @@ def start_warmcell(
             os.environ.get("WARMCELL_BINARY", "build/release/warmcell"),
             "serve",
             *("--listen", f"{HOST}:{port}"),
-            *("--state-dir", state_dir),
+            *("--state-dir", state_dir or new_dir),
             *("--pool", str(pool)),
             *flags,
         ]
         env = {**os.environ, "WARMCELL_TOKEN": token}
-        with running_server("warmcell", argv, env, lambda: client.is_ok("/healthz")) as pid:
+        with running_server("warmcell", argv, env, lambda: client.is_ok(probe)) as pid:
             yield Warmcell(client, pid, rollback)
