@@ -6,6 +6,7 @@ server_sources = files(
   'link_command.c',
   'runtime.c',
   'serve.c',
+  'supervisor.c',
 )
 subdir('api')
 subdir('audit')

@@ -13,10 +13,14 @@
 #include "server/http/origin.h"
 #include "server/http/server.h"
 #include "server/runtime.h"
+#include "server/session/shutdown.h"
 #include "server/store/keys.h"
+#include "server/supervisor.h"
 #include "server/web/assets.h"
 #include "server/web/sign_in.h"
 #include "server/workspace/notify.h"
+
+enum { CLEAN_UP_MS = 10000 }; /* After the pause: the last replies, the store and the cgroups. */
 
 static void report_layers(void)
 {
@@ -65,6 +69,7 @@ static void serve(const char *url, const char *public_url, const struct state *s
         log_line("the admin key is in %s/" STATE_ADMIN_KEY, state->path);
     publish_url(url);
     log_line("ready at %s", url);
+    supervisor_ready();
     invite(public_url != NULL ? public_url : url);
     while (runtime_turn())
         continue;
@@ -86,6 +91,7 @@ bool command_serve(const struct options *options, struct error *err)
     if (listen_fd < 0)
         return false;
 
+    supervisor_connect();
     static struct state state;
     bool ok = runtime_start(options, &state, err) && keys_start(token, err) &&
               http_start(listen_fd, router_handle, err);
@@ -98,6 +104,7 @@ bool command_serve(const struct options *options, struct error *err)
         ok = runtime_check(err);
     }
     service_set_ready(false);
+    supervisor_stopping(shutdown_patience_ms() + CLEAN_UP_MS);
     http_quiesce();
     runtime_stop(http_idle);
     return ok;

@@ -54,18 +54,22 @@ static void on_tick(struct timer *timer)
     timer_start(timer, TICK_MS, on_tick);
 }
 
-void shutdown_begin(void)
+int64_t shutdown_patience_ms(void)
 {
     enum { RECOVERY_PATIENCE_S = 15 }; /* To kill a cell that ignores SIGINT, and roll it back. */
+    return seconds_to_ms(limits.drain_s + limits.grace_s + RECOVERY_PATIENCE_S +
+                         limits.save_timeout_s);
+}
+
+void shutdown_begin(void)
+{
     sessions_refuse();
     pool_stop();
     list_for_each (session, sessions_all(), struct session, node)
         kernels_for_each (kernel, session)
             kernel_cancel_queue(kernel, STOP_SHUTDOWN);
     shutdown_state.interrupt_us = clock_now_us() + seconds_to_ms(limits.drain_s) * 1000;
-    shutdown_state.give_up_us =
-        shutdown_state.interrupt_us +
-        seconds_to_ms(limits.grace_s + RECOVERY_PATIENCE_S + limits.save_timeout_s) * 1000;
+    shutdown_state.give_up_us = clock_now_us() + shutdown_patience_ms() * 1000;
     on_tick(&shutdown_state.tick);
 }
 

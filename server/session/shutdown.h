@@ -2,12 +2,16 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /*
  * Refuses new work and cancels queued cells. What is running gets `drain_s` to end by itself, and
  * is then interrupted. Each session is paused as soon as nothing runs in it.
  */
 void shutdown_begin(void);
+
+/* The longest that this can take. */
+int64_t shutdown_patience_ms(void);
 
 /* Interrupts what is running now. */
 void shutdown_hurry(void);
