@@ -29,7 +29,7 @@ build_is_current() {
 build_configure() {
     local folder=$1
     local path=$BUILD/$folder
-    local -a options=("${@:2}" "-Dpython=$PYTHON" "-Dpython_env=$BUILD/env") again=()
+    local -a options=("-Dpython=$PYTHON" "-Dpython_env=$BUILD/env" "${@:2}") again=()
     if ! build_is_configured "$folder"; then
         rm -rf -- "$path"
     elif stamp_matches "$path/options.stamp" "${options[*]}"; then

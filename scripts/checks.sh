@@ -49,7 +49,7 @@ lint_c() {
 # The *.sh files share their variables with ./run, so they are checked as parts of it.
 lint_shell() {
     shellcheck --external-sources --check-sourced run .ci/run scripts/update-locks \
-        tests/guest/init tests/guest/inside/launch
+        tests/guest/init tests/guest/inside/launch deploy/install-* deploy/debian/{post,pre}*
 }
 
 check_lint() {

@@ -1,13 +1,15 @@
 # shellcheck shell=bash
 # System packages, by their Debian and Ubuntu names.
 
+# Sessions see the host's /usr.
+readonly SESSION_PACKAGES=(
+    bash ca-certificates fonts-dejavu-core fonts-lohit-deva fonts-tlwg-loma-otf fonts-wqy-microhei
+    git media-types python3-venv tzdata
+)
 SERVE_PACKAGES=(
-    ca-certificates gcc libarchive-dev libc6-dev libexpat1-dev libjansson-dev libmicrohttpd-dev
-    libseccomp-dev libsqlite3-dev libwslay-dev media-types meson nettle-dev ninja-build pkg-config
-    python3-dev python3-venv tzdata zlib1g-dev
-    libcurl4-openssl-dev
-    # For sessions, which see the host's /usr.
-    bash fonts-dejavu-core fonts-lohit-deva fonts-tlwg-loma-otf fonts-wqy-microhei git
+    gcc libarchive-dev libc6-dev libcurl4-openssl-dev libexpat1-dev libjansson-dev libmicrohttpd-dev
+    libseccomp-dev libsqlite3-dev libwslay-dev meson nettle-dev ninja-build pkg-config python3-dev
+    zlib1g-dev "${SESSION_PACKAGES[@]}"
 )
 # To build the notebook. A Node from elsewhere has its own npm, and conflicts with this one.
 command -v npm >/dev/null || SERVE_PACKAGES+=(nodejs npm)
@@ -18,6 +20,7 @@ TEST_PACKAGES+=(xfsprogs) # For a file system that has reflinks.
 # For the tests that boot another kernel, which run only on x86-64.
 [[ $HOSTTYPE != x86_64 ]] || TEST_PACKAGES+=(busybox-static cpio qemu-system-x86)
 readonly TEST_PACKAGES
+readonly INSTALL_TEST_PACKAGES=(e2fsprogs git mmdebstrap qemu-system-x86)
 
 # Prints those of the arguments that are not installed, one on each line.
 packages_missing() {
