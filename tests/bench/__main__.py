@@ -5,7 +5,7 @@ import signal
 import sys
 from functools import partial
 
-from . import doors, egress, large_pause, neighbour, notebook, overhead, scale, transfer
+from . import chart, doors, egress, large_pause, neighbour, notebook, overhead, scale, transfer
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
@@ -43,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
         default=4000,
         help="the size of the file that is transferred (4000); twice that must be free on disk",
     )
+    parser.add_argument("--chart", metavar="PNG", help="also draw the comparisons, into this file")
     scale.add_arguments(parser)
     arguments = parser.parse_args()
     if arguments.transfer_mb < 1:
@@ -75,6 +76,8 @@ def main() -> int:
     met = all(comparison.target_met for comparison in comparisons)
     if comparisons:
         print(f"{format_table(comparisons)}\n")
+    if comparisons and arguments.chart:
+        chart.draw(comparisons, arguments.chart)
     without_peer = {
         "doors": partial(doors.measure_and_print, arguments.rounds),
         "egress": partial(egress.measure_and_print, arguments.rounds),

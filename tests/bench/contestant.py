@@ -21,6 +21,12 @@ class Restartable(Session, Protocol):
         """Lose the kernel, and return once the session has a working one, as best it can."""
 
 
+class WithFiles(Session, Protocol):
+    def upload(self, name: str, text: str) -> None: ...
+
+    def download(self, name: str) -> bytes: ...
+
+
 class Contestant(Protocol):
     name: str
 

@@ -28,13 +28,16 @@ class HttpClient:
 
     def send(self, method: str, path: str, body: object, headers: dict[str, str]) -> bytes:
         """The same with only these headers, and with the reply as it came."""
-        payload = None if body is None else json.dumps(body).encode()
+        payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         self._connection.request(method, path, payload, headers)
         response = self._connection.getresponse()
         data = response.read()
         if not 200 <= response.status < 300:
             raise BenchError(f"{method} {path} answered {response.status}: {data[:500]!r}")
         return data
+
+    def download(self, path: str) -> bytes:
+        return self.send("GET", path, None, self._headers)
 
     def reconnect(self) -> None:
         """Replace a connection that the server may have dropped while the other side ran."""

@@ -13,10 +13,10 @@ WARM_UP_CELLS = 20
 CELLS_PER_ROUND = 100
 
 
-def first_result(contestant: Contestant) -> Rounds:
+def first_result(contestant: Contestant, quiet_s: float = QUIET_S) -> Rounds:
     """From asking for a session to holding the result of its first pandas cell."""
     while True:
-        time.sleep(QUIET_S)
+        time.sleep(quiet_s)
         contestant.prepare()
         started = time.perf_counter()
         session = contestant.open_session()

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from . import latency, memory
+from . import job, latency, memory
 from .contestant import Contestant, Rounds, Starter
+from .peer_bubblewrap import start_bubblewrap
 from .peer_kernel import start_ipykernel
 from .peer_server import start_jupyter_server
 from .warmcell import start_warmcell
@@ -20,7 +21,7 @@ class Measure:
     unit: str
     method: Callable[[Contestant], Rounds]
     rounds: int
-    target: float
+    target: float = 0
     ours: Starter = start_warmcell
     peer: Starter = start_jupyter_server
 
@@ -33,12 +34,12 @@ MEASURES = (
         unit="MiB",
         method=memory.per_session,
         rounds=5,
-        target=8,
+        target=12,
         ours=partial(start_warmcell, rollback=False),
     ),
     Measure(
         name="memory-rollback",
-        title="The same, rollback on",
+        title="Host memory per live pandas session, rollback on",
         unit="MiB",
         method=memory.per_session,
         rounds=5,
@@ -50,7 +51,7 @@ MEASURES = (
         unit="ms",
         method=latency.first_result,
         rounds=30,
-        target=100,
+        target=250,
     ),
     Measure(
         name="create-unpooled",
@@ -58,8 +59,41 @@ MEASURES = (
         unit="ms",
         method=latency.first_result,
         rounds=30,
-        target=30,
+        target=60,
         ours=partial(start_warmcell, pool=0),
+    ),
+    Measure(
+        name="create-idle",
+        title="The same, after 3 s of idleness",
+        unit="ms",
+        method=partial(latency.first_result, quiet_s=3),
+        rounds=8,
+        ours=partial(start_warmcell, pool=0),
+    ),
+    Measure(
+        name="create-bubblewrap",
+        title="The same, beside bubblewrap",
+        unit="ms",
+        method=latency.first_result,
+        rounds=20,
+        ours=partial(start_warmcell, pool=0),
+        peer=start_bubblewrap,
+    ),
+    Measure(
+        name="job",
+        title="Create, upload a CSV, group, chart, download",
+        unit="ms",
+        method=job.chart_a_file,
+        rounds=20,
+        target=12,
+    ),
+    Measure(
+        name="job-bubblewrap",
+        title="The same, beside bubblewrap",
+        unit="ms",
+        method=job.chart_a_file,
+        rounds=12,
+        peer=start_bubblewrap,
     ),
     Measure(
         name="warm-cell",
@@ -67,7 +101,7 @@ MEASURES = (
         unit="ms",
         method=latency.warm_cell,
         rounds=10,
-        target=5,
+        target=10,
         ours=partial(start_warmcell, rollback=False),
         peer=start_ipykernel,
     ),
@@ -77,7 +111,7 @@ MEASURES = (
         unit="ms",
         method=partial(latency.warm_cell, thinking_s=0.05),
         rounds=10,
-        target=2,
+        target=4,
         peer=start_ipykernel,
     ),
     Measure(
@@ -86,7 +120,7 @@ MEASURES = (
         unit="ms",
         method=latency.warm_cell,
         rounds=10,
-        target=1,
+        target=1.5,
         peer=start_ipykernel,
     ),
     Measure(

@@ -17,7 +17,7 @@ from .warmcell import Warmcell, start_warmcell
 
 ROUNDS = 15
 FILES = 100_000
-MOST_RATIO = 1.1
+MOST_RATIO = 1.05
 
 WORK = {
     "Pure Python": (
@@ -32,6 +32,14 @@ WORK = {
         "def work():\n"
         "    a = np.random.default_rng(0).random((1200, 1200))\n"
         "    assert round(float(np.sort(np.sqrt(a @ a).ravel()).mean())) == 17\n"
+    ),
+    "pandas": (
+        "import numpy as np, pandas as pd\n"
+        "def work():\n"
+        "    n = np.arange(1_000_000)\n"
+        "    df = pd.DataFrame({'key': n % 1000, 'value': n[::-1]}).sort_values('value')\n"
+        "    totals = df.groupby('key').sum().reset_index()\n"
+        "    assert df.merge(totals, on='key')['value_x'].sum() == 499_999_500_000\n"
     ),
 }
 TIMING = "import timeit\nwork()\nms = timeit.timeit(work, 'gc.enable()', number=1) * 1000\n"

@@ -22,7 +22,7 @@ class ServerSession:
     def __init__(self, client: HttpClient) -> None:
         self._client = client
         self._id = uuid.uuid4().hex
-        self._path = "/api/kernels/" + client.request("POST", "/api/kernels", {})["id"]
+        self._path = "/api/kernels/" + client.request("POST", "/api/kernels", {"path": ""})["id"]
         self._connect()
 
     def _connect(self) -> None:
@@ -61,6 +61,13 @@ class ServerSession:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         message: Message = json.loads(self._channels.recv())
         return message
+
+    def upload(self, name: str, text: str) -> None:
+        file = {"type": "file", "format": "text", "content": text}
+        self._client.request("PUT", f"/api/contents/{name}", file)
+
+    def download(self, name: str) -> bytes:
+        return self._client.download(f"/files/{name}")
 
     def crash_and_recover(self) -> None:
         """On request, which spares Jupyter the seconds that it takes to notice a crash."""

@@ -14,9 +14,11 @@ COLUMNS = (
     "Measure",
     "warmcell median",
     "p95",
+    "p99",
     "Peer",
     "Peer median",
     "p95",
+    "p99",
     "Samples",
     "Ratio",
     "Target",
@@ -52,6 +54,7 @@ def markdown_table(rows: list[tuple[str, ...]]) -> str:
 
 def _row(comparison: Comparison) -> tuple[str, ...]:
     measure = comparison.measure
+    verdict = "met" if comparison.target_met else "NOT met"
     return (
         measure.title,
         *_figures(comparison.ours, measure.unit),
@@ -59,14 +62,14 @@ def _row(comparison: Comparison) -> tuple[str, ...]:
         *_figures(comparison.peer, measure.unit),
         str(len(comparison.ours.samples)),
         "too noisy" if comparison.ratio is None else f"{comparison.ratio:.1f}x",
-        f"{measure.target:g}x: {'met' if comparison.target_met else 'NOT met'}",
+        f"{measure.target:g}x: {verdict}" if measure.target else "",
     )
 
 
 def _figures(series: Series, unit: str) -> tuple[str, ...]:
     return tuple(
         f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}"
-        for value in (series.median, series.p95)
+        for value in (series.median, series.p95, series.percentile(99))
     )
 
 

@@ -29,6 +29,12 @@ class WarmcellSession:
         result: str | None = reply["result"]
         return result
 
+    def upload(self, name: str, text: str) -> None:
+        self._client.request("PUT", f"{self.path}/files/{name}", text.encode())
+
+    def download(self, name: str) -> bytes:
+        return self._client.download(f"{self.path}/files/{name}")
+
     def crash_and_recover(self) -> None:
         reply = self.execute("import ctypes; ctypes.string_at(0)")
         if (reply["status"], reply["kernel_state"]) != ("crashed", "rolled_back"):
