@@ -65,6 +65,7 @@ sandbox = static_library(
   'sandbox/layers/syscalls.c',
   'sandbox/init/artifacts.c',
   'sandbox/init/capture.c',
+  'sandbox/init/cold.c',
   'sandbox/init/command.c',
   'sandbox/init/init.c',
   'sandbox/init/input.c',

@@ -34,6 +34,15 @@ void channel_restore_stdio(void)
         dup2(FD_NULL + fd, fd);
 }
 
+/* `fds` go to FD_NULL and the numbers after it. */
+static bool keep_only(const int fds[FD_BARRIER - FD_NULL + 1])
+{
+    return fd_arrange(fds, FD_BARRIER - FD_NULL + 1, FD_NULL) &&
+           close_range(3, FD_NULL - 1, 0) == 0 &&
+           close_range(FD_NULL, FD_BARRIER, CLOSE_RANGE_CLOEXEC) == 0 &&
+           pthread_atfork(NULL, NULL, disown) == 0;
+}
+
 bool channel_open(int door_fd, uint32_t stream)
 {
     int out[2];
@@ -48,13 +57,24 @@ bool channel_open(int door_fd, uint32_t stream)
     struct kernel_hello hello = { stream, getpid() };
     int theirs[HELLO_FD_COUNT] = { out[0], err[0], channel[0], barrier };
     int mine[] = { null, out[1], err[1], channel[1], barrier };
-    if (!packet_send(door_fd, &hello, sizeof hello, theirs, LENGTH(theirs)) ||
-        !fd_arrange(mine, LENGTH(mine), FD_NULL) || close_range(3, FD_NULL - 1, 0) < 0 ||
-        close_range(FD_NULL, FD_BARRIER, CLOSE_RANGE_CLOEXEC) < 0)
+    if (!packet_send(door_fd, &hello, sizeof hello, theirs, LENGTH(theirs)) || !keep_only(mine))
         return false;
     channel_restore_stdio();
     ours = true;
-    return pthread_atfork(NULL, NULL, disown) == 0;
+    return true;
+}
+
+bool channel_inherit(void)
+{
+    return keep_only(
+        (int[]){ STDIN_FILENO, COLD_FD_STDOUT, STDERR_FILENO, COLD_FD_CHANNEL, COLD_FD_BARRIER });
+}
+
+void channel_announce_ready(void)
+{
+    channel_restore_stdio();
+    ours = true;
+    channel_send(MESSAGE_KERNEL_READY, slice_of(""));
 }
 
 bool channel_switch(int fd)

@@ -17,6 +17,10 @@
 /* Comes to init's door, and closes every descriptor that is not the channel's own. */
 bool channel_open(int door_fd, uint32_t stream);
 
+/* The same for a cold kernel, before and after its imports, which may open files of their own. */
+bool channel_inherit(void);
+void channel_announce_ready(void);
+
 /* Whether this is the kernel itself, and not the template or a cell's child. */
 bool channel_is_ours(void);
 

@@ -11,6 +11,7 @@
 #include "sandbox/wire.h"
 
 static const char *template_name;
+static bool starting_cold;
 static PyObject *shell;       /* The package warmcell_kernel. */
 static PyObject *import_core; /* The module _imp. */
 static PyThreadState *released;
@@ -29,6 +30,8 @@ static PyObject *check(PyObject *result, const char *doing)
 {
     if (result == NULL) {
         PyErr_Print();
+        if (starting_cold)
+            _exit(1);
         die("template %s: Python failed while %s", template_name, doing);
     }
     return result;
@@ -73,6 +76,14 @@ void interpreter_start(const char *name, const char *preload)
     Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),
                     "running its preloads and warm-up code"));
     heap_finish();
+}
+
+void interpreter_start_cold(const char *preload)
+{
+    starting_cold = true;
+    interpreter_start("of this session", preload);
+    Py_DECREF(check(PyObject_CallMethod(shell, "after_cold_start", NULL), "reseeding"));
+    starting_cold = false;
 }
 
 pid_t interpreter_fork(void)

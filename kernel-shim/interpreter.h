@@ -9,6 +9,10 @@
 /* Starts Python, imports the data stack and `preload`, and runs the operator's warm-up code. */
 void interpreter_start(const char *name, const char *preload);
 
+/* The same in a sandbox, for one kernel. If Python fails, its exception is the last line written.
+ */
+void interpreter_start_cold(const char *preload);
+
 /* Like fork. The child may use nothing of Python until it has called interpreter_after_fork. */
 pid_t interpreter_fork(void);
 void interpreter_after_fork(void);

@@ -78,22 +78,8 @@ static void execute(struct wire *fields)
     channel_send(MESSAGE_DONE, slice_of(""));
 }
 
-void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filter)
+static _Noreturn void serve(void)
 {
-    struct error err;
-    if (!confine_kernel_enter(fds[SPAWN_FD_INIT], fds + REQUEST_FIRST_CGROUP_FD, &err))
-        die("kernel: %s", err.message);
-    if (!channel_open(fds[SPAWN_FD_DOOR], stream))
-        die("kernel: cannot reach init: %m");
-    if (!confine_kernel_seal(filter, &err))
-        die("kernel: %s", err.message);
-
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    prctl(PR_SET_NAME, "python");
-    interpreter_after_fork();
-
     for (;;) {
         OWNED_BUFFER request = { 0 };
         int fd;
@@ -109,4 +95,40 @@ void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filte
         else if (fd >= 0)
             twin_fork(fd);
     }
+}
+
+static void resemble_python(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    prctl(PR_SET_NAME, "python");
+}
+
+void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filter)
+{
+    struct error err;
+    if (!confine_kernel_enter(fds[SPAWN_FD_INIT], fds + REQUEST_FIRST_CGROUP_FD, &err))
+        die("kernel: %s", err.message);
+    if (!channel_open(fds[SPAWN_FD_DOOR], stream))
+        die("kernel: cannot reach init: %m");
+    if (!confine_kernel_seal(filter, &err))
+        die("kernel: %s", err.message);
+
+    resemble_python();
+    interpreter_after_fork();
+    serve();
+}
+
+void kernel_main_cold(const char *preload)
+{
+    if (!channel_inherit())
+        die("kernel: cannot reach init: %m");
+    resemble_python();
+    interpreter_start_cold(preload);
+    fflush(NULL);
+    if (chdir(ROOTFS_WORKSPACE) < 0)
+        die("kernel: cannot enter the workspace: %m");
+    channel_announce_ready();
+    serve();
 }

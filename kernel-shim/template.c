@@ -1,5 +1,6 @@
 /*
  * warmcell-kernel: the template. It starts Python once, and forks a kernel for each request.
+ * Started by a sandbox's init, it is instead one cold kernel.
  *
  * Every session inherits its memory, so it must never see a key or anything of a session's.
  */
@@ -20,6 +21,7 @@
 #include "kernel-shim/kernel.h"
 #include "sandbox/control.h"
 #include "sandbox/layers/syscalls.h"
+#include "sandbox/protocol.h"
 #include "sandbox/reaper.h"
 
 /* A kernel would get a dead thread's locks. */
@@ -110,13 +112,15 @@ int main(int count, char **arguments)
 {
     if (getppid() != 1 || count <= ARGUMENT_PRELOAD)
         die("warmcell-kernel is a part of warmcell; run `warmcell serve`");
+    setvbuf(stdout, NULL, _IOLBF, 0); /* Keeps lines from C code in order with those of print. */
+    if (strcmp(arguments[ARGUMENT_NAME], COLD_FLAG) == 0)
+        kernel_main_cold(arguments[ARGUMENT_PRELOAD]);
     prctl(PR_SET_NAME, "warmcell-templ");
 
     struct error err;
     struct sock_fprog filter;
     if (!syscalls_compile(&filter, &err))
         die("template: %s", err.message);
-    setvbuf(stdout, NULL, _IOLBF, 0); /* Keeps lines from C code in order with those of print. */
     warm_up(arguments[ARGUMENT_NAME], arguments[ARGUMENT_PRELOAD]);
 
     int own_pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);

@@ -78,6 +78,11 @@ enum message_type {
     MESSAGE_RELAY_SHUT,  /* (): no more DATA */
     MESSAGE_RELAY_CLOSE, /* (): nothing more at all */
 
+    /* On the new stream of a cold kernel, which init starts from its program. */
+    MESSAGE_START_KERNEL,  /* (timeout_ms, modules to preload): to init. The kernel says READY */
+    MESSAGE_KERNEL_FAILED, /* (timed out, wait status, the end of its output): to the server, in
+                              place of READY. Closes the stream */
+
     MESSAGE_TYPE_COUNT,
 };
 
@@ -128,6 +133,7 @@ enum end_flags {
 #define DISPLAY_MAX_BYTES (16 * MIB)
 enum {
     PROMPT_MAX_BYTES = 16384,
+    LAST_WORDS_MAX_BYTES = 4096,
     ARTIFACTS_MAX = 1000,
     PATH_MAX_BYTES = 4095,
     PATH_MAX_DEPTH = 128
@@ -157,3 +163,8 @@ enum hello_fd {
     HELLO_BARRIER, /* An eventfd. */
     HELLO_FD_COUNT,
 };
+
+/* A cold kernel's arguments are this and the modules to preload. Until it is ready, descriptor 1 is
+ * the same as 2. */
+#define COLD_FLAG "--cold"
+enum { COLD_FD_STDOUT = 3, COLD_FD_CHANNEL, COLD_FD_BARRIER };

@@ -2,9 +2,9 @@
 
 The embedding program calls these functions, always on the main thread:
 
-    warm_up      once, in the template
+    warm_up      once, in the template or a cold kernel
     customize    once, after that
-    after_fork   once in each kernel, which is by then confined
+    after_fork   once in each forked kernel, which is by then confined; or after_cold_start
     configure    when a session claims the kernel, and when its limits change
     execute      for each cell, and each chore
     before_twin  before each fork that makes a twin
@@ -17,12 +17,13 @@ from . import preload as preload
 from .cell import execute
 from .custom import customize
 from .environment import configure
-from .fork import after_fork
+from .fork import after_cold_start, after_fork
 from .rollback.twin import after_fork as after_twin
 from .rollback.twin import before_fork as before_twin
 from .template import warm_up
 
 __all__ = [
+    "after_cold_start",
     "after_fork",
     "after_twin",
     "before_twin",

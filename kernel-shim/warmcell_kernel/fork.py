@@ -5,6 +5,7 @@ Python has already reseeded `random`. The seed of string hashes cannot be change
 
 import multiprocessing
 import os
+import random
 import ssl
 import tempfile
 
@@ -23,3 +24,9 @@ def after_fork() -> None:
     vars(tempfile)["_name_sequence"] = None
 
     tempfile.tempdir = None
+
+
+def after_cold_start() -> None:
+    """The operator's warm-up code may have chosen seeds, which no forked kernel keeps."""
+    random.seed()
+    after_fork()

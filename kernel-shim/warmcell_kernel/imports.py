@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any
 
 SESSION_PACKAGES = "/opt/warmcell/packages/site"
+REPLACED_FILE = ".replaced"  # See site_replaced in server/packages/site.h.
 TEMPLATE_PACKAGES = sysconfig.get_path("purelib")
 
 _system_folders: set[str] = set()
@@ -37,7 +38,7 @@ class _Locator:
 
 def install() -> None:
     """Call this once the template has imported all that it will."""
-    roots = tuple(filter(None, sys.path))
+    roots = tuple(root for root in sys.path if root not in ("", SESSION_PACKAGES))
     _system_folders.update(path for path in sys.path_importer_cache if path.startswith(roots))
     _system_roots.extend(roots)
     _preloaded.update(sys.modules)
@@ -68,6 +69,11 @@ def loaded_files() -> set[str]:
 def is_installed(name: str) -> bool:
     """Whether this module has been imported from the system's folders or the session's packages."""
     return (_file_of(name) or "").startswith((*_system_roots, SESSION_PACKAGES))
+
+
+def replaces_preloaded() -> bool:
+    """Whether the session has its own version of a package that the template has loaded."""
+    return os.access(f"{SESSION_PACKAGES}/{REPLACED_FILE}", os.F_OK)
 
 
 def add_session_packages() -> None:

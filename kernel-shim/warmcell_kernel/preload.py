@@ -3,7 +3,10 @@
 import gc
 import importlib
 import os
+from pathlib import Path
 from typing import Any, BinaryIO
+
+from . import imports
 
 # Each is read during the import, and no cell inherits it.
 _SETTINGS = {
@@ -23,14 +26,23 @@ def _list_fonts() -> None:
     def read_header(self: Any, file: BinaryIO) -> None:
         self._header = metrics._parse_header(file)
 
+    cache = Path(importlib.import_module("matplotlib").get_cachedir())
+    cached = set(cache.glob("fontlist-*.json"))
     read_all, metrics.AFM.__init__ = metrics.AFM.__init__, read_header
     importlib.import_module("matplotlib.font_manager")
     metrics.AFM.__init__ = read_all
 
+    # A cold kernel shares /tmp with commands, which would take its short list for the whole.
+    for path in set(cache.glob("fontlist-*.json")) - cached:
+        path.unlink(missing_ok=True)
+
 
 def _load() -> None:
     gc.disable()  # Until the end of the warm-up. Imports make many objects and little garbage.
+    if imports.replaces_preloaded():
+        imports.add_session_packages()
     os.environ.update(_SETTINGS)
+    importlib.import_module("numpy")  # If it is broken, pandas would not say how.
     importlib.import_module("pandas")
     _list_fonts()
     for name in _SETTINGS:

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sandbox/init/cold.h"
 #include "sandbox/init/command.h"
 #include "sandbox/init/kernel.h"
+#include "sandbox/init/processes.h"
 #include "sandbox/init/proxy.h"
 #include "sandbox/protocol.h"
 #include "sandbox/reaper.h"
@@ -64,6 +66,8 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
     case MESSAGE_KILL_BACKGROUND:
         kernels_kill_background();
         return true;
+    case MESSAGE_START_KERNEL:
+        return cold_start(link, stream, fields);
     case MESSAGE_WAKE_TWIN:
         kernel_wake_twin(link, stream, (uint32_t)wire_number(fields));
         return true;
@@ -97,7 +101,7 @@ static void on_door(struct watch *watch, uint32_t events)
 
     if (fd_count(fds, LENGTH(fds)) != HELLO_FD_COUNT || kernel_find(hello.stream) != NULL)
         _exit(1);
-    kernel_adopt(&server, &hello, fds);
+    kernel_adopt(&server, &hello, fds, process_held_bytes(hello.pid));
 }
 
 static void on_children(struct watch *watch, uint32_t events)
@@ -105,6 +109,7 @@ static void on_children(struct watch *watch, uint32_t events)
     int status;
     for (pid_t pid; (pid = reaper_wait(watch->fd, &status)) != 0;) {
         command_reaped(pid, status);
+        cold_reaped(pid, status);
         kernel_child_ended(pid, status);
     }
 }

@@ -204,12 +204,13 @@ static void kernel_send(struct kernel *kernel, enum message_type type, struct sl
     watch_channel(kernel);
 }
 
-void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int *fds)
+void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int *fds,
+                  int64_t inherited_bytes)
 {
     struct kernel *kernel = xcalloc(1, sizeof *kernel);
     *kernel = (struct kernel){ .link = link, .stream = hello->stream, .pid = hello->pid };
     memcpy(kernel->fds, fds, sizeof kernel->fds);
-    kernel->inherited_bytes = process_held_bytes(kernel->pid);
+    kernel->inherited_bytes = inherited_bytes;
     list_append(&kernels, &kernel->node);
 
     pipes_open(&kernel->pipes, fds[HELLO_STDOUT], fds[HELLO_STDERR], NULL);

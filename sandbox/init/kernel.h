@@ -8,8 +8,9 @@
 
 struct kernel;
 
-/* Takes the descriptors, and tells the server. */
-void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int *fds);
+/* Takes the descriptors, and tells the server. `inherited_bytes` are the template's. */
+void kernel_adopt(struct link *link, const struct kernel_hello *hello, const int *fds,
+                  int64_t inherited_bytes);
 
 /* By its own stream or by that of its running cell. NULL if there is none. */
 struct kernel *kernel_find(uint32_t stream);
@@ -32,7 +33,7 @@ void kernel_wake_twin(struct link *link, uint32_t stream, uint32_t former_stream
 /* Ends its running cell and tells the server. The caller may not use it again. */
 void kernel_ended(struct kernel *kernel, int wait_status);
 
-/* For any child of init's. A kernel that was once a twin is one. */
+/* For any child of init's. A cold kernel is one, and so is one that was once a twin. */
 void kernel_child_ended(pid_t pid, int wait_status);
 
 /* Reads again from those that had to wait for the link. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/utf8.h"
 #include "server/store/state.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/sync.h"
@@ -21,6 +22,7 @@
 #define NEXT "next"
 
 #define SIZE_FILE ".size"
+#define REPLACED_FILE ".replaced"
 
 enum { MAX_DEPTH = 64 };
 
@@ -82,6 +84,15 @@ struct tree_size site_measure(const char *session)
         return (struct tree_size){ 0 };
     int64_t bytes = strtoll(text, &rest, 10);
     return (struct tree_size){ bytes, strtoll(rest, NULL, 10) };
+}
+
+char *site_replaced(const char *session)
+{
+    OWNED_STRING path = path_of(session, SITE "/" REPLACED_FILE);
+    char text[200];
+    if (!file_read(AT_FDCWD, path, text, sizeof text))
+        return NULL;
+    return xstrdup(utf8_valid(slice_of(text)) ? text : "");
 }
 
 /* Linking */

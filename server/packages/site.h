@@ -13,6 +13,12 @@ bool site_prepare(const char *session, struct error *err);
 /* Quick. A shared file counts in full. */
 struct tree_size site_measure(const char *session);
 
+/*
+ * Quick. If they replace packages that the template has loaded, a new string with the template's
+ * versions, as NAME==VERSION and by the installer's word. Otherwise NULL.
+ */
+char *site_replaced(const char *session);
+
 /* Gives a new session the same packages. */
 bool site_share(const char *from, const char *to, struct error *err);
 

@@ -86,7 +86,8 @@ static void dispatch(struct command *command)
 static void on_sandbox(struct waiter *waiter, const struct error *err)
 {
     struct command *command = CONTAINER_OF(waiter, struct command, waiter);
-    if (err == NULL && guest_running(command->execution->session) != NULL)
+    const struct session *session = command->execution->session;
+    if (guest_running(session) != NULL && !session->kernel.closed && !session->replacing_sandbox)
         dispatch(command);
     else
         conclude(command, "it could not be started; the server's log says why");

@@ -87,6 +87,23 @@ void kernel_requeue(struct kernel *kernel, struct execution *execution)
 
 /* What comes next */
 
+static void turn_away(struct kernel *kernel, const struct error *err, const char *fate)
+{
+    kernel_release_victim(kernel);
+    cancel_queue(kernel, STOP_NONE, fate);
+    waiters_finish(&kernel->waiters, err);
+    kernels_advance(kernel->session);
+}
+
+/* The sandbox stays, for commands, and so do the saved variables. */
+void kernel_refuse_waiting(struct kernel *kernel, const struct error *err)
+{
+    struct session *session = session_ref(kernel->session);
+    kernel->failed_starts = kernel->starts = 0;
+    turn_away(kernel, err, err->message);
+    session_unref(session);
+}
+
 static void give_up(struct kernel *kernel)
 {
     struct error err;
@@ -98,10 +115,7 @@ static void give_up(struct kernel *kernel)
         kernel_drop_sandbox(kernel, NULL);
     else if (kernel->twin_of != 0 || saves_wanted(kernel))
         kernel_abandon_twin(kernel);
-    kernel_release_victim(kernel);
-    cancel_queue(kernel, STOP_NONE, "no kernel could be started in it; the server's log says why");
-    waiters_finish(&kernel->waiters, &err);
-    kernels_advance(session);
+    turn_away(kernel, &err, "no kernel could be started in it; the server's log says why");
     session_unref(session);
 }
 

@@ -38,6 +38,7 @@ struct kernel {
     struct saves saves;
 
     enum kernel_state state;
+    bool cold;    /* Init was asked to start its process. */
     bool reaped;  /* The back end has seen its process end. */
     bool twinned; /* Room has been made for its twin. */
     uint32_t stream;

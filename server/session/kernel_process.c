@@ -2,10 +2,12 @@
 
 #include "base/log.h"
 #include "server/limits/limits.h"
+#include "server/session/cold.h"
 #include "server/session/session.h"
 #include "server/session/twin.h"
 
 enum { START_PATIENCE_MS = 120000 }; /* It may have to wait for a template, on a busy machine. */
+enum { COLD_START_MS = 90000 };
 
 static struct link *link_of(const struct kernel *kernel)
 {
@@ -129,9 +131,10 @@ static void spawn(struct kernel *kernel)
     struct guest *guest = kernel->session->guest;
     kernel->stream = guest_new_stream(guest);
     guest_give_head_start(guest);
+    kernel->cold = kernel->twin_of == 0 && cold_start_if_needed(kernel, COLD_START_MS);
     if (kernel->twin_of != 0)
         link_send_number(&guest->link, kernel->stream, MESSAGE_WAKE_TWIN, kernel->twin_of);
-    else
+    else if (!kernel->cold)
         guest_backend->spawn_kernel(guest->sandbox, kernel->stream);
 }
 
@@ -265,8 +268,12 @@ int64_t kernel_admit(const struct kernel *kernel, uint32_t stream, unsigned type
     if (stream != kernel->stream)
         return execution_admit(kernel->running, type);
 
-    /* One that is starting can be gone only if it is a twin, or if its parent has said so. */
     bool starting = kernel->state == KERNEL_STARTING;
+    if (type == MESSAGE_KERNEL_FAILED)
+        return starting && kernel->cold ? (int64_t)(3 * sizeof(uint64_t)) + LAST_WORDS_MAX_BYTES
+                                        : -1;
+
+    /* One that is starting can be gone only if it is a twin, or if its parent has said so. */
     bool allowed =
         type == MESSAGE_KERNEL_READY
             ? starting
@@ -288,6 +295,17 @@ static void on_ready(struct kernel *kernel)
     kernel_advance(kernel);
     waiters_finish(&kernel->waiters, NULL);
     session_unref(session);
+}
+
+static bool on_failed(struct kernel *kernel, struct wire *fields)
+{
+    struct error err;
+    if (!cold_explain_failure(kernel, fields, &err))
+        return false;
+    link_retire(link_of(kernel), kernel->stream);
+    forget_process(kernel, false);
+    kernel_refuse_waiting(kernel, &err);
+    return true;
 }
 
 static void tell_of_undone_cell(struct kernel *kernel)
@@ -345,6 +363,8 @@ static void on_end(struct kernel *kernel)
 
 bool kernel_take(struct kernel *kernel, enum message_type type, struct wire *fields)
 {
+    if (type == MESSAGE_KERNEL_FAILED)
+        return on_failed(kernel, fields);
     bool of_kernel = type == MESSAGE_KERNEL_READY || type == MESSAGE_KERNEL_GONE;
     uint64_t left = type == MESSAGE_KERNEL_GONE ? wire_number(fields) : LEFT_NOTHING;
     if (of_kernel ? !wire_finished(fields) : !history_take(kernel->running, type, fields))

@@ -30,3 +30,6 @@ void kernel_drop_sandbox(struct kernel *kernel, const char *fate);
 /* The way back, for an execution that is no longer running: it has ended, or it never arrived. */
 void kernel_answer(struct kernel *kernel, struct execution *execution, struct circumstances known);
 void kernel_requeue(struct kernel *kernel, struct execution *execution);
+
+/* The way back for a start that would only fail again: all who wait for it hear `err`. */
+void kernel_refuse_waiting(struct kernel *kernel, const struct error *err);

@@ -3,6 +3,7 @@ server_sources += files(
   'advice.c',
   'change.c',
   'codec.c',
+  'cold.c',
   'commands.c',
   'disk.c',
   'dispatch.c',

@@ -168,7 +168,7 @@ static void play(struct link *init, unsigned choices, struct slice twin_says,
     };
     stage = STARTING;
     kernel_stream = KERNEL;
-    kernel_adopt(init, &(struct kernel_hello){ KERNEL, NO_SUCH_PID }, fds);
+    kernel_adopt(init, &(struct kernel_hello){ KERNEL, NO_SUCH_PID }, fds, 0);
     struct kernel *kernel = kernel_find(KERNEL);
     OWNED_FD twin_fd = make_twin(kernel, kernel_fd, twin_says);
     start_cell(kernel);

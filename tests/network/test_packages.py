@@ -16,7 +16,7 @@ from .index import Index, make_wheel
 
 PASSWORD = "pass/word@of:the-index"
 ALLOWED = (
-    "TINY shapes tool unknown needy elsewhere linked unbuilt grow tabulate modern locked pinned "
+    "TINY shapes tool unknown needy elsewhere linked unbuilt grow tabulate locked pinned "
     "stalled bulky cached front picky disguised"
 )
 SITE = "/opt/warmcell/packages/site"
@@ -195,15 +195,6 @@ def test_replacing_what_is_imported_takes_a_restart(index, session):
     assert (cell["stdout"], cell["stderr"]) == ("2 99\n", "")
     left = command(session, f"cd {SITE}; ls -d grow-*; find grow -mindepth 1 | sort")["stdout"]
     assert left.split() == ["grow-2.dist-info", "grow/__init__.py", "grow/a", "grow/a/c", "grow/b"]
-
-
-def test_what_the_template_has_loaded_cannot_be_replaced(index, session):
-    index.add("modern", "2", requires=["numpy>=99"])
-    message = failure(session, "modern")
-    assert "numpy 99" in message and "another template" in message
-    assert lacks(session, "modern")
-    index.add("modern", "1", requires=["numpy"])
-    assert install(session, "modern")["stdout"] == "modern 1\n"
 
 
 def test_a_lock_file_needs_the_right_hashes(index, session):

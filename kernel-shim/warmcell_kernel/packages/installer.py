@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from .requirements import InstallError, Wanted
 
 _BEFORE = Path("/opt/warmcell/packages/before")
 _STAGED = Path("/tmp/staged")
+_TRIAL = Path("/tmp/trial")
 _CACHE = Path("/tmp/cache")
 _UV = Path(sys.prefix, "bin/uv")
 
@@ -47,31 +49,41 @@ def install(index: Index, texts: list[str] | None, lock_file: str | None) -> lis
         wanted = [one for text in texts or () if (one := requirements.parse(text))]
     template = distributions.find(Path(imports.TEMPLATE_PACKAGES))
     own = distributions.find(_BEFORE)
-    present = template | own
+    returning = {one.name: template[one.name] for one in wanted if _returns(one, template, own)}
+    present = template | own | returning
     _check_names(index, (one.name for one in wanted if one.name not in present))
 
-    new = _stage(index, wanted, present, locked=lock_file is not None)
-    if clash := _preloaded(template, new):
-        # Older versions of what is wanted may do without that.
-        pins = [
-            Wanted(name, f"{name}=={template[name].version}")
-            for name in _preloaded(template, template)
-        ]
-        refusal = _refuse_replacement(clash[0], template, new)
-        if lock_file is not None:
-            raise refusal
-        try:
-            new = _stage(index, wanted + pins, present, locked=False)
-        except InstallError:
-            raise refusal from None
+    preloaded = _preloaded(template)
+    unasked = preloaded - {one.name for one in wanted}
+    lines = [one.line for one in wanted]
+    new = _stage(index, lines, present, locked=lock_file is not None)
+    if lock_file is None and unasked & new.keys():
+        # Older versions of what is wanted may spare the session a restart, and cold kernels.
+        lines += _pins(present, unasked)
+        if _can_be_met(index, lines, present):
+            new = _stage(index, lines, present, locked=False)
     _check_names(index, new)
 
-    for name in new.keys() & own.keys():
+    changed = returning | new
+    for name in changed.keys() & own.keys():
         _mark_removed(own[name])
-    if not new:
+    replaced = preloaded & (own.keys() - returning.keys() | new.keys())
+    if not _note_replaced(_pins(template, replaced)) and not changed:
         shutil.rmtree(_STAGED)
-    _report(present, new)
-    return [f"{name}=={new[name].version}" for name in sorted(new)]
+    _report(template | own, changed, preloaded)
+    return _pins(changed, changed)
+
+
+def _pins(versions: _Distributions, names: Iterable[str]) -> list[str]:
+    return [f"{name}=={versions[name].version}" for name in sorted(names)]
+
+
+def _returns(wanted: Wanted, template: _Distributions, own: _Distributions) -> bool:
+    """Whether the session's copy should go, so that the template's is seen again."""
+    if wanted.name not in template or wanted.name not in own:
+        return False
+    theirs, ours = template[wanted.name].version, own[wanted.name].version
+    return wanted.accepts(theirs) and (ours == theirs or not wanted.accepts(ours))
 
 
 def _check_names(index: Index, names: Iterable[str]) -> None:
@@ -84,26 +96,40 @@ def _check_names(index: Index, names: Iterable[str]) -> None:
         )
 
 
-def _preloaded(template: _Distributions, among: Iterable[str]) -> list[str]:
-    """This kernel has loaded what every kernel of the template has, and no restart undoes that."""
+def _preloaded(template: _Distributions) -> set[str]:
+    """This kernel has loaded what every kernel of the template has."""
     loaded = imports.loaded_files()
-    return sorted(name for name in template.keys() & among if loaded & template[name].paths())
+    return {name for name, distribution in template.items() if loaded & distribution.paths()}
 
 
-def _refuse_replacement(name: str, template: _Distributions, new: _Distributions) -> InstallError:
-    return InstallError(
-        f"that needs {name} {new[name].version}, but every kernel of this template starts with "
-        f"{name} {template[name].version} loaded, which cannot be replaced. Choose versions that "
-        "work with it, or ask the operator for another template"
-    )
+def _note_replaced(pins: list[str]) -> bool:
+    """Returns whether the note has changed. The server reads no more than its first 199 bytes."""
+    text = textwrap.shorten(" ".join(pins), 199, placeholder="", break_on_hyphens=False)
+    before, note = _BEFORE / imports.REPLACED_FILE, _STAGED / imports.REPLACED_FILE
+    note.unlink(missing_ok=True)  # A wheel may have brought one.
+    if text:
+        note.write_text(text)
+    else:
+        note.symlink_to("removed")
+    return text != (before.read_text() if before.exists() else "")
+
+
+def _can_be_met(index: Index, lines: list[str], present: _Distributions) -> bool:
+    _make_stubs(_TRIAL, present.values())
+    trial = _run_uv(index, lines, ["--target", str(_TRIAL), "--dry-run"], subprocess.DEVNULL)
+    return trial.returncode == 0
 
 
 def _stage(
-    index: Index, wanted: list[Wanted], present: _Distributions, locked: bool
-) -> _Distributions:
-    shutil.rmtree(_STAGED, ignore_errors=True)
-    _make_stubs(present.values())
-    names = _run_uv(index, wanted, locked)
+    index: Index, lines: list[str], present: _Distributions, locked: bool
+) -> dict[str, Distribution]:
+    _make_stubs(_STAGED, present.values())
+    options = ["--target", str(_STAGED), *(["--require-hashes"] if locked else [])]
+    done = _run_uv(index, lines, options)
+    if done.returncode:
+        raise InstallError("uv failed, and `stderr` says why")
+    changes = json.loads(done.stdout)["changes"] if lines else []
+    names = {canonicalize_name(one["name"]) for one in changes if one["action"] == "installed"}
     _remove_stubs()
     new = distributions.find(_STAGED)
     if differing := names ^ new.keys():  # A wheel chooses the name of its own folder.
@@ -111,10 +137,11 @@ def _stage(
     return new
 
 
-def _make_stubs(present: Iterable[Distribution]) -> None:
-    _STAGED.mkdir()
+def _make_stubs(folder: Path, present: Iterable[Distribution]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     for distribution in present:
-        stub = _STAGED / distribution.info.name
+        stub = folder / distribution.info.name
         stub.mkdir()
         for name in "METADATA", "WHEEL":
             (stub / name).symlink_to(distribution.info / name)
@@ -130,16 +157,16 @@ def _remove_stubs() -> None:
     (_STAGED / ".lock").unlink(missing_ok=True)
 
 
-def _run_uv(index: Index, wanted: list[Wanted], locked: bool) -> set[str]:
-    """Returns the names of what it has installed."""
+def _run_uv(
+    index: Index, lines: list[str], options: list[str], stderr: int | None = None
+) -> subprocess.CompletedProcess[bytes]:
     if not _UV.exists():
         raise InstallError("the template's Python environment lacks uv; ask the operator to add it")
     command = [str(_UV), "pip", "install", "--no-config", "--no-progress", "--color=never"]
     command += ["--python", sys.executable, "--no-python-downloads", "--strict"]
     command += ["--output-format=json", "-r", "-"]
-    command += ["--target", str(_STAGED), "--cache-dir", str(_CACHE), "--link-mode=hardlink"]
+    command += ["--cache-dir", str(_CACHE), "--link-mode=hardlink", *options]
     command += [] if index.builds else ["--no-build"]
-    command += ["--require-hashes"] if locked else []
     env = os.environ | {
         "UV_DEFAULT_INDEX": f"operator={index.url}",
         "UV_CONCURRENT_DOWNLOADS": "8",
@@ -149,12 +176,10 @@ def _run_uv(index: Index, wanted: list[Wanted], locked: bool) -> set[str]:
     if index.user is not None:
         env["UV_INDEX_OPERATOR_USERNAME"] = index.user
         env["UV_INDEX_OPERATOR_PASSWORD"] = index.password or ""
-    lines = "".join(f"{one.line}\n" for one in wanted).encode()
-    done = subprocess.run(command, input=lines, env=env, stdout=subprocess.PIPE, check=False)
-    if done.returncode:
-        raise InstallError("uv failed, and `stderr` says why")
-    changes = json.loads(done.stdout)["changes"] if wanted else []
-    return {canonicalize_name(one["name"]) for one in changes if one["action"] == "installed"}
+    text = "".join(f"{line}\n" for line in lines).encode()
+    return subprocess.run(
+        command, input=text, env=env, stdout=subprocess.PIPE, stderr=stderr, check=False
+    )
 
 
 def _mark_removed(old: Distribution) -> None:
@@ -165,14 +190,12 @@ def _mark_removed(old: Distribution) -> None:
             (_STAGED / file).symlink_to("removed")
 
 
-def _report(present: _Distributions, new: _Distributions) -> None:
-    if not new:
+def _report(before: _Distributions, changed: _Distributions, preloaded: set[str]) -> None:
+    if not changed:
         print("The session has all of that already.")
-    for name, distribution in sorted(new.items()):
+    for name, distribution in sorted(changed.items()):
         line = f"{name} {distribution.version}"
-        if name in present:
-            line += (
-                f" replaces {present[name].version}. If that has been imported, a kernel restart "
-                "is needed."
-            )
+        if name in before:
+            why = "Kernels start with it, so" if name in preloaded else "If that has been imported,"
+            line += f" replaces {before[name].version}. {why} a kernel restart is needed."
         print(line)

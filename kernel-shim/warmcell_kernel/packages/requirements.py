@@ -6,9 +6,10 @@ a client's own text.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 _PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._,\[\]<>=!~*+-]*")
@@ -25,6 +26,10 @@ class InstallError(Exception):
 class Wanted:
     name: str
     line: str
+    versions: SpecifierSet
+
+    def accepts(self, version: str) -> bool:
+        return self.versions.contains(version, prereleases=True)
 
 
 def parse(text: str) -> Wanted | None:
@@ -44,7 +49,7 @@ def parse(text: str) -> Wanted | None:
     is_file = requirement.name.endswith(_FILE_ENDINGS) or line.endswith(_FILE_ENDINGS)
     if requirement.url or is_file or not _PLAIN.fullmatch(line):
         raise refusal
-    return Wanted(name, line) if applies else None
+    return Wanted(name, line, requirement.specifier) if applies else None
 
 
 def parse_lock_file(text: str) -> list[Wanted]:
@@ -64,7 +69,7 @@ def parse_lock_file(text: str) -> list[Wanted]:
         except InstallError as error:
             raise InstallError(f"line {number} of `lock_file`: {error}") from None
         if one:
-            wanted.append(Wanted(one.name, one.line + hashes))
+            wanted.append(replace(one, line=one.line + hashes))
     return wanted
 
 

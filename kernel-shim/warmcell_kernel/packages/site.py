@@ -31,14 +31,14 @@ def _warn_of_replacements() -> None:
     own = distributions.find(Path(imports.SESSION_PACKAGES))
     template = distributions.find(Path(imports.TEMPLATE_PACKAGES))
     loaded = imports.loaded_files()
-    for name, now in own.items():
-        if _versions.get(name) == now.version:
+    for name, now in (template | own).items():
+        if (name not in own and name not in _versions) or _versions.get(name) == now.version:
             continue
         before = _modules.get(name) or (template[name].paths() if name in template else set())
         if not loaded.isdisjoint(before):
             sys.stderr.write(
                 f"warmcell: {name} {now.version} has been installed, but this kernel has imported "
-                "an earlier one. Restart the kernel to use it.\n"
+                "another version. Restart the kernel to use it.\n"
             )
         _versions[name] = now.version
         _modules[name] = now.paths()
