@@ -125,7 +125,9 @@ def test_one_that_breaks_the_start_names_the_way_back(index, new_session, versio
     reply = session.run("kept")
     assert reply["status"] == "crashed"
     assert cause in reply["error"]["message"] and way_back in reply["error"]["message"]
-    assert way_back in error_of(post(session, "resume"), 409)["message"]
+    (child,) = fork(session)
+    assert way_back in error_of(post(child, "restart"), 409)["message"]
+    child.delete()
     assert command(session, "echo works")["stdout"] == "works\n"
 
     install(session, way_back)
