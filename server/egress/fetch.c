@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 
-enum { HANDSHAKE_MS = 20000 };
+enum { HANDSHAKE_MS = 20000, KEPT_CONNECTIONS = 128 };
 
 static struct {
     CURLM *multi;
@@ -75,14 +75,17 @@ static int set_timer(CURLM *multi, long delay_ms, void *unused)
 
 bool fetch_configure(const char *authorities, struct error *err)
 {
-    unsetenv("SSLKEYLOGFILE"); /* libcurl would write the keys of every connection there. */
     client.authorities = authorities;
+    if (client.multi != NULL)
+        return true;
+    unsetenv("SSLKEYLOGFILE"); /* libcurl would write the keys of every connection there. */
     client.no_lookup = curl_slist_append(NULL, "::127.0.0.1:");
     if (client.no_lookup == NULL || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
         (client.multi = curl_multi_init()) == NULL)
         return fail(err, ERROR_INTERNAL, "cannot start libcurl");
     curl_multi_setopt(client.multi, CURLMOPT_SOCKETFUNCTION, set_watch);
     curl_multi_setopt(client.multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(client.multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
     return true;
 }
 
@@ -100,12 +103,10 @@ static int say_connected(void *unused, curl_socket_t fd, curlsocktype purpose)
 
 static void use_own_socket(struct fetch *fetch)
 {
-    fetch_set(fetch, CURLOPT_PROXY, "");
     fetch_set(fetch, CURLOPT_CONNECT_TO, client.no_lookup);
     fetch_set(fetch, CURLOPT_OPENSOCKETFUNCTION, give_socket);
     fetch_set(fetch, CURLOPT_OPENSOCKETDATA, fetch);
     fetch_set(fetch, CURLOPT_SOCKOPTFUNCTION, say_connected);
-    fetch_set(fetch, CURLOPT_TCP_KEEPALIVE, 1L);
     fetch_set(fetch, CURLOPT_FRESH_CONNECT, 1L);
     fetch_set(fetch, CURLOPT_FORBID_REUSE, 1L);
 }
@@ -124,17 +125,31 @@ static void verify_tls(struct fetch *fetch)
     (void)curl_easy_setopt(fetch->easy, CURLOPT_CAPATH, NULL);
 }
 
-void fetch_init(struct fetch *fetch, int fd, fetch_handler *done)
+static void init(struct fetch *fetch, int fd, fetch_handler *done)
 {
     *fetch = (struct fetch){ curl_easy_init(), fd, done };
+    fetch_set(fetch, CURLOPT_PROXY, "");
+    fetch_set(fetch, CURLOPT_TCP_KEEPALIVE, 1L);
     fetch_set(fetch, CURLOPT_PRIVATE, fetch);
     fetch_set(fetch, CURLOPT_NOSIGNAL, 1L);
     fetch_set(fetch, CURLOPT_PATH_AS_IS, 1L);
 
     /* A paused HTTP/2 stream goes on filling memory. */
     fetch_set(fetch, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+}
+
+void fetch_init(struct fetch *fetch, int fd, fetch_handler *done)
+{
+    init(fetch, fd, done);
     use_own_socket(fetch);
     verify_tls(fetch);
+}
+
+void fetch_init_direct(struct fetch *fetch, fetch_handler *done)
+{
+    init(fetch, -1, done);
+    fetch_set(fetch, CURLOPT_PROTOCOLS_STR, "http");
+    fetch_set(fetch, CURLOPT_QUICK_EXIT, 1L); /* Or dropping it would wait for a slow lookup. */
 }
 
 void fetch_start(struct fetch *fetch)

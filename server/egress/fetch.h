@@ -21,11 +21,14 @@ struct fetch {
     fetch_handler *done;
 };
 
-/* Once, before there are threads. `authorities` is a file, or NULL for the host's. */
+/* Before there are threads. `authorities` is a file, or NULL for the host's. May be repeated. */
 bool fetch_configure(const char *authorities, struct error *err);
 
 /* Takes the socket. Drop it even if it is not started. */
 void fetch_init(struct fetch *fetch, int fd, fetch_handler *done);
+
+/* For an address of the operator's: plain HTTP, and libcurl does connect, and keeps connections. */
+void fetch_init_direct(struct fetch *fetch, fetch_handler *done);
 void fetch_start(struct fetch *fetch);
 
 /* Harmless to repeat, and for one that is zero. */

@@ -23,10 +23,10 @@ enum { HASH_DIGITS = 2 * SHA256_DIGEST_SIZE, SECRET_DIGITS = 40 };
 
 #define COLUMNS "id, tenant, created_ms, parent, may, session, expires_ms, per_minute"
 
-/* Whether a key is narrow and of no more use, at the time ?1. */
+/* Whether a key is narrow and of no more use, at the time ?1. A copy's session is not here. */
 #define SPENT                                                                                      \
     "(parent != '' AND (expires_ms <= ?1 OR "                                                      \
-    "(session != '' AND session NOT IN (SELECT id FROM sessions))))"
+    "(session != '' AND NOT copied AND session NOT IN (SELECT id FROM sessions))))"
 
 static char admin_hash[HASH_DIGITS + 1];
 static struct hmac_sha256_ctx signer;
@@ -266,13 +266,25 @@ bool keys_list(const char *parent, const char *after_id, int64_t most,
     return statement_finish(&rows, err);
 }
 
-void keys_sign(struct slice message, char out[SIGNATURE_DIGITS + 1])
+static void sign(struct hmac_sha256_ctx context, struct slice message,
+                 char out[SIGNATURE_DIGITS + 1])
 {
-    struct hmac_sha256_ctx context = signer;
     uint8_t digest[SHA256_DIGEST_SIZE];
     hmac_sha256_update(&context, message.length, (const uint8_t *)message.data);
     hmac_sha256_digest(&context, sizeof digest, digest);
     hex_encode(out, digest, sizeof digest);
+}
+
+void keys_sign(struct slice message, char out[SIGNATURE_DIGITS + 1])
+{
+    sign(signer, message, out);
+}
+
+void keys_sign_as_admin(struct slice message, char out[SIGNATURE_DIGITS + 1])
+{
+    struct hmac_sha256_ctx context;
+    hmac_sha256_set_key(&context, HASH_DIGITS, (const uint8_t *)admin_hash);
+    sign(context, message, out);
 }
 
 bool keys_verify(struct slice message, const char *signature)

@@ -61,3 +61,6 @@ bool keys_list(const char *parent, const char *after_id, int64_t most,
 /* HMAC-SHA256, in hex. Safe on any thread. */
 void keys_sign(struct slice message, char out[SIGNATURE_DIGITS + 1]);
 bool keys_verify(struct slice message, const char *signature);
+
+/* The same on every server that has this admin key. */
+void keys_sign_as_admin(struct slice message, char out[SIGNATURE_DIGITS + 1]);

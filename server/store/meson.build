@@ -1,5 +1,6 @@
 server_sources += files(
   'journal.c',
+  'key_changes.c',
   'keys.c',
   'ledger.c',
   'receipts.c',

@@ -45,6 +45,20 @@ static const char *const migrations[] = {
     "CREATE TRIGGER key_revoked AFTER DELETE ON keys"
     "  BEGIN DELETE FROM keys WHERE parent = old.id; END;",
 
+    /* See key_changes.h. A key that is in the log and not in `keys` has been revoked. */
+    "ALTER TABLE keys ADD COLUMN copied INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE key_changes ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
+    "  expires_ms INTEGER NOT NULL) STRICT;"
+    "CREATE INDEX key_changes_by_expiry ON key_changes (expires_ms);"
+    "INSERT INTO key_changes (id, expires_ms) SELECT id, expires_ms FROM keys;"
+    "CREATE TRIGGER key_added AFTER INSERT ON keys BEGIN"
+    "  DELETE FROM key_changes WHERE expires_ms BETWEEN 1 AND new.created_ms;"
+    "  INSERT INTO key_changes (id, expires_ms) VALUES (new.id, new.expires_ms); END;"
+    "CREATE TRIGGER key_removed AFTER DELETE ON keys BEGIN"
+    "  DELETE FROM key_changes WHERE id = old.id;"
+    "  INSERT INTO key_changes (id, expires_ms) VALUES (old.id, old.expires_ms); END;",
+
     NULL,
 };
 
