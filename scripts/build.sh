@@ -2,7 +2,6 @@
 # Meson builds. FOLDER is a name under build/.
 
 readonly RELEASE_OPTIONS=(--buildtype=release)
-readonly SANITIZE_OPTIONS=(-Doptimization=1 -Ddebug=true "-Db_sanitize=address,undefined")
 readonly TEST_OPTIONS=(-Dtests=true -Dwerror=true)
 # A warning that a newer compiler adds must not keep anyone from serving.
 readonly PLAIN_OPTIONS=(-Dtests=false -Dwerror=false)
@@ -34,6 +33,8 @@ build_configure() {
         rm -rf -- "$path"
     elif stamp_matches "$path/options.stamp" "${options[*]}"; then
         return
+    elif [[ ${options[*]} == *--native-file* ]]; then
+        rm -rf -- "$path" # Meson reads that only the first time.
     else
         again=(--reconfigure)
         rm -f -- "$path/options.stamp"
@@ -53,6 +54,16 @@ build_compile() {
         say "compiling build/$folder"
         nice ninja -C "$BUILD/$folder"
     fi
+}
+
+# build_sanitized FOLDER OPTIMIZATION TARGET...: with clang, under ASan and UBSan, and fit to fuzz.
+# Without -Werror, because gcc is the compiler whose warnings the code is held to.
+build_sanitized() {
+    local folder=$1 optimization=$2
+    build_configure "$folder" "--native-file=$ROOT/tests/fuzz/clang.ini" -Dtests=true \
+        "-Doptimization=$optimization"
+    say "compiling build/$folder"
+    nice ninja -C "$BUILD/$folder" "${@:3}"
 }
 
 # Changing the options recompiles everything, so a folder that is configured for tests stays that

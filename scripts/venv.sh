@@ -36,16 +36,16 @@ venv_ensure() {
     if [[ $folder == env ]]; then
         "$PYTHON" -I "$ROOT/scripts/relocate_venv.py" "$path"
         venv_compile "$path" -f -s "$path" -p "$SANDBOX_ENV"
-    else
+    elif [[ $folder != tools ]]; then # The tests import little of what is in that one.
         venv_compile "$path"
     fi
     stamp_write "$path.stamp" "$(venv_inputs "$lock")"
 }
 
-# Byte-compiles on all cores, which pip does not. Some packages ship files for other versions of
-# Python, so a file that does not compile is no reason to stop.
+# Byte-compiles on all cores, which pip does not, all but the libraries' own tests. Some packages
+# ship files for other versions of Python, so a file that does not compile is no reason to stop.
 venv_compile() {
     local path=$1
-    "$PYTHON" -I -m compileall -q -j 0 --invalidation-mode timestamp "${@:2}" "$path/lib" ||
-        (($? == 1))
+    "$PYTHON" -I -m compileall -q -j 0 --invalidation-mode timestamp -x '/site-packages/.*/tests/' \
+        "${@:2}" "$path/lib" || (($? == 1))
 }
