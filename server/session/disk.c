@@ -17,6 +17,7 @@ enum {
     TICK_MS = 50,
     BUSY_RECOUNT_US = 250000,
     IDLE_RECOUNT_US = 2000000,
+    SLEEPERS_PER_TICK = 4, /* So that an idle server costs the same, however many it has. */
     LEAST_COST_US = 500,
     SLOW_COST_US = 10000,
     COST_SHARE = 20,      /* A count that is only a precaution takes a twentieth of the time. */
@@ -448,34 +449,80 @@ void disk_unreserve(struct session *session, int64_t bytes, bool now_used)
 
 /* Watching */
 
-static void watch_session(struct session *session, int64_t now_us)
+/* Sessions that have a sandbox. Those that used no processor between two looks are asleep. */
+static struct {
+    struct list awake, asleep;
+    struct tree_size fallen; /* These two as they were when all sleepers were last considered. */
+    unsigned shortage;
+} watched = { .awake = { &watched.awake, &watched.awake },
+              .asleep = { &watched.asleep, &watched.asleep } };
+
+static void move_to(struct list *list, struct disk *disk)
+{
+    list_remove(&disk->node);
+    list_append(list, &disk->node);
+}
+
+enum finding { NOT_DUE, FOUND_AWAKE, FOUND_ASLEEP };
+
+static enum finding look_at(struct session *session, int64_t now_us)
 {
     struct disk *disk = &session->disk;
-    const struct guest *guest = guest_running(session);
-    int64_t interval_us = MAX(disk->cost_us * COST_SHARE,
-                              session_is_running(session) ? BUSY_RECOUNT_US : IDLE_RECOUNT_US);
-    if (guest == NULL || disk->count != NULL ||
-        (now_us - disk->counted_us < interval_us && !suspect(session)))
-        return;
+    bool running = session_is_running(session);
+    int64_t interval_us =
+        MAX(disk->cost_us * COST_SHARE, running ? BUSY_RECOUNT_US : IDLE_RECOUNT_US);
+    if (disk->count != NULL || (now_us - disk->counted_us < interval_us && !suspect(session)))
+        return NOT_DUE;
 
     /* One that has not run since it was last counted has not written. */
-    int64_t cpu_us = guest_backend->cpu_us(guest->sandbox);
-    if (cpu_us != disk->cpu_mark_us || disk->shortage != host.shortage) {
+    int64_t cpu_us = guest_backend->cpu_us(session->guest->sandbox);
+    bool stirred = cpu_us != disk->cpu_mark_us || disk->shortage != host.shortage;
+    disk->cpu_mark_us = cpu_us;
+    if (stirred) {
         disk_count(session, NULL);
     } else {
         disk->fall_mark = host.fallen;
         disk->counted_us = now_us;
     }
-    disk->cpu_mark_us = cpu_us;
+    return stirred || running ? FOUND_AWAKE : FOUND_ASLEEP;
+}
+
+static void look_at_sleepers(int64_t now_us)
+{
+    if (exceeds(host.fallen, sum(watched.fallen, SLACK)) || host.shortage != watched.shortage) {
+        watched.fallen = host.fallen;
+        watched.shortage = host.shortage;
+        list_for_each (session, &watched.asleep, struct session, disk.node)
+            if (suspect(session))
+                disk_watch(session);
+    }
+    for (int i = 0; i < SLEEPERS_PER_TICK && !list_empty(&watched.asleep); i++) {
+        struct session *session = list_first(&watched.asleep, struct session, disk.node);
+        bool woke = look_at(session, now_us) == FOUND_AWAKE;
+        move_to(woke ? &watched.awake : &watched.asleep, &session->disk);
+    }
 }
 
 static void on_tick(struct timer *timer)
 {
     int64_t now_us = clock_now_us();
     look_at_host();
-    list_for_each (session, sessions_all(), struct session, node)
-        watch_session(session, now_us);
+    look_at_sleepers(now_us);
+    list_for_each (session, &watched.awake, struct session, disk.node)
+        if (look_at(session, now_us) == FOUND_ASLEEP)
+            move_to(&watched.asleep, &session->disk);
     timer_start(timer, TICK_MS, on_tick);
+}
+
+void disk_watch(struct session *session)
+{
+    if (session->phase != SESSION_POOLED && guest_running(session) != NULL)
+        move_to(&watched.awake, &session->disk);
+}
+
+void disk_unwatch(struct session *session)
+{
+    list_remove(&session->disk.node);
 }
 
 void disk_start(void)
@@ -493,4 +540,5 @@ void disk_init(struct disk *disk)
                            .cost_us = LEAST_COST_US,
                            .counted = true };
     list_init(&disk->waiters);
+    list_init(&disk->node);
 }

@@ -31,10 +31,15 @@ struct disk {
     struct count *count; /* Under way, or NULL. */
     struct list waiters; /* For the next one. */
     bool wanted, settling, clear_tmp;
+    struct list node; /* Among those that are watched. */
 };
 
 void disk_start(void);
 void disk_init(struct disk *disk);
+
+/* Whenever it gets a sandbox or that is given something to run, and when it loses it. */
+void disk_watch(struct session *session);
+void disk_unwatch(struct session *session);
 
 /* Whether the host's free disk is above its floor. */
 bool disk_check_host(struct error *err);

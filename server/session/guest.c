@@ -44,6 +44,7 @@ void guest_drop(struct session *session)
         return;
     session->guest = NULL;
     guest->dropped = true;
+    disk_unwatch(session);
     timer_stop(&guest->head_start);
     egress_stop(&guest->egress);
     if (guest->sandbox != NULL)
@@ -159,6 +160,7 @@ static void on_started(void *owner, int link_fd)
     link_open(&guest->link, link_fd, &events);
     egress_start(&guest->egress, &guest->link, &network_owner);
     guest->started = true;
+    disk_watch(guest->session);
 
     /* They may have been changed since the sandbox was ordered. */
     if (guest_backend->set_limits(guest->sandbox, &guest->session->settings.limits, &guest->error))

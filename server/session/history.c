@@ -104,6 +104,7 @@ void history_started(struct session *session, struct execution *execution)
     execution->status = STATUS_RUNNING;
     execution->started_us = clock_now_us();
     session->disk.exact = false;
+    disk_watch(session);
     if (execution->request.kind != EXECUTION_PACKAGES)
         guest_give_head_start(session->guest);
     if (!first_try || execution->request.silent)

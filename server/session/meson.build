@@ -37,6 +37,7 @@ server_sources += files(
   'shutdown.c',
   'standing.c',
   'steering.c',
+  'tally.c',
   'trail.c',
   'transcript.c',
   'transcript_render.c',

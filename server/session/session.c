@@ -24,21 +24,16 @@
 #define NODE_PREFIX "0000"
 
 static struct {
-    void *by_id; /* Every one that has a tenant and is still referenced. */
-    struct list all, kept;
+    void *by_id;   /* Every one that has a tenant and is still referenced. */
+    void *by_name; /* Those of `all` that have a name. */
+    struct list all;
     int64_t last_serial;
     bool stopped;
-} sessions = { .all = { &sessions.all, &sessions.all },
-               .kept = { &sessions.kept, &sessions.kept } };
+} sessions = { .all = { &sessions.all, &sessions.all } };
 
 const struct list *sessions_all(void)
 {
     return &sessions.all;
-}
-
-const struct list *sessions_kept(void)
-{
-    return &sessions.kept;
 }
 
 /* Lifetime of the structure */
@@ -54,6 +49,27 @@ static struct session *look_up(const char *id)
     return slot != NULL ? *slot : NULL;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    const struct session *first = a;
+    const struct session *second = b;
+    int order = strcmp(first->tenant, second->tenant);
+    return order != 0 ? order : strcmp(first->settings.name, second->settings.name);
+}
+
+static void take_name(struct session *session)
+{
+    if (session->settings.name != NULL)
+        tsearch(session, &sessions.by_name, compare_names);
+}
+
+static void give_up_name(struct session *session)
+{
+    const char *name = session->settings.name;
+    if (name != NULL && session_find_named(session->tenant, name) == session)
+        tdelete(session, &sessions.by_name, compare_names);
+}
+
 struct session *session_new(const char *id)
 {
     struct session *session = xcalloc(1, sizeof *session);
@@ -64,6 +80,7 @@ struct session *session_new(const char *id)
     session->references = 1;
     session->settings = settings_default();
     list_init(&session->node);
+    list_init(&session->share.node);
     list_init(&session->waiters);
     list_init(&session->pause_waiters);
     session->lease.notes = json_object();
@@ -82,6 +99,7 @@ struct session *session_new(const char *id)
 struct session *session_ref(struct session *session)
 {
     session->references++;
+    tally_touch(session);
     return session;
 }
 
@@ -117,6 +135,7 @@ void session_unref(struct session *session)
     if (--session->references > 0)
         return;
     tdelete(session, &sessions.by_id, compare_ids);
+    tally_forget(session);
     events_drop(&session->events);
     work_submit(LANE_HISTORY, &session->removal, remove_history, on_history_removed);
 }
@@ -215,8 +234,8 @@ bool session_check_open(const struct session *session, struct error *err)
 static void on_files_expired(struct timer *timer)
 {
     struct session *session = CONTAINER_OF(timer, struct session, lifetime);
-    list_remove(&session->node);
     session->files_until_ms = 0;
+    tally_touch(session);
     session_unref(session);
 }
 
@@ -228,8 +247,8 @@ static void mark_ended(struct session *session, const char *reason, int64_t file
     session->end_reason = xstrdup(reason);
     session->files_until_ms = files_until_ms;
     list_remove(&session->node);
-    if (files_until_ms > 0)
-        list_append(&sessions.kept, &session->node);
+    give_up_name(session);
+    tally_touch(session);
     timer_stop(&session->idle);
     timer_stop(&session->lease.timer);
     timer_start(&session->lifetime, MAX(files_until_ms - clock_wall_ms(), 0), on_files_expired);
@@ -313,11 +332,9 @@ struct session *session_find_history(const char *tenant, const char *id, struct 
 
 struct session *session_find_named(const char *tenant, const char *name)
 {
-    list_for_each (session, &sessions.all, struct session, node)
-        if (session->settings.name != NULL && strcmp(session->settings.name, name) == 0 &&
-            strcmp(session->tenant, tenant) == 0)
-            return session;
-    return NULL;
+    const struct session key = { .tenant = (char *)tenant, .settings.name = (char *)name };
+    struct session **slot = tfind(&key, &sessions.by_name, compare_names);
+    return slot != NULL ? *slot : NULL;
 }
 
 /* Opening */
@@ -330,6 +347,7 @@ static void enrol(struct session *session, const char *tenant, int64_t created_m
     session->serial = sessions.last_serial = MAX(sessions.last_serial + 1, created_ms * 1000);
     list_append(&sessions.all, &session->node);
     tsearch(session, &sessions.by_id, compare_ids);
+    tally_touch(session);
 }
 
 static void on_opened(struct waiter *waiter, const struct error *err)
@@ -352,8 +370,10 @@ static void on_opened(struct waiter *waiter, const struct error *err)
 void session_enrol(struct session *session, const char *tenant, const char *by)
 {
     enrol(session_hold(session), tenant, clock_wall_ms());
+    take_name(session);
     session->phase = SESSION_OPENING;
     session->opening.done = on_opened;
+    disk_watch(session);
     trail_created(session, by);
 }
 
@@ -424,6 +444,7 @@ static bool restore(const struct record *record, struct error *err)
     if (!standing_load(session, record, err))
         return false;
     sort_in(session);
+    take_name(session);
     session_start_lifetime(session);
     lease_start(session);
     session_start_idle(session);

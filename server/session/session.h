@@ -15,6 +15,7 @@
 #include "server/session/kernels.h"
 #include "server/session/lease.h"
 #include "server/session/settings.h"
+#include "server/session/tally.h"
 #include "server/session/trail.h"
 
 enum { SESSION_ID_DIGITS = 32 };
@@ -34,6 +35,7 @@ struct session {
     char *tenant;
     struct settings settings;
     struct lease lease;
+    struct share share;
     bool recorded; /* It has been sent to the store. */
     bool one_shot; /* For one cell: neither listed nor stored. */
     int64_t created_ms, last_used_ms;
@@ -45,7 +47,7 @@ struct session {
     bool paused;               /* It counts as holding no process. */
     bool paused_by_user;       /* And so is kept, whatever it does when idle. */
     bool pausing;              /* It has been given a place among the paused. */
-    bool wound_down;           /* The shutdown has tried to pause it. */
+    int64_t wound_down_us;     /* When the shutdown tried to pause it, or 0. */
     unsigned pauses;           /* Under way. */
     struct list pause_waiters; /* For there to be none. */
 
@@ -83,9 +85,6 @@ void sessions_refuse(void);
 
 /* Those that are opening or open, oldest first. */
 const struct list *sessions_all(void);
-
-/* Those that have ended, and whose files are kept for their links. */
-const struct list *sessions_kept(void);
 
 /* Borrowed. A session of another tenant's is not found; one that has ended says why. */
 struct session *session_find(const char *tenant, const char *id, struct error *err);

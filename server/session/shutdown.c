@@ -7,6 +7,9 @@
 
 enum { TICK_MS = 10 };
 
+/* A save takes memory, so only a few start at once. One that is slow gives up its place. */
+enum { PLACES = 16, PLACE_MS = 1000 };
+
 static struct {
     struct timer tick;
     int64_t interrupt_us, give_up_us;
@@ -24,8 +27,17 @@ static void stop_endless_commands(struct session *session)
     }
 }
 
+static int count_free_places(int64_t now_us)
+{
+    int places = PLACES;
+    list_for_each (session, sessions_all(), struct session, node)
+        places -= session->pauses > 0 && session->wound_down_us != 0 &&
+                  now_us - session->wound_down_us < PLACE_MS * 1000L;
+    return places;
+}
+
 /* Returns whether there is still something to wait for. */
-static bool wind_down(struct session *session, bool interrupt)
+static bool wind_down(struct session *session, bool interrupt, int *places)
 {
     if (interrupt) {
         commands_stop(session, NULL, STOP_SHUTDOWN);
@@ -37,19 +49,23 @@ static bool wind_down(struct session *session, bool interrupt)
     if (session_is_busy(session) || session->pauses > 0)
         return true;
     if (session->paused || session->one_shot || session->phase != SESSION_OPEN ||
-        session->wound_down)
+        session->wound_down_us != 0)
         return session->phase == SESSION_OPENING;
-    session->wound_down = true;
-    pause_begin(session, BY_SERVER, PAUSE_SHUTDOWN, NULL);
+    if (*places > 0) {
+        --*places;
+        session->wound_down_us = clock_now_us();
+        pause_begin(session, BY_SERVER, PAUSE_SHUTDOWN, NULL);
+    }
     return true;
 }
 
 static void on_tick(struct timer *timer)
 {
     int64_t now_us = clock_now_us();
+    int places = count_free_places(now_us);
     bool waiting = false;
     list_for_each (session, sessions_all(), struct session, node)
-        waiting |= wind_down(session, now_us >= shutdown_state.interrupt_us);
+        waiting |= wind_down(session, now_us >= shutdown_state.interrupt_us, &places);
     shutdown_state.over = !waiting || now_us >= shutdown_state.give_up_us;
     timer_start(timer, TICK_MS, on_tick);
 }
@@ -57,8 +73,9 @@ static void on_tick(struct timer *timer)
 int64_t shutdown_patience_ms(void)
 {
     enum { RECOVERY_PATIENCE_S = 15 }; /* To kill a cell that ignores SIGINT, and roll it back. */
-    return seconds_to_ms(limits.drain_s + limits.grace_s + RECOVERY_PATIENCE_S +
-                         limits.save_timeout_s);
+    int64_t queue_ms = tally_of_server().live / PLACES * (PLACE_MS + TICK_MS);
+    return queue_ms + seconds_to_ms(limits.drain_s + limits.grace_s + RECOVERY_PATIENCE_S +
+                                    limits.save_timeout_s);
 }
 
 void shutdown_begin(void)

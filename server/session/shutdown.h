@@ -6,7 +6,7 @@
 
 /*
  * Refuses new work and cancels queued cells. What is running gets `drain_s` to end by itself, and
- * is then interrupted. Each session is paused as soon as nothing runs in it.
+ * is then interrupted. Sessions are paused, a few at a time, once nothing runs in them.
  */
 void shutdown_begin(void);
 

@@ -63,8 +63,8 @@ static struct sandbox_refusals refusals(struct sandbox *sandbox)
 
 static int64_t cpu_us(struct sandbox *sandbox)
 {
-    static int64_t total;
-    return ++total;
+    fake.cpu_readings++;
+    return sandbox->asleep ? sandbox->cpu_us : ++sandbox->cpu_us;
 }
 
 static const char *identify(struct sandbox *sandbox)

@@ -19,6 +19,8 @@ struct sandbox {
     struct sandbox_limits limits;
     int64_t twin_mb;
     struct sandbox_refusals refusals;
+    int64_t cpu_us;
+    bool asleep; /* Otherwise it always seems to have used the processor. */
 
     /* Its init. A stream is 0 while there is no such thing. */
     struct link link;
@@ -40,7 +42,7 @@ struct sandbox {
 
 struct fake {
     struct list sandboxes;
-    unsigned created;
+    unsigned created, cpu_readings;
     bool refuses_limits, exhausted;
     bool fragile;          /* What every twin finds itself to be. */
     int64_t deleted_bytes; /* Charged to `disk_hog`. */

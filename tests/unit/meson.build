@@ -25,6 +25,7 @@ unit_sources = files(
   'test_origin.c',
   'test_overwrite.c',
   'test_path.c',
+  'test_session_crowds.c',
   'test_session_faults.c',
   'test_session_outages.c',
   'test_session_recovery.c',
