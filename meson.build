@@ -41,6 +41,7 @@ base = static_library(
   'base/fd.c',
   'base/hex.c',
   'base/log.c',
+  'base/log_relay.c',
   'base/loop.c',
   'base/overwrite.c',
   'base/shell.c',

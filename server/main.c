@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "server/commands.h"
 
 static const struct command {
@@ -69,7 +70,10 @@ int main(int argc, char **argv)
             continue;
         if (commands[i].run(&options, &err))
             return 0;
-        fprintf(stderr, "warmcell: %s\n", err.message);
+        if (log_is_json())
+            log_line("%s", err.message);
+        else
+            fprintf(stderr, "warmcell: %s\n", err.message);
         return 1;
     }
     usage(stderr);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/log_relay.h"
 #include "sandbox/host/namespaces.h"
 #include "server/audit/audit.h"
 #include "server/config/secret.h"
@@ -138,8 +139,9 @@ bool runtime_start(const struct options *options, struct state *state, struct er
 
     loop_init();
     json_object_seed(0);
-    if (!claim_descriptors(err) || !state_enter(state, options->state_dir, options->user, err) ||
-        !state_lock(state, err) || !watch_signals(err) || !templates_check_access(state->path, err))
+    if (!log_relay_start(err) || !claim_descriptors(err) ||
+        !state_enter(state, options->state_dir, options->user, err) || !state_lock(state, err) ||
+        !watch_signals(err) || !templates_check_access(state->path, err))
         return false;
 
     const struct namespaces_config config = {
@@ -220,4 +222,5 @@ void runtime_stop(bool (*drained)(void))
     }
     if (runtime.has_backend)
         namespaces_stop();
+    log_relay_flush();
 }

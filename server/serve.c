@@ -9,10 +9,12 @@
 #include "server/api/rest.h"
 #include "server/audit/audit.h"
 #include "server/commands.h"
+#include "server/http/access_log.h"
 #include "server/http/listen.h"
 #include "server/http/origin.h"
 #include "server/http/server.h"
 #include "server/runtime.h"
+#include "server/session/drain.h"
 #include "server/session/shutdown.h"
 #include "server/store/keys.h"
 #include "server/supervisor.h"
@@ -67,6 +69,8 @@ static void serve(const char *url, const char *public_url, const struct state *s
     report_layers();
     if (token == NULL)
         log_line("the admin key is in %s/" STATE_ADMIN_KEY, state->path);
+    if (drain_is_on())
+        log_line("draining: no session is made until `warmcell drain off`");
     publish_url(url);
     log_line("ready at %s", url);
     supervisor_ready();
@@ -77,12 +81,28 @@ static void serve(const char *url, const char *public_url, const struct state *s
     log_line("stopping: pausing the sessions, once their cells have ended");
 }
 
+static bool configure_log(const struct options *options, struct error *err)
+{
+    const char *format = options->log_format != NULL ? options->log_format : "text";
+    const char *requests = options->access_log != NULL ? options->access_log : "on";
+    if (strcmp(format, "json") == 0)
+        log_use_json();
+    else if (strcmp(format, "text") != 0)
+        return fail(err, ERROR_INVALID_REQUEST, "log_format must be text or json");
+    if (strcmp(requests, "off") == 0)
+        access_log_turn_off();
+    else if (strcmp(requests, "on") != 0)
+        return fail(err, ERROR_INVALID_REQUEST, "access_log must be on or off");
+    return true;
+}
+
 bool command_serve(const struct options *options, struct error *err)
 {
     const char *token = getenv("WARMCELL_TOKEN");
     if (token != NULL && token[0] == '\0')
         token = NULL;
-    if (!origin_configure(options->public_url, options->allow_hosts, err) || !assets_load(err))
+    if (!configure_log(options, err) ||
+        !origin_configure(options->public_url, options->allow_hosts, err) || !assets_load(err))
         return false;
 
     /* First, since it is the likeliest to fail, and a low port needs the root that we give up. */

@@ -15,6 +15,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/log_relay.h"
 #include "sandbox/layers/identity.h"
 #include "sandbox/paths.h"
 
@@ -162,7 +163,7 @@ static _Noreturn void become_anchor(const struct provisions *provisions)
     int program_fd = FD_FIRST_SOURCE + (int)provisions->source_count;
     struct error err;
     int null = open("/dev/null", O_RDWR);
-    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0 ||
+    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(log_relay_fd(), STDOUT_FILENO) < 0 ||
         !fd_arrange(provisions->fds, (size_t)program_fd - FD_REPORTS + 1, FD_REPORTS))
         die("cannot prepare the anchor's descriptors: %m");
     if (!identity_pass_on(HELPER_CAPABILITIES, &err))
@@ -175,7 +176,8 @@ static _Noreturn void become_anchor(const struct provisions *provisions)
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
 
-    fexecve(program_fd, provisions->arguments, (char *[]){ NULL });
+    if (dup2(STDOUT_FILENO, STDERR_FILENO) >= 0)
+        fexecve(program_fd, provisions->arguments, (char *[]){ NULL });
     die("cannot run warmcell-sandbox: %m");
 }
 

@@ -16,6 +16,7 @@ void service_set_ready(bool ready)
 
 void service_health(struct request *request, struct session *session)
 {
+    request->quiet = true;
     if (serving)
         reply_json(request, 200, json_pack("{s:s}", "status", "ok"));
     else
@@ -26,6 +27,7 @@ void service_health(struct request *request, struct session *session)
 void service_readiness(struct request *request, struct session *session)
 {
     struct error err;
+    request->quiet = true;
     if (!serving || admission_check_server(&err)) {
         service_health(request, session);
         return;

@@ -9,6 +9,7 @@
 /* The strings last as long as the process. NULL means not given. */
 struct options {
     const char *config, *listen, *state_dir, *python_env, *public_url, *allow_hosts, *user;
+    const char *log_format, *access_log;
     struct policy_options network;
     const char *ca_file;
     const char *package_index, *package_hosts, *package_policy, *allow_packages;

@@ -1,4 +1,5 @@
 server_sources += files(
+  'access_log.c',
   'feed.c',
   'gunzip.c',
   'headers.c',

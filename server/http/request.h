@@ -46,6 +46,7 @@ struct request {
     char *target;
     struct slice path; /* Not decoded. */
     struct query query;
+    char trace_id[129];     /* Its X-Request-Id. */
     int64_t content_length; /* -1 if the body is chunked. */
     json_t *json;           /* Only during the handler that request_read_json calls. */
     char body_digest[65];   /* Of that value, whatever its layout. Only with an Idempotency-Key. */
@@ -60,6 +61,8 @@ struct request {
     void *context;
     request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
     request_handler *finished;    /* Called once the reply has been sent or abandoned, if set. */
+
+    bool quiet; /* A routine probe: a success or a 503 is neither logged nor counted. */
 
     /* Have the handler called even for a body that does not parse, with `error` and no `json`. */
     bool takes_malformed;

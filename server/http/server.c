@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/http/access_log.h"
 #include "server/http/reply.h"
 #include "server/limits/budget.h"
 #include "server/limits/limits.h"
@@ -113,6 +114,7 @@ void request_respond(struct request *request, unsigned status, struct MHD_Respon
         die("a request got two replies, or none could be made");
     request->status = status;
     request->response = response;
+    MHD_add_response_header(response, TRACE_HEADER, request->trace_id);
     request->sink = NULL;
     request_continue(request);
 }
@@ -260,6 +262,7 @@ static enum MHD_Result on_headers(struct request *request)
     struct slice rest = slice_of(request->target);
     request->path = slice_split(&rest, '?');
     request->started_us = clock_now_us();
+    access_log_begin(request);
     if (!check_framing(request, &err)) {
         reply_error(request, &err);
         return send_reply(request);
@@ -338,14 +341,8 @@ static void end_request(struct connection *connection, bool completed)
         request->sink->broken_off(request);
     if (request->finished != NULL)
         request->finished(request);
-
-    /* Without the query, which may hold a key or a link's signature. */
     if (request->method != NULL)
-        log_line("%.16s %.*s %u %.1f ms%s%s%s", request->method,
-                 (int)MIN(request->path.length, 300), request->path.data, request->status,
-                 (double)(clock_now_us() - request->started_us) / 1000,
-                 request->tenant != NULL ? " tenant=" : "",
-                 request->tenant != NULL ? request->tenant : "", completed ? "" : " (broken off)");
+        access_log_end(request, completed);
 
     if (request->response != NULL)
         MHD_destroy_response(request->response);

@@ -134,7 +134,7 @@ class Server:
     def start(self):
         def announcement():
             assert self.process.poll() is None, self.log()
-            return re.search(r"ready at (http://\S+:(\d+))\n", self.log())
+            return re.search(r'ready at (http://\S+:(\d+))["\n]', self.log())
 
         self.launch()
         self.url, port = wait_until(announcement, "the server is ready", 60).groups()

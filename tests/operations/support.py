@@ -1,13 +1,21 @@
+import os
+import shutil
+import socket
 import subprocess
+from contextlib import contextmanager
 from uuid import uuid4
 
-from tests.api.harness import BINARY
+import pytest
+
+from tests.api.harness import BINARY, ROOT
 
 MOST_SESSIONS = 6
+METRICS_TOKEN = "token-for-the-scraper"
 
 
 def warmcell(*words, status=0, **options):
-    done = subprocess.run([BINARY, *words], capture_output=True, text=True, check=False, **options)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    done = subprocess.run([BINARY, *words], errors="replace", check=False, **options)
     assert done.returncode == status, done.stderr
     return done
 
@@ -18,3 +26,20 @@ def tenant_of(server, name=None):
     client = server.client_for(key)
     client.key = key
     return client
+
+
+def find_program(name, unpacked):
+    """One that is installed, or that ./run has unpacked into that folder of build/."""
+    folders = [os.environ["PATH"], "/usr/sbin", str(ROOT / "build" / unpacked)]
+    return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(
+        f"there is no {name} on PATH or in build/{unpacked}"
+    )
+
+
+@contextmanager
+def reserved_port():
+    """Bound but not listening, so that only a program that asks for it can have it."""
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]

@@ -68,10 +68,13 @@ class AsyncTransport:
         self._reached = False
         # Loading certificates is slow. With none loaded, a context trusts nobody.
         needs_no_tls = endpoint.is_local and endpoint.url.startswith("http:")
+        tls = (
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if needs_no_tls else httpx.create_ssl_context()
+        )
         self._http = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {endpoint.token}", "Accept-Encoding": "identity"},
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
-            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if needs_no_tls else True,
+            verify=tls,
             trust_env=not endpoint.is_local,
         )
         runtime.close_with(self, self._http)
