@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/log.h"
+
 static const struct {
     unsigned status;
     const char *code;
@@ -90,4 +92,13 @@ void error_set_errno(struct error *err, const char *format, ...)
     va_end(args);
     append_cause(err, strerror(cause));
     errno = cause;
+}
+
+const struct error *error_for_client(const struct error *err)
+{
+    static const struct error internal = { ERROR_INTERNAL, "the server failed; its log says why" };
+    if (err->kind != ERROR_INTERNAL)
+        return err;
+    log_line("internal error: %s", err->message);
+    return &internal;
 }

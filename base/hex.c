@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 
-void random_bytes(void *out, size_t length)
+static void random_bytes(void *out, size_t length)
 {
     if (getentropy(out, length) < 0)
         die("cannot get random bytes: %m");
@@ -21,6 +21,11 @@ void random_hex(char *out, size_t digits)
     hex_encode(text, bytes, sizeof bytes);
     memcpy(out, text, digits);
     out[digits] = '\0';
+}
+
+bool hex_is_id(const char *text, size_t digits)
+{
+    return strspn(text, "0123456789abcdef") == digits && text[digits] == '\0';
 }
 
 void hex_encode(char *out, const void *data, size_t length)

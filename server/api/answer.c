@@ -81,8 +81,8 @@ static void on_client_gone(struct request *request)
         send_now(answer); /* Which frees its connection. */
 }
 
-void answer_with(struct request *request, struct session *session, struct execution *execution,
-                 struct answer_terms terms)
+static void answer_with(struct request *request, struct session *session,
+                        struct execution *execution, struct answer_terms terms)
 {
     struct answer *answer = xcalloc(1, sizeof *answer);
     *answer = (struct answer){

@@ -12,11 +12,7 @@ struct answer_terms {
     size_t max_output_chars; /* 0 for what it was given. */
 };
 
-/* These take references of their own. */
-void answer_with(struct request *request, struct session *session, struct execution *execution,
-                 struct answer_terms terms);
-
-/* Looks in the history. */
+/* These take references of their own. The first looks in the history. */
 void answer_find(struct request *request, struct session *session, const char *id,
                  struct answer_terms terms, bool streamed);
 

@@ -2,6 +2,7 @@
 #include "server/session/files.h"
 #include "base/hex.h"
 #include "server/api/rest.h"
+#include "server/routing/download.h"
 #include "server/store/store.h"
 #include "server/workspace/listing.h"
 #include "server/workspace/path.h"
@@ -14,12 +15,14 @@ struct task {
     struct session *session;
     bool ok, recursive;
     struct error error;
-
-    int fd; /* Of a download. */
-    struct stat status;
     struct listing listing;
     char *cursor;
 };
+
+void files_download(struct request *request, struct session *session)
+{
+    download_start(request, session, false);
+}
 
 static void on_finished(struct request *request)
 {
@@ -30,7 +33,6 @@ static void on_finished(struct request *request)
     free(task);
 }
 
-/* It lasts until the reply has been sent, so a session is not idle during a download. */
 static struct task *new_task(struct request *request, struct session *session)
 {
     struct task *task = request->context = xcalloc(1, sizeof *task);
@@ -38,31 +40,6 @@ static struct task *new_task(struct request *request, struct session *session)
     task->session = session_hold(session);
     request->finished = on_finished;
     return task;
-}
-
-static void open_file(struct job *job)
-{
-    struct task *task = CONTAINER_OF(job, struct task, job);
-    task->fd = workspace_open_file(task->session->id, task->request->file_path, &task->status,
-                                   &task->error);
-}
-
-static void on_opened(struct job *job)
-{
-    struct task *task = CONTAINER_OF(job, struct task, job);
-    const char *path = task->request->file_path;
-    if (task->fd < 0) {
-        reply_error(task->request, &task->error);
-        return;
-    }
-    trail_file(task->session, request_actor(task->request), "file.download", path,
-               task->status.st_size);
-    reply_file(task->request, task->fd, &task->status, path_name(path), path_mime_type(path));
-}
-
-void files_download(struct request *request, struct session *session)
-{
-    work_submit(LANE_FILES, &new_task(request, session)->job, open_file, on_opened);
 }
 
 static void remove_path(struct job *job)

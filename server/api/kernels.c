@@ -1,6 +1,7 @@
 /* A session's kernels, and questions to them. */
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
+#include "server/routing/later.h"
 #include "server/session/query.h"
 
 static json_t *describe(const struct kernel *kernel)
@@ -58,32 +59,6 @@ void kernels_create(struct request *request, struct session *session)
     reply_json(request, 201, describe(kernel));
 }
 
-struct pending {
-    struct waiter waiter;
-    struct request *request;
-    json_t *reply; /* Or NULL. */
-};
-
-static void on_done(struct waiter *waiter, const struct error *err)
-{
-    struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
-    OWNED_JSON reply = pending->reply;
-    if (err != NULL)
-        reply_error(pending->request, err);
-    else if (reply != NULL)
-        reply_json(pending->request, 200, json_incref(reply));
-    else
-        reply_empty(pending->request, 204);
-    free(pending);
-}
-
-static struct waiter *reply_later(struct request *request, json_t *reply)
-{
-    struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){ { .done = on_done }, request, reply };
-    return &pending->waiter;
-}
-
 void kernels_reset(struct request *request, struct session *session)
 {
     struct error err;
@@ -95,7 +70,7 @@ void kernels_reset(struct request *request, struct session *session)
     json_t *description = describe(kernel);
     json_object_set_new(description, "state", json_string("idle"));
     idempotency_record(request, REPEAT_KERNEL, session->id, kernel->id);
-    kernels_restart(kernel, reply_later(request, description));
+    kernels_restart(kernel, later_reply(request, session, description));
 }
 
 void kernels_delete(struct request *request, struct session *session)
@@ -107,7 +82,7 @@ void kernels_delete(struct request *request, struct session *session)
     else if (kernel == &session->kernel)
         reply_failure(request, ERROR_CONFLICT, "the main kernel cannot be removed; restart it");
     else
-        kernels_remove(kernel, reply_later(request, NULL));
+        kernels_remove(kernel, later_reply(request, session, NULL));
 }
 
 struct question {

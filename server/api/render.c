@@ -18,13 +18,6 @@ void view_drop(struct view *view)
     links_drop_maker(&view->links);
 }
 
-/* `before` is the JSON that leads up to the value. */
-static void put_string(struct buffer *out, const char *before, struct slice text)
-{
-    buffer_puts(out, before);
-    jtext_quote(out, text);
-}
-
 static void put_optional(struct buffer *out, const char *before, bool present, int64_t number)
 {
     if (present)
@@ -71,14 +64,11 @@ static void add_error_output(const struct error_texts *texts, struct buffer *out
     if (!texts->present)
         return;
     buffer_puts(outputs, outputs->length > 0 ? "," : "");
-    put_string(outputs,
-               "{\"output_type\":\"error\",\"ename\":", buffer_slice(&texts->of[ERROR_NAME]));
-    put_string(outputs, ",\"evalue\":", buffer_slice(&texts->of[ERROR_MESSAGE]));
-    struct slice lines = buffer_slice(&texts->of[ERROR_TRACEBACK]);
-    put_string(outputs, ",\"traceback\":[", slice_split(&lines, '\n'));
-    while (lines.length > 0)
-        put_string(outputs, ",", slice_split(&lines, '\n'));
-    buffer_puts(outputs, "]}");
+    buffer_puts(outputs, "{\"output_type\":\"error\",");
+    transcript_render_error(outputs, buffer_slice(&texts->of[ERROR_NAME]),
+                            buffer_slice(&texts->of[ERROR_MESSAGE]),
+                            buffer_slice(&texts->of[ERROR_TRACEBACK]));
+    buffer_puts(outputs, "}");
 }
 
 void render_error_output(const struct execution *execution, struct buffer *out)
@@ -93,9 +83,9 @@ static void put_error(const struct error_texts *texts, struct buffer *out)
         buffer_puts(out, ",\"error\":null");
         return;
     }
-    put_string(out, ",\"error\":{\"name\":", buffer_slice(&texts->of[ERROR_NAME]));
-    put_string(out, ",\"message\":", buffer_slice(&texts->of[ERROR_MESSAGE]));
-    put_string(out, ",\"traceback\":", buffer_slice(&texts->of[ERROR_TRACEBACK]));
+    jtext_put(out, ",\"error\":{\"name\":", buffer_slice(&texts->of[ERROR_NAME]));
+    jtext_put(out, ",\"message\":", buffer_slice(&texts->of[ERROR_MESSAGE]));
+    jtext_put(out, ",\"traceback\":", buffer_slice(&texts->of[ERROR_TRACEBACK]));
     buffer_puts(out, "}");
 }
 
@@ -107,14 +97,14 @@ static void put_result(const struct display *result, size_t most_chars, struct b
     }
     OWNED_BUFFER text = { 0 };
     text_excerpt(&result->plain, most_chars, &text);
-    put_string(out, ",\"result\":", buffer_slice(&text));
+    jtext_put(out, ",\"result\":", buffer_slice(&text));
 }
 
 static void put_artifact(const struct artifact *artifact, const struct view *view,
                          struct buffer *out)
 {
     static const char *const changes[CHANGE_COUNT] = { "created", "modified", "deleted" };
-    put_string(out, "{\"path\":", slice_of(artifact->path));
+    jtext_put(out, "{\"path\":", slice_of(artifact->path));
     buffer_printf(out, ",\"size\":%" PRIu64 ",\"mime_type\":\"%s\",\"change\":\"%s\"",
                   artifact->size, path_mime_type(artifact->path), changes[artifact->change]);
     OWNED_BUFFER url = { 0 };
@@ -123,7 +113,7 @@ static void put_artifact(const struct artifact *artifact, const struct view *vie
         buffer_puts(out, ",\"url\":null}");
         return;
     }
-    put_string(out, ",\"url\":", buffer_slice(&url));
+    jtext_put(out, ",\"url\":", buffer_slice(&url));
     buffer_puts(out, "}");
 }
 
@@ -134,15 +124,15 @@ static bool is_shell(const struct execution *execution)
 
 static void put_cell_summary(const struct execution *cell, struct buffer *out)
 {
-    put_string(
-        out, ",\"kernel\":", slice_of(cell->kernel_id[0] != '\0' ? cell->kernel_id : KERNEL_MAIN));
-    put_string(out, ",\"language\":",
-               slice_of(kernels_language_name(is_shell(cell) ? LANGUAGE_BASH : LANGUAGE_PYTHON)));
+    jtext_put(out,
+              ",\"kernel\":", slice_of(cell->kernel_id[0] != '\0' ? cell->kernel_id : KERNEL_MAIN));
+    jtext_put(out, ",\"language\":",
+              slice_of(kernels_language_name(is_shell(cell) ? LANGUAGE_BASH : LANGUAGE_PYTHON)));
     if (cell->prompt == PROMPT_NONE) {
         buffer_puts(out, ",\"prompt\":null");
         return;
     }
-    put_string(out, ",\"prompt\":{\"text\":", buffer_slice(&cell->prompt_text));
+    jtext_put(out, ",\"prompt\":{\"text\":", buffer_slice(&cell->prompt_text));
     buffer_printf(out, ",\"password\":%s}", boolean(cell->prompt == PROMPT_HIDDEN));
 }
 
@@ -152,7 +142,7 @@ static void put_summary(const struct execution *execution, const struct view *vi
     bool is_cell = execution->request.kind == EXECUTION_CELL;
     char created[CLOCK_TEXT_BYTES];
     clock_format(execution->serial / 1000, created);
-    put_string(out, "{\"id\":", slice_of(execution->id));
+    jtext_put(out, "{\"id\":", slice_of(execution->id));
     buffer_printf(out,
                   ",\"session_id\":\"%s\",\"kind\":\"%s\",\"status\":\"%s\",\"created_at\":\"%s\","
                   "\"duration_ms\":%.3f",
@@ -165,9 +155,9 @@ static void put_summary(const struct execution *execution, const struct view *vi
     else
         put_optional(out, ",\"exit_code\":", execution->exit_code >= 0, execution->exit_code);
     if (view->with_source)
-        put_string(out, is_cell ? ",\"code\":" : ",\"command\":", buffer_slice(&execution->source));
+        jtext_put(out, is_cell ? ",\"code\":" : ",\"command\":", buffer_slice(&execution->source));
     if (execution->tag.length > 0)
-        put_string(out, ",\"tag\":", buffer_slice(&execution->tag));
+        jtext_put(out, ",\"tag\":", buffer_slice(&execution->tag));
     else
         buffer_puts(out, ",\"tag\":null");
 }
@@ -183,8 +173,8 @@ void render_execution(const struct execution *execution, const struct view *view
     add_error_output(&error, &rendered.outputs);
 
     put_summary(execution, view, out);
-    put_string(out, ",\"stdout\":", buffer_slice(&rendered.streams[TEXT_STDOUT]));
-    put_string(out, ",\"stderr\":", buffer_slice(&rendered.streams[TEXT_STDERR]));
+    jtext_put(out, ",\"stdout\":", buffer_slice(&rendered.streams[TEXT_STDOUT]));
+    jtext_put(out, ",\"stderr\":", buffer_slice(&rendered.streams[TEXT_STDERR]));
     put_result(execution->transcript.result, most_chars, out);
     put_error(&error, out);
     buffer_printf(out, ",\"truncated\":%s,\"outputs\":[", boolean(rendered.truncated || error.cut));
@@ -200,7 +190,7 @@ void render_execution(const struct execution *execution, const struct view *view
     buffer_puts(out, ",\"network_denied\":[");
     struct slice rules = buffer_slice(&execution->denied);
     for (const char *comma = ""; rules.length > 0; comma = ",")
-        put_string(out, comma, slice_split(&rules, ' '));
+        jtext_put(out, comma, slice_split(&rules, ' '));
     buffer_puts(out, "]}");
 }
 
@@ -214,11 +204,11 @@ void render_notebook_cell(const struct execution *execution, struct buffer *out)
     OWNED_BUFFER source = { 0 };
     buffer_puts(&source, is_shell(execution) ? "%%bash\n" : "");
     buffer_add(&source, buffer_slice(&execution->source));
-    put_string(out, "{\"cell_type\":\"code\",\"id\":", slice_of(execution->id));
+    jtext_put(out, "{\"cell_type\":\"code\",\"id\":", slice_of(execution->id));
     put_optional(out, ",\"execution_count\":", execution->count > 0, (int64_t)execution->count);
     buffer_printf(out, ",\"metadata\":{\"warmcell\":{\"status\":\"%s\"}}",
                   verdict_status_name(execution->status));
-    put_string(out, ",\"source\":", buffer_slice(&source));
+    jtext_put(out, ",\"source\":", buffer_slice(&source));
     buffer_puts(out, ",\"outputs\":[");
     buffer_add(out, buffer_slice(&rendered.outputs));
     buffer_puts(out, "]}");

@@ -229,12 +229,7 @@ static void end_with(struct connect_stream *stream, json_t *error)
 
 void connect_end(struct connect_stream *stream, const struct error *err)
 {
-    if (err != NULL && err->kind == ERROR_INTERNAL) {
-        log_line("internal error: %s", err->message);
-        end_with(stream, failure("internal", "the server failed; its log says why"));
-    } else {
-        end_with(stream, err != NULL ? failure_of(err) : NULL);
-    }
+    end_with(stream, err != NULL ? failure_of(error_for_client(err)) : NULL);
 }
 
 static void on_deadline(struct timer *timer)

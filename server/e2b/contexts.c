@@ -2,15 +2,10 @@
 
 #include <strings.h>
 
+#include "sandbox/paths.h"
 #include "server/http/reply.h"
+#include "server/routing/later.h"
 #include "server/session/kernels.h"
-
-#define HOME "/home/user"
-
-struct pending {
-    struct waiter waiter;
-    struct request *request;
-};
 
 static bool parse_language(const char *name, enum language *language, struct error *err)
 {
@@ -61,33 +56,16 @@ static json_t *describe(const struct kernel *kernel)
 {
     return json_pack("{s:s, s:s, s:s}", "id", kernel->id, "language",
                      kernels_language_name(kernel->language), "cwd",
-                     kernel->cwd != NULL ? kernel->cwd : HOME);
-}
-
-static void on_done(struct waiter *waiter, const struct error *err)
-{
-    struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
-    if (err != NULL)
-        reply_error(pending->request, err);
-    else
-        reply_json(pending->request, 200, json_object());
-    free(pending);
-}
-
-static struct waiter *reply_later(struct request *request)
-{
-    struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){ { .done = on_done }, request };
-    return &pending->waiter;
+                     kernel->cwd != NULL ? kernel->cwd : ROOTFS_WORKSPACE);
 }
 
 static char *absolute_folder(const char *path)
 {
     if (path[0] == '\0' || strcmp(path, "~") == 0)
-        return xstrdup(HOME);
+        return xstrdup(ROOTFS_WORKSPACE);
     if (path[0] == '/')
         return xstrdup(path);
-    return xasprintf(HOME "/%s", strncmp(path, "~/", 2) == 0 ? path + 2 : path);
+    return xasprintf(ROOTFS_WORKSPACE "/%s", strncmp(path, "~/", 2) == 0 ? path + 2 : path);
 }
 
 static struct kernel *add(struct session *sandbox, const struct fields *fields)
@@ -128,7 +106,7 @@ void contexts_restart(struct request *request, struct session *sandbox)
     if (kernel == NULL)
         reply_error(request, &err);
     else
-        kernels_restart(kernel, reply_later(request));
+        kernels_restart(kernel, later_reply(request, sandbox, json_object()));
 }
 
 void contexts_remove(struct request *request, struct session *sandbox)
@@ -141,5 +119,5 @@ void contexts_remove(struct request *request, struct session *sandbox)
         reply_failure(request, ERROR_CONFLICT,
                       "the default Python context cannot be removed; restart it instead");
     else
-        kernels_remove(kernel, reply_later(request));
+        kernels_remove(kernel, later_reply(request, sandbox, json_object()));
 }

@@ -1,36 +1,6 @@
 /* The routes of the control API, which takes the same keys as the native one. */
 #include "server/e2b/control.h"
 
-struct pending {
-    struct waiter waiter;
-    struct request *request;
-    struct session *session;
-    unsigned status;
-    describer *describe;
-};
-
-static void on_done(struct waiter *waiter, const struct error *err)
-{
-    struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
-    if (err != NULL)
-        reply_error(pending->request, err);
-    else if (pending->describe != NULL)
-        reply_json(pending->request, pending->status, pending->describe(pending->session));
-    else
-        reply_empty(pending->request, pending->status);
-    session_unref(pending->session);
-    free(pending);
-}
-
-struct waiter *control_reply_later(struct request *request, struct session *session,
-                                   unsigned status, describer *describe)
-{
-    struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending =
-        (struct pending){ { .done = on_done }, request, session_ref(session), status, describe };
-    return &pending->waiter;
-}
-
 static void no_builds(struct request *request, struct session *sandbox)
 {
     reply_failure(request, ERROR_UNSUPPORTED,

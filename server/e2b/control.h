@@ -3,6 +3,7 @@
 
 #include "server/e2b/access.h"
 #include "server/e2b/sandbox.h"
+#include "server/routing/later.h"
 
 extern const struct door e2b_control_door, e2b_health_door;
 
@@ -19,10 +20,6 @@ typedef json_t *describer(const struct session *session);
 
 /* What an SDK needs to reach a sandbox, tokens included. */
 describer inventory_introduce;
-
-/* A waiter that answers the request: with the session's description, or else with no body. */
-struct waiter *control_reply_later(struct request *request, struct session *session,
-                                   unsigned status, describer *describe);
 
 /* Replies with the page that the query asks for, of the tenant's sessions that are `wanted`. */
 void inventory_reply_page(struct request *request,

@@ -138,6 +138,11 @@ static struct session *make_once(const struct request *request, const char *give
     return make(request, key, err);
 }
 
+static void introduce(struct request *request, struct session *sandbox)
+{
+    reply_json(request, 201, inventory_introduce(sandbox));
+}
+
 void create_sandbox(struct request *request, struct session *sandbox)
 {
     struct error err;
@@ -145,7 +150,7 @@ void create_sandbox(struct request *request, struct session *sandbox)
     sandbox =
         key != NULL && key[0] != '\0' ? make_once(request, key, &err) : make(request, NULL, &err);
     if (sandbox != NULL)
-        session_wait_open(sandbox, control_reply_later(request, sandbox, 201, inventory_introduce));
+        session_wait_open(sandbox, later_handle(request, sandbox, introduce));
     else
         reply_error(request, &err);
 }
@@ -153,7 +158,7 @@ void create_sandbox(struct request *request, struct session *sandbox)
 /* Fork */
 
 /* A fork may have waited long for its parent's cell, so its time starts again now. */
-static json_t *start_forks(const struct session *first)
+static void start_forks(struct request *request, struct session *first)
 {
     json_t *forks = json_array();
     list_for_each (session, sessions_all(), struct session, node) {
@@ -162,7 +167,7 @@ static json_t *start_forks(const struct session *first)
         sandbox_renew(session, sandbox_notes(session).timeout_s, NULL);
         json_array_append_new(forks, json_pack("{s:o}", "sandbox", inventory_introduce(session)));
     }
-    return forks;
+    reply_json(request, 201, forks);
 }
 
 void create_forks(struct request *request, struct session *sandbox)
@@ -186,5 +191,5 @@ void create_forks(struct request *request, struct session *sandbox)
     list_for_each (session, sessions_all(), struct session, node)
         if (strcmp(session->fork_id, first->id) == 0)
             adopt(session, &terms);
-    session_wait_open(first, control_reply_later(request, first, 201, start_forks));
+    session_wait_open(first, later_handle(request, first, start_forks));
 }

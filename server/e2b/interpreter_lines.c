@@ -6,8 +6,7 @@
 #include "base/hex.h"
 #include "base/utf8.h"
 #include "server/json/text.h"
-
-enum { MAX_JSON_DEPTH = 100 };
+#include "server/session/advice.h"
 
 static void put_code_unit(struct buffer *out, uint32_t unit)
 {
@@ -116,19 +115,15 @@ static bool put_parts(struct buffer *json, const struct display *display)
 {
     bool lost = false;
     OWNED_BUFFER extra = { 0 };
-    for (struct wire parts = { .rest = buffer_slice(&display->parts) }; wire_has_more(&parts);) {
-        struct error unused;
-        struct slice mime = wire_bytes(&parts);
-        bool is_json = wire_number(&parts) != 0;
-        struct slice body = wire_bytes(&parts);
-        const char *format = format_of(mime);
-        if (is_json &&
-            !jtext_check(body, (struct jtext_bounds){ MAX_JSON_DEPTH, SIZE_MAX }, &unused))
+    struct display_part part;
+    for (struct slice rest = buffer_slice(&display->parts); display_next_part(&rest, &part);) {
+        const char *format = format_of(part.mime_type);
+        if (part.is_json && !display_is_json(part.body))
             lost = true;
         else if (format != NULL)
-            put_member(json, slice_of(format), body, is_json);
+            put_member(json, slice_of(format), part.body, part.is_json);
         else
-            put_member(&extra, mime, body, is_json);
+            put_member(&extra, part.mime_type, part.body, part.is_json);
     }
     buffer_puts(json, ",\"extra\":{");
     buffer_add(json, buffer_slice(&extra));
@@ -177,13 +172,9 @@ static void put_error(struct buffer *out, const struct text error[ERROR_TEXT_COU
 /* E2B has no fields for these. Our own errors say what became of the variables, but not which. */
 static void put_losses(struct buffer *out, const struct execution *execution)
 {
-    bool is_told = execution->status != STATUS_OK && execution->status != STATUS_ERROR;
-    if (!is_told && execution->fate == FATE_RESET)
-        put_notice(out, "the context was reset before this cell, and its variables are gone",
-                   slice_of(""));
-    if (!is_told && execution->fate == FATE_RESTORED_EARLIER)
-        put_notice(out, "before this cell, the variables went back to the last pause or fork",
-                   slice_of(""));
+    const char *fate = advice_on_variables(execution);
+    if (fate != NULL)
+        put_notice(out, fate, slice_of(""));
     if (execution->lost.length > 0)
         put_notice(out, "these variables did not come back: ", buffer_slice(&execution->lost));
 }

@@ -43,7 +43,7 @@ void lifetime_set_timeout(struct request *request, struct session *sandbox)
     else if (sandbox_is_paused(sandbox) || sandbox->pauses > 0)
         reply_failure(request, ERROR_CONFLICT, "the sandbox is paused; connect to resume it");
     else
-        sandbox_renew(sandbox, timeout_s, control_reply_later(request, sandbox, 204, NULL));
+        sandbox_renew(sandbox, timeout_s, later_reply(request, sandbox, NULL));
 }
 
 void lifetime_set_retention(struct request *request, struct session *sandbox)
@@ -51,7 +51,7 @@ void lifetime_set_retention(struct request *request, struct session *sandbox)
     struct error err;
     int64_t retention_s = 0;
     if (lifetime_read_retention(&(struct fields){ request->json, "", &err }, &retention_s))
-        lease_retain(sandbox, retention_s, control_reply_later(request, sandbox, 204, NULL));
+        lease_retain(sandbox, retention_s, later_reply(request, sandbox, NULL));
     else
         reply_error(request, &err);
 }
@@ -59,7 +59,7 @@ void lifetime_set_retention(struct request *request, struct session *sandbox)
 void lifetime_kill(struct request *request, struct session *sandbox)
 {
     session_end(sandbox, request_actor(request), "it was killed", 0,
-                control_reply_later(request, sandbox, 204, NULL));
+                later_reply(request, sandbox, NULL));
 }
 
 void lifetime_pause(struct request *request, struct session *sandbox)
@@ -71,8 +71,7 @@ void lifetime_pause(struct request *request, struct session *sandbox)
     else if (sandbox_is_paused(sandbox))
         reply_failure(request, ERROR_CONFLICT, "the sandbox is already paused");
     else
-        pause_now(sandbox, request_actor(request), memory,
-                  control_reply_later(request, sandbox, 204, NULL));
+        pause_now(sandbox, request_actor(request), memory, later_reply(request, sandbox, NULL));
 }
 
 /* Connecting. Its steps are the functions below, from the last to the first. */

@@ -53,6 +53,5 @@ void network_replace(struct request *request, struct session *sandbox)
         return;
     }
     OWNED_JSON change = json_pack("{s:o}", "network", network);
-    session_change(sandbox, request_actor(request), change,
-                   control_reply_later(request, sandbox, 204, NULL));
+    session_change(sandbox, request_actor(request), change, later_reply(request, sandbox, NULL));
 }

@@ -8,6 +8,7 @@
 #include "server/e2b/process.h"
 #include "server/e2b/process_table.h"
 #include "server/http/reply.h"
+#include "server/json/base64.h"
 #include "server/session/steering.h"
 
 enum { PIECE_CHARS = 64 * 1024, FIRST_WAIT_MS = 2, LONGEST_WAIT_MS = 200 };
@@ -50,14 +51,6 @@ static bool choose_process(struct input *input, const struct session *sandbox, j
     return process != NULL;
 }
 
-static bool is_base64(const char *text)
-{
-    size_t digits =
-        strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/");
-    size_t padding = strspn(text + digits, "=");
-    return text[digits + padding] == '\0' && padding <= 2 && (digits + padding) % 4 == 0;
-}
-
 static bool read_input(struct input *input, json_t *message, struct error *err)
 {
     bool has_terminal = input->execution->request.terminal.columns != 0;
@@ -70,7 +63,7 @@ static bool read_input(struct input *input, json_t *message, struct error *err)
     if (text == NULL)
         return fail(err, ERROR_INVALID_REQUEST, "this process has %s terminal, so send `input.%s`",
                     has_terminal ? "a" : "no", name);
-    if (!is_base64(text))
+    if (!base64_is_valid(slice_of(text)))
         return fail(err, ERROR_INVALID_REQUEST, "`input.%s` must be base64, with padding", name);
     input->encoded = json_incref(json_object_get(given.object, name));
     input->sent_chars = 0;

@@ -1,9 +1,8 @@
 #include "server/e2b/process_stream.h"
 
-#include <nettle/base64.h>
-
 #include "server/e2b/connect.h"
 #include "server/e2b/process_end.h"
+#include "server/json/base64.h"
 #include "server/session/follower.h"
 
 /* How much to encode in one turn of the loop. */
@@ -24,15 +23,12 @@ static void send_start(struct stream *stream, int pid)
 static void send_output(struct stream *stream, const struct event *event)
 {
     bool has_terminal = stream->follower.execution->request.terminal.columns != 0;
-    size_t length = BASE64_ENCODE_RAW_LENGTH(event->text.length);
     OWNED_BUFFER json = { 0 };
     buffer_printf(&json, "{\"event\":{\"data\":{\"%s\":\"",
                   has_terminal                  ? "pty"
                   : event->which == TEXT_STDERR ? "stderr"
                                                 : "stdout");
-    base64_encode_raw(buffer_reserve(&json, length), event->text.length,
-                      (const uint8_t *)event->text.data);
-    buffer_commit(&json, length);
+    base64_append(&json, buffer_slice(&event->text));
     buffer_puts(&json, "\"}}}");
     connect_send_text(&stream->connect, buffer_slice(&json));
 }

@@ -49,11 +49,11 @@ static void end_earlier(const struct session *snapshot)
 }
 
 /* Only once it is safely stored does it replace one of the same name. */
-static json_t *publish(const struct session *snapshot)
+static void publish(struct request *request, struct session *snapshot)
 {
     if (snapshot->phase == SESSION_OPEN)
         end_earlier(snapshot);
-    return describe(snapshot);
+    reply_json(request, 201, describe(snapshot));
 }
 
 static bool check_name(const char *name, struct error *err)
@@ -93,7 +93,7 @@ void snapshots_create(struct request *request, struct session *sandbox)
     struct session *snapshot =
         take(sandbox, request_actor(request), &(struct fields){ request->json, "", &err });
     if (snapshot != NULL)
-        session_wait_open(snapshot, control_reply_later(request, snapshot, 201, publish));
+        session_wait_open(snapshot, later_handle(request, snapshot, publish));
     else
         reply_error(request, &err);
 }
@@ -125,7 +125,7 @@ void snapshots_delete(struct request *request, struct session *sandbox)
     } else {
         end_earlier(snapshot);
         session_end(snapshot, request_actor(request), "it was deleted", 0,
-                    control_reply_later(request, snapshot, 204, NULL));
+                    later_reply(request, snapshot, NULL));
     }
 }
 

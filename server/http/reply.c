@@ -108,11 +108,7 @@ static void refuse_natively(struct request *request, const struct error *err, un
 
 void reply_error(struct request *request, const struct error *err)
 {
-    static const struct error internal = { ERROR_INTERNAL, "the server failed; its log says why" };
-    if (err->kind == ERROR_INTERNAL) {
-        log_line("internal error: %s", err->message);
-        err = &internal;
-    }
+    err = error_for_client(err);
     if (observer != NULL)
         observer(request, err);
     error_wording *refuse = request->refuse != NULL ? request->refuse : refuse_natively;

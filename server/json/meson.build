@@ -1,4 +1,5 @@
 server_sources += files(
+  'base64.c',
   'fields.c',
   'text.c',
 )

@@ -42,6 +42,12 @@ void jtext_quote(struct buffer *out, struct slice text)
     buffer_puts(out, "\"");
 }
 
+void jtext_put(struct buffer *out, const char *before, struct slice text)
+{
+    buffer_puts(out, before);
+    jtext_quote(out, text);
+}
+
 struct scanner {
     struct slice rest;
     struct jtext_bounds bounds;

@@ -7,6 +7,9 @@
 /* Appends a string literal. Bytes that are not UTF-8 become U+FFFD. */
 void jtext_quote(struct buffer *out, struct slice text);
 
+/* The same, after `before`, which is the JSON that leads up to it. */
+void jtext_put(struct buffer *out, const char *before, struct slice text);
+
 struct jtext_bounds {
     size_t depth, values;
 };

@@ -5,6 +5,7 @@
 #include "server/jupyter/channel.h"
 #include "server/jupyter/marks.h"
 #include "server/jupyter/specs.h"
+#include "server/routing/later.h"
 
 /* Access */
 
@@ -69,42 +70,6 @@ static json_t *describe(struct session *session)
     // clang-format on
 }
 
-/* A request that waits for the core. */
-struct pending {
-    struct waiter waiter;
-    struct request *request;
-    struct session *session;
-    unsigned status;
-};
-
-static void on_done(struct waiter *waiter, const struct error *err)
-{
-    struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
-    if (err != NULL)
-        reply_error(pending->request, err);
-    else if (pending->status == 204)
-        reply_empty(pending->request, 204);
-    else
-        reply_json(pending->request, pending->status, describe(pending->session));
-    if (pending->request->status == 201) {
-        OWNED_STRING id = kernel_id(pending->session);
-        OWNED_STRING location = xasprintf("/api/kernels/%s", id);
-        reply_add_header(pending->request, "Location", location);
-    }
-    session_unref(pending->session);
-    free(pending);
-}
-
-static struct waiter *reply_later(struct request *request, struct session *session, unsigned status)
-{
-    struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){ .waiter.done = on_done,
-                                 .request = request,
-                                 .session = session_ref(session),
-                                 .status = status };
-    return &pending->waiter;
-}
-
 static bool read_settings(json_t *body, struct settings *settings, struct error *err)
 {
     const char *name = NULL;
@@ -115,6 +80,14 @@ static bool read_settings(json_t *body, struct settings *settings, struct error 
     OWNED_JSON chosen =
         json_pack("{s:s, s:O?}", "template", template->name, "env", json_object_get(body, "env"));
     return settings_apply(settings, chosen, SETTINGS_CREATE, err);
+}
+
+static void introduce(struct request *request, struct session *session)
+{
+    OWNED_STRING id = kernel_id(session);
+    OWNED_STRING location = xasprintf("/api/kernels/%s", id);
+    reply_json(request, 201, describe(session));
+    reply_add_header(request, "Location", location);
 }
 
 static void create_kernel(struct request *request, struct session *session)
@@ -128,7 +101,7 @@ static void create_kernel(struct request *request, struct session *session)
         return;
     }
     mark_set(session, MARK_OWN, true);
-    session_wait_open(session, reply_later(request, session, 201));
+    session_wait_open(session, later_handle(request, session, introduce));
 }
 
 /* Some clients shut down all that is listed, so other sessions are found only by their ids. */
@@ -150,7 +123,7 @@ static void get_kernel(struct request *request, struct session *session)
 static void delete_kernel(struct request *request, struct session *session)
 {
     session_delete(request->tenant, request_actor(request), session->id,
-                   reply_later(request, session, 204));
+                   later_reply(request, session, NULL));
 }
 
 static void interrupt_kernel(struct request *request, struct session *session)
@@ -162,7 +135,7 @@ static void interrupt_kernel(struct request *request, struct session *session)
 static void restart_kernel(struct request *request, struct session *session)
 {
     mark_set(session, MARK_RESTARTED, true);
-    session_restart(session, request_actor(request), reply_later(request, session, 200));
+    session_restart(session, request_actor(request), later_handle(request, session, get_kernel));
 }
 
 static void connect_to_kernel(struct request *request, struct session *session)

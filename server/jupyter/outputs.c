@@ -5,13 +5,6 @@
 #include "server/json/text.h"
 #include "server/session/advice.h"
 
-/* `before` is the JSON that leads up to the value. */
-static void put_string(struct buffer *out, const char *before, struct slice text)
-{
-    buffer_puts(out, before);
-    jtext_quote(out, text);
-}
-
 static void draft_notice(struct call *call, const char *sentence)
 {
     message_put_notice(call_draft(call, "iopub", "stream"), sentence);
@@ -31,7 +24,7 @@ static void draft_display(struct call *call, const struct display *display)
     struct buffer *out = call_draft(call, "iopub", types[display->kind]);
     buffer_puts(out, "{");
     if (display->id.length > 0) {
-        put_string(out, "\"transient\":{\"display_id\":", buffer_slice(&display->id));
+        jtext_put(out, "\"transient\":{\"display_id\":", buffer_slice(&display->id));
         buffer_puts(out, "},");
     } else if (display->kind != DISPLAY_RESULT) {
         buffer_puts(out, "\"transient\":{},");
@@ -52,11 +45,11 @@ void outputs_event(struct call *call)
     struct buffer *out;
     if (event->type == EVENT_STARTED && !call->silent) {
         out = call_draft(call, "iopub", "execute_input");
-        put_string(out, "{\"code\":", buffer_slice(&call->follower.execution->source));
+        jtext_put(out, "{\"code\":", buffer_slice(&call->follower.execution->source));
         buffer_printf(out, ",\"execution_count\":%" PRIu64 "}", call->count);
     } else if (event->type == EVENT_TEXT) {
         out = call_draft(call, "iopub", "stream");
-        put_string(out, "{\"text\":", buffer_slice(&event->text));
+        jtext_put(out, "{\"text\":", buffer_slice(&event->text));
         buffer_printf(out, ",\"name\":\"%s\"}", event->which == TEXT_STDOUT ? "stdout" : "stderr");
     } else if (event->type == EVENT_DISPLAY || event->type == EVENT_UPDATE) {
         draft_display(call, &event->display);
@@ -64,7 +57,7 @@ void outputs_event(struct call *call)
         buffer_printf(call_draft(call, "iopub", "clear_output"), "{\"wait\":%s}", flag);
     } else if (event->type == EVENT_PROMPT) {
         out = call_draft(call, "stdin", "input_request");
-        put_string(out, "{\"prompt\":", buffer_slice(&event->text));
+        jtext_put(out, "{\"prompt\":", buffer_slice(&event->text));
         buffer_printf(out, ",\"password\":%s}", flag);
     }
 }
@@ -73,19 +66,13 @@ void outputs_event(struct call *call)
 
 void outputs_losses(struct call *call)
 {
-    static const char *const fates[FATE_COUNT] = {
-        [FATE_ROLLED_BACK] = "the kernel died before this cell, and its variables were recovered",
-        [FATE_RESTORED_EARLIER] = ("the kernel was lost before this cell, and its variables were "
-                                   "restored as they were at the last pause or fork"),
-        [FATE_RESET] = "the kernel was reset before this cell, and its variables were lost",
-    };
     const struct execution *execution = call->follower.execution;
-    bool error_tells = execution->status != STATUS_OK && execution->status != STATUS_ERROR;
+    const char *fate = advice_on_variables(execution);
     if (call->follower.overrun)
         draft_notice(call,
                      "some output is missing, because the sandbox did not wait for it to be read");
-    if (!error_tells && !call->follows_restart && fates[execution->fate] != NULL)
-        draft_notice(call, fates[execution->fate]);
+    if (fate != NULL && !call->follows_restart)
+        draft_notice(call, fate);
     if (execution->status == STATUS_OK && execution->denied.length > 0) {
         OWNED_BUFFER advice = { 0 };
         advice_put_network(execution, &advice);
@@ -96,17 +83,6 @@ void outputs_losses(struct call *call)
             xasprintf("lost_variables, which did not come back: %s", execution->lost.data);
         draft_notice(call, sentence);
     }
-}
-
-static void put_error(struct buffer *out, struct slice name, struct slice message,
-                      struct slice traceback)
-{
-    put_string(out, "\"ename\":", name);
-    put_string(out, ",\"evalue\":", message);
-    put_string(out, ",\"traceback\":[", slice_split(&traceback, '\n'));
-    while (traceback.length > 0)
-        put_string(out, ",", slice_split(&traceback, '\n'));
-    buffer_puts(out, "]");
 }
 
 static void draft_error(struct call *call, const struct buffer *fields)
@@ -148,7 +124,8 @@ void outputs_failure(struct call *call)
     }
 
     OWNED_BUFFER fields = { 0 };
-    put_error(&fields, buffer_slice(&name), buffer_slice(&message), buffer_slice(&traceback));
+    transcript_render_error(&fields, buffer_slice(&name), buffer_slice(&message),
+                            buffer_slice(&traceback));
     draft_error(call, &fields);
 }
 
@@ -158,7 +135,7 @@ void outputs_put_refusal(const struct call *call, struct buffer *out)
                        : call->error.kind == ERROR_UNSUPPORTED   ? "NotImplementedError"
                                                                  : "RequestRefused";
     OWNED_STRING line = xasprintf("%s: %s", name, call->error.message);
-    put_error(out, slice_of(name), slice_of(call->error.message), slice_of(line));
+    transcript_render_error(out, slice_of(name), slice_of(call->error.message), slice_of(line));
 }
 
 void outputs_refusal(struct call *call)

@@ -3,52 +3,17 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "server/limits/limits.h"
 #include "server/mcp/image.h"
 #include "server/routing/permit.h"
 #include "server/workspace/path.h"
 
-enum { TICK_MS = 500, PROGRESS_BYTES = 200, MOST_IMAGES = 20, SHORT_TEXT_BYTES = 4 * KIB };
+enum { TICK_MS = 500, PROGRESS_BYTES = 200, MOST_IMAGES = 20 };
 
 /* The official Python client drops an event of over 1 MiB, and with it the whole result. */
 enum { MOST_STREAMED_IMAGE_BYTES = 768 * KIB };
 
-static const struct tool tools[] = {
-    { "run_python", "code timeout_s session", run_python, true, MAY_CELLS },
-    { "run_command", "command timeout_s session", run_command, true, MAY_COMMANDS },
-    { "install_packages", "requirements timeout_s session", run_install, true, MAY_PACKAGES },
-    { "read_file", "path start_line max_lines session", file_read_tool, false, MAY_DOWNLOAD },
-    { "write_file", "path content session", file_write_tool, false, MAY_FILES },
-    { "list_files", "path glob recursive session", file_list_tool, false, MAY_DOWNLOAD },
-    { "search_files", "pattern path glob session", run_search, false, MAY_DOWNLOAD },
-};
-
 static struct list calls = { &calls, &calls }; /* Those that have a session, and no result yet. */
-
-const struct tool *call_find_tool(const char *name)
-{
-    for (size_t i = 0; i < LENGTH(tools); i++)
-        if (strcmp(tools[i].name, name) == 0)
-            return &tools[i];
-    return NULL;
-}
-
-bool call_need_text(const struct fields *arguments, const char *name, const char **out)
-{
-    *out = NULL;
-    return fields_text(arguments, name, out) &&
-           (*out != NULL || fail(arguments->err, ERROR_INVALID_REQUEST,
-                                 "`%s` is missing; call again with it", name));
-}
-
-bool call_short_text(const struct fields *arguments, const char *name, const char **out)
-{
-    return fields_text(arguments, name, out) &&
-           (*out == NULL || strlen(*out) <= SHORT_TEXT_BYTES ||
-            fail(arguments->err, ERROR_TOO_LARGE, "`%s` is over %d bytes; give a shorter one", name,
-                 SHORT_TEXT_BYTES));
-}
 
 /* The result */
 
@@ -172,8 +137,7 @@ void call_finish(struct call *call, void (*compose)(struct call *call))
 
 void call_fail(struct call *call, const struct error *err)
 {
-    if (err->kind == ERROR_INTERNAL)
-        log_line("internal error: %s", err->message);
+    err = error_for_client(err);
     audit_refusal(&(struct deed){
         "request.refuse", call->by, call->tenant, call->session != NULL ? call->session->id : NULL,
         err, .detail = json_pack("{s:s, s:s}", "route", "POST /mcp", "tool", call->tool->name) });
@@ -181,8 +145,7 @@ void call_fail(struct call *call, const struct error *err)
     call->image_bytes = 0;
     buffer_truncate(&call->text, 0);
     buffer_printf(
-        &call->text, "Error: %s%s.",
-        err->kind == ERROR_INTERNAL ? "the server failed; its log says why" : err->message,
+        &call->text, "Error: %s%s.", err->message,
         err->kind == ERROR_SESSION_ENDED ? " by giving `session` a name, or leave that out" : "");
     call->failed = true;
     call_finish(call, NULL);
@@ -300,49 +263,6 @@ static bool admit(struct call *call, struct error *err)
     return budget_check(call->charge.account, err) && budget_hold(&call->charge, bytes, err);
 }
 
-/* For a key that has one session, which a call may name by its id or by its name. */
-static struct session *find_own_session(const char *tenant, const char *own, const char *given,
-                                        struct error *err)
-{
-    struct session *session = session_find(tenant, own, err);
-    if (session == NULL || given == NULL || given[0] == '\0' || strcmp(given, own) == 0 ||
-        session_find_named(tenant, given) == session)
-        return session;
-    error_set(err, ERROR_FORBIDDEN, "this key is for one session only; leave out `session`");
-    return NULL;
-}
-
-/* Borrowed, or NULL. An id that is not the tenant's is just a name. */
-static struct session *find_session(struct call *call, const char *tenant, struct error *err)
-{
-    const char *given = NULL;
-    if (!call_short_text(&(struct fields){ call->terms.arguments, "", err }, "session", &given))
-        return NULL;
-    const struct permit *permit = &call->caller.permit;
-    if (permit->session[0] != '\0')
-        return find_own_session(tenant, permit->session, given, err);
-
-    OWNED_JSON name =
-        fields_repaired_text(given != NULL && given[0] != '\0' ? given : call->terms.usual_session);
-    struct session *session = session_find(tenant, json_string_value(name), err);
-    if (session != NULL || err->kind != ERROR_SESSION_NOT_FOUND)
-        return session;
-    if ((session = session_find_named(tenant, json_string_value(name))) != NULL)
-        return session_check_open(session, err) ? session : NULL;
-    if (!permit_check(permit, MAY_CREATE, err)) {
-        error_prefix(err, "`session` names none that exists, so one would have to be made");
-        return NULL;
-    }
-
-    OWNED_SETTINGS settings = settings_default();
-    OWNED_JSON chosen = json_pack("{s:O}", "name", name);
-    call->is_new = true;
-    if (settings_apply(&settings, chosen, SETTINGS_CREATE, err))
-        return session_create(tenant, call->by, &settings, false, err);
-    error_prefix(err, "`session`");
-    return NULL;
-}
-
 void call_start(struct request *request, const struct tool *tool, struct call_terms terms)
 {
     const char *accepted = request_header(request, "Accept");
@@ -367,7 +287,7 @@ void call_start(struct request *request, const struct tool *tool, struct call_te
     timer_start(&call->tick, TICK_MS, on_tick);
 
     struct error err;
-    struct session *session = admit(call, &err) ? find_session(call, request->tenant, &err) : NULL;
+    struct session *session = admit(call, &err) ? call_find_session(call, &err) : NULL;
     if (session == NULL) {
         call_fail(call, &err);
         return;

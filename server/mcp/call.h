@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/http/feed.h"
+#include "server/mcp/tools.h"
 #include "server/routing/links.h"
 #include "server/session/session.h"
 
@@ -42,24 +43,9 @@ struct call {
     bool streams, is_new, names_session, cancelled, over, closed;
 };
 
-/* Must lead to one call_finish or call_fail, at once or later. */
-typedef void tool_handler(struct call *call, const struct fields *arguments);
-
-struct tool {
-    const char *name;
-    const char *arguments; /* With spaces between, as in tools.json. */
-    tool_handler *handle;
-    bool has_progress;
-    unsigned needs; /* As a route's. */
-};
-
 /* Of all that one result shows, as base64. It is what models' APIs accept for one image. */
 enum { CALL_MOST_IMAGE_BYTES = 5 * MIB };
 
-tool_handler run_python, run_command, run_install, run_search;
-tool_handler file_read_tool, file_write_tool, file_list_tool;
-
-const struct tool *call_find_tool(const char *name);
 void call_start(struct request *request, const struct tool *tool, struct call_terms terms);
 
 /* With no `id`, every call of that connection. A narrow key reaches only its own. */
@@ -69,12 +55,9 @@ void call_cancel(const struct request *request, const char *connection, const js
 void call_finish(struct call *call, void (*compose)(struct call *call));
 void call_fail(struct call *call, const struct error *err);
 
-/* Like fields_text, for one that must be given. */
-bool call_need_text(const struct fields *arguments, const char *name, const char **out);
-
-/* Like fields_text, for a pattern or a path. */
-bool call_short_text(const struct fields *arguments, const char *name, const char **out);
-
 /* These two are safe on a worker. The first takes base64, and is false if it is not fit to send. */
 bool call_attach_image(struct call *call, struct slice base64);
 void call_attach_link(struct call *call, const char *path, uint64_t size);
+
+/* For call_start. Borrowed, or NULL. An id that is not the tenant's is just a name. */
+struct session *call_find_session(struct call *call, struct error *err);

@@ -1,18 +1,24 @@
 /* The tools that read, write and list files. They need no sandbox, so they wake no session. */
 #include <inttypes.h>
-#include <nettle/base64.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "server/json/base64.h"
 #include "server/mcp/call.h"
 #include "server/mcp/image.h"
 #include "server/mcp/lines.h"
-#include "server/store/store.h"
+#include "server/session/transfer.h"
 #include "server/workspace/listing.h"
 #include "server/workspace/path.h"
 #include "server/workspace/workspace.h"
 
-enum { DEFAULT_LINES = 500, MOST_ENTRIES = 500, MOST_LISTING_BYTES = 48 * KIB };
+enum {
+    DEFAULT_LINES = 500,
+    MOST_ENTRIES = 500,
+    MOST_LISTING_BYTES = 48 * KIB,
+    PIECE_BYTES = 32 * KIB
+};
 
 /* One job on a worker, which has the call's text to itself meanwhile. */
 struct task {
@@ -21,8 +27,9 @@ struct task {
     json_t *arguments; /* What the rest borrows from. */
     char *path;
     int64_t first_line, most_lines;
-    struct slice content;
-    struct waiter counted;
+    struct slice content; /* What the transfer has yet to take. */
+    struct transfer *transfer;
+    struct transfer_owner owner;
     struct listing listing;
     bool ok;
     struct error error;
@@ -79,9 +86,9 @@ static bool attach_image(struct call *call, int fd, size_t size)
     OWNED_BUFFER bytes = { 0 };
     if (size > CALL_MOST_IMAGE_BYTES || !fd_read_all(fd, buffer_reserve(&bytes, size), size))
         return false;
-    OWNED_STRING encoded = xcalloc(BASE64_ENCODE_RAW_LENGTH(size) + 1, 1);
-    base64_encode_raw(encoded, size, (const uint8_t *)bytes.data);
-    return call_attach_image(call, slice_of(encoded));
+    OWNED_BUFFER encoded = { 0 };
+    base64_append(&encoded, (struct slice){ bytes.data, size });
+    return call_attach_image(call, buffer_slice(&encoded));
 }
 
 static bool read_image(struct task *task, int fd, size_t size)
@@ -125,39 +132,30 @@ void file_read_tool(struct call *call, const struct fields *given)
 
 /* Writing */
 
-static void run_write(struct job *job)
+static void send_content(struct transfer_owner *owner)
 {
-    struct task *task = CONTAINER_OF(job, struct task, job);
-    struct incoming file = { .fd = -1 };
-    task->ok = incoming_write(&file, task->content.data, task->content.length, &task->error) &&
-               store_flush(&task->error) &&
-               incoming_commit(&file, task->call->session->id, task->path, &task->error);
-    incoming_discard(&file);
-}
-
-static void on_written(struct job *job)
-{
-    struct task *task = CONTAINER_OF(job, struct task, job);
-    struct call *call = task->call;
-    disk_unreserve(call->session, (int64_t)task->content.length, task->ok);
-    if (task->ok) {
-        trail_file(call->session, call->by, "file.upload", task->path,
-                   (int64_t)task->content.length);
-        events_publish_text(&call->session->events, EVENT_FILE, task->path);
-        buffer_puts(&call->text, "Wrote ");
-        call_attach_link(call, task->path, task->content.length);
+    struct task *task = CONTAINER_OF(owner, struct task, owner);
+    while (task->content.length > 0) {
+        struct slice piece = { task->content.data, MIN(task->content.length, PIECE_BYTES) };
+        if (!transfer_add(task->transfer, piece))
+            return;
+        task->content = slice_from(task->content, piece.length);
     }
-    finish(job);
+    transfer_end(task->transfer);
 }
 
-static void on_counted(struct waiter *waiter, const struct error *err)
+static void on_written(struct transfer_owner *owner, const struct transfer_result *result,
+                       const struct error *err)
 {
-    struct task *task = CONTAINER_OF(waiter, struct task, counted);
-    struct session *session = task->call->session;
-    task->ok = task->ok && session_check_open(session, &task->error) &&
-               disk_check_host(&task->error) &&
-               disk_reserve(session, (int64_t)task->content.length, &task->error);
-    submit_if_ok(task, run_write, on_written);
+    struct task *task = CONTAINER_OF(owner, struct task, owner);
+    task->ok = err == NULL;
+    if (task->ok) {
+        buffer_puts(&task->call->text, "Wrote ");
+        call_attach_link(task->call, task->path, result->size);
+    } else {
+        task->error = *err;
+    }
+    finish(&task->job);
 }
 
 void file_write_tool(struct call *call, const struct fields *given)
@@ -169,11 +167,16 @@ void file_write_tool(struct call *call, const struct fields *given)
     task->ok = task->ok &&
                (json_is_string(content) || fail(&task->error, ERROR_INVALID_REQUEST,
                                                 "`content` must be the file's text, as a string"));
-    task->counted.done = on_counted;
-    if (task->ok && disk_unsure(call->session, (int64_t)task->content.length))
-        disk_count(call->session, &task->counted);
+    const struct transfer_plan plan = { task->path, .size = (int64_t)task->content.length,
+                                        .by = call->by };
+    task->owner = (struct transfer_owner){ send_content, on_written };
+    if (task->ok)
+        task->transfer = transfer_begin(call->session, &plan, &task->owner, &task->error);
+    task->ok = task->transfer != NULL;
+    if (task->ok)
+        send_content(&task->owner);
     else
-        on_counted(&task->counted, NULL);
+        finish(&task->job);
 }
 
 /* Listing */
@@ -206,7 +209,7 @@ void file_list_tool(struct call *call, const struct fields *given)
     struct task *task = new_task(call, &arguments, false);
     struct listing *listing = &task->listing;
     *listing = (struct listing){ .folder = task->path, .most = MOST_ENTRIES };
-    task->ok = task->ok && call_short_text(&arguments, "glob", &listing->glob) &&
+    task->ok = task->ok && tools_short_text(&arguments, "glob", &listing->glob) &&
                fields_flag(&arguments, "recursive", &listing->recursive);
 
     if (listing->glob != NULL && strchr(listing->glob, '/') != NULL)

@@ -3,6 +3,8 @@
 #include <nettle/base64.h>
 #include <string.h>
 
+#include "server/json/base64.h"
+
 const char *image_type(struct slice start)
 {
     const char *at = start.data;
@@ -12,14 +14,6 @@ const char *image_type(struct slice start)
            : memcmp(at, "GIF87a", 6) == 0 || memcmp(at, "GIF89a", 6) == 0 ? "image/gif"
            : memcmp(at, "RIFF", 4) == 0 && memcmp(at + 8, "WEBP", 4) == 0 ? "image/webp"
                                                                           : NULL;
-}
-
-static bool is_base64(struct slice text)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    size_t length = strspn(text.data, digits);
-    size_t padding = strspn(text.data + length, "=");
-    return text.length % 4 == 0 && padding <= 2 && length + padding == text.length;
 }
 
 static bool side_fits(const uint8_t *big_endian)
@@ -38,7 +32,7 @@ const char *image_check(struct slice base64, struct buffer *out)
     uint8_t start[BASE64_DECODE_LENGTH(START_DIGITS)];
     size_t length = sizeof start;
     base64_decode_init(&decoder);
-    if (out->length < START_DIGITS || !is_base64(buffer_slice(out)) ||
+    if (out->length < START_DIGITS || !base64_is_valid(buffer_slice(out)) ||
         !base64_decode_update(&decoder, &length, start, START_DIGITS, out->data))
         return NULL;
 

@@ -1,5 +1,6 @@
 #include "server/routing/audit_request.h"
 
+#include "base/hex.h"
 #include "server/routing/router.h"
 
 const char *request_actor(const struct request *request)
@@ -12,23 +13,18 @@ const char *request_actor(const struct request *request)
     return request->tenant != NULL ? BY_TOKEN : BY_ANONYMOUS;
 }
 
-static bool is_session_id(const char *id)
-{
-    return id != NULL && strlen(id) == SESSION_ID_DIGITS &&
-           strspn(id, "0123456789abcdef") == SESSION_ID_DIGITS;
-}
-
 /* The route's pattern and not the path, where a key may have been put by mistake. */
 void request_audit_refusal(const struct request *request, const struct error *err)
 {
     const struct route *route = request->route;
     OWNED_STRING name = route != NULL ? xasprintf("%s %s", route->method, route->pattern) : NULL;
     OWNED_STRING address = request_address(request);
+    bool names_session = request->id != NULL && hex_is_id(request->id, SESSION_ID_DIGITS);
     audit_refusal(&(struct deed){
         .action = "request.refuse",
         .by = err->kind == ERROR_LINK_INVALID ? BY_ANONYMOUS : request_actor(request),
         .tenant = request->tenant,
-        .session = is_session_id(request->id) ? request->id : NULL,
+        .session = names_session ? request->id : NULL,
         .err = err,
         .detail = json_pack("{s:s*, s:s*}", "route", name, "address", address),
     });

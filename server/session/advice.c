@@ -28,3 +28,16 @@ void advice_put_network(const struct execution *execution, struct buffer *out)
                       "(allow_network), but a person can upload files instead.",
                       beyond.data);
 }
+
+const char *advice_on_variables(const struct execution *cell)
+{
+    static const char *const sentences[FATE_COUNT] = {
+        [FATE_ROLLED_BACK] = ("the kernel died before this cell, and its variables were rolled "
+                              "back, which undid any cell that it was running"),
+        [FATE_RESET] = ("the kernel was reset before this cell: its variables and imports are "
+                        "gone, and files remain"),
+    };
+    bool has_our_error = cell->status != STATUS_OK && cell->status != STATUS_ERROR;
+    bool is_told = has_our_error && (cell->fate == FATE_RESET || execution_died(cell));
+    return is_told ? NULL : sentences[cell->fate];
+}

@@ -71,8 +71,19 @@ void display_drop(struct display *display)
     text_drop(&display->plain);
 }
 
-/* It is copied into the reply as it is, so it must be exactly one value. */
-static bool is_json(struct slice text)
+bool display_next_part(struct slice *rest, struct display_part *part)
+{
+    struct wire fields = { .rest = *rest };
+    if (!wire_has_more(&fields))
+        return false;
+    part->mime_type = wire_bytes(&fields);
+    part->is_json = wire_number(&fields) != 0;
+    part->body = wire_bytes(&fields);
+    *rest = fields.rest;
+    return !fields.broken;
+}
+
+bool display_is_json(struct slice text)
 {
     struct error unused;
     return jtext_check(text, (struct jtext_bounds){ MAX_JSON_DEPTH, SIZE_MAX }, &unused);
@@ -90,22 +101,19 @@ static bool put_parts(const struct display *display, struct buffer *out)
 {
     bool lost = false;
     size_t first_at = out->length;
-    for (struct wire parts = { .rest = buffer_slice(&display->parts) }; wire_has_more(&parts);) {
-        struct slice mime = wire_bytes(&parts);
-        bool json = wire_number(&parts) != 0;
-        struct slice body = wire_bytes(&parts);
-
+    struct display_part part;
+    for (struct slice rest = buffer_slice(&display->parts); display_next_part(&rest, &part);) {
         /* Escapes can make text six times as long as the limits allowed for. */
         if (out->length > 2 * (size_t)limits.max_cell_display_bytes + MIB ||
-            (json && !is_json(body))) {
+            (part.is_json && !display_is_json(part.body))) {
             lost = true;
             continue;
         }
-        put_name(out, first_at, mime);
-        if (json)
-            buffer_add(out, body);
+        put_name(out, first_at, part.mime_type);
+        if (part.is_json)
+            buffer_add(out, part.body);
         else
-            jtext_quote(out, body);
+            jtext_quote(out, part.body);
     }
     return lost;
 }
@@ -131,7 +139,8 @@ bool display_render(const struct display *display, uint64_t execution_count, siz
 
     struct slice metadata = buffer_slice(&display->metadata);
     buffer_puts(out, "},\"metadata\":");
-    buffer_add(out, metadata.data[0] == '{' && is_json(metadata) ? metadata : slice_of("{}"));
+    buffer_add(out,
+               metadata.data[0] == '{' && display_is_json(metadata) ? metadata : slice_of("{}"));
     buffer_puts(out, "}");
     return lost;
 }

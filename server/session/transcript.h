@@ -86,3 +86,7 @@ void rendered_drop(struct rendered *rendered);
 
 /* As one nbformat output. */
 void transcript_render_text(enum text_stream which, struct slice text, struct buffer *out);
+
+/* As the members of an nbformat error, without the braces and the `output_type`. */
+void transcript_render_error(struct buffer *out, struct slice name, struct slice message,
+                             struct slice traceback);

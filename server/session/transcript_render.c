@@ -10,6 +10,17 @@ void transcript_render_text(enum text_stream which, struct slice text, struct bu
     buffer_puts(out, "}");
 }
 
+void transcript_render_error(struct buffer *out, struct slice name, struct slice message,
+                             struct slice traceback)
+{
+    jtext_put(out, "\"ename\":", name);
+    jtext_put(out, ",\"evalue\":", message);
+    jtext_put(out, ",\"traceback\":[", slice_split(&traceback, '\n'));
+    while (traceback.length > 0)
+        jtext_put(out, ",", slice_split(&traceback, '\n'));
+    buffer_puts(out, "]");
+}
+
 static uint64_t count_chars(const struct list *part)
 {
     uint64_t count = 0;

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import os
+import signal
 import time
 
 import pytest
 from e2b import SandboxException, TimeoutException
 
-from tests.api.harness import wait_until
+from tests.api.containment import processes_of
+from tests.api.harness import read_proc, wait_until
+from tests.api.rollback import the_twin
 from tests.api.running_cells import has_file, until_file, wait_for_file
 from tests.compat.e2b_cells import events, native, ok, printed, start
 
@@ -159,6 +163,16 @@ def test_a_crash_and_a_lack_of_memory_say_what_happened(server, sandbox):
     assert error.name == "MemoryError"
     assert "200 MiB" in error.value
     assert ok(sandbox, "kept").text == "1"
+
+
+def test_a_rollback_between_cells_is_told(server, sandbox):
+    session = native(server, sandbox)
+    assert ok(sandbox, "x = 1").logs.stderr == []
+    assert the_twin(server, session)
+    [kernel] = processes_of(server, session, "python")
+    os.kill(kernel, signal.SIGKILL)
+    wait_until(lambda: not read_proc(kernel, "stat"), "its end has been noticed")
+    assert "rolled back" in "".join(ok(sandbox, "x").logs.stderr)
 
 
 def test_killing_the_sandbox_is_not_a_cells_success(server, sandbox):

@@ -144,7 +144,7 @@ def test_it_needs_a_key_and_refuses_web_pages(raw, server):
 
 def test_each_tool_takes_and_needs_what_its_schema_says(raw):
     tools = raw.post("tools/list").json()["result"]["tools"]
-    table = re.findall(r'\{ "(\w+)", "([\w ]+)", \w+', (ROOT / "server/mcp/call.c").read_text())
+    table = re.findall(r'\{ "(\w+)", "([\w ]+)", \w+', (ROOT / "server/mcp/tools.c").read_text())
     table.remove(("install_packages", "requirements timeout_s session"))  # There is no index.
     assert [(tool["name"], " ".join(tool["inputSchema"]["properties"])) for tool in tools] == table
 

@@ -1,11 +1,14 @@
 """What a model reads when code runs, and when it goes wrong."""
 
 import base64
+import os
+import signal
 import struct
 
 import pytest
 
-from tests.api.containment import set_limits
+from tests.api.containment import processes_of, sandbox_cgroups, set_limits
+from tests.api.harness import wait_until
 
 
 def png_start(width, height):
@@ -110,6 +113,19 @@ def test_a_reset_between_calls_is_told_once(raw):
     assert raw.http.post(f"{raw.native().path}/restart").status_code == 200
     assert "variables and imports are gone" in raw.error("run_python", code="gone")
     assert raw.python("1").text == "1"
+
+
+def test_a_return_to_an_earlier_save_is_told_once(raw, server):
+    raw.python("x = 'saved'", session="earlier")
+    session = raw.native(session="earlier")
+    assert raw.http.post(f"{session.path}/pause").status_code == 200
+    assert raw.python("x = 'newer'; x", session="earlier").text == "'newer'"
+
+    cgroups = sandbox_cgroups(server, session).values()
+    os.kill(*processes_of(server, session, "warmcell-init"), signal.SIGKILL)
+    wait_until(lambda: not any(path.exists() for path in cgroups), "its end has been noticed")
+    text = raw.python("x", session="earlier").text
+    assert text.startswith("'saved'\n") and text.count("as they were at the last pause") == 1
 
 
 @pytest.mark.parametrize(
