@@ -43,6 +43,9 @@ static void put_job(struct list *jobs, struct job *job)
 static _Noreturn void *worker_main(void *argument)
 {
     struct queue *queue = argument;
+
+    /* A worker that is woken must not displace the loop, which may have a reply half sent. */
+    (void)pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){ 0 });
     for (;;) {
         pthread_mutex_lock(&work.lock);
         while (list_empty(&queue->jobs))

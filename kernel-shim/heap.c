@@ -1,18 +1,20 @@
 #include "kernel-shim/module.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "kernel-shim/heap.h"
 
 #ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE                                                                              \
-    25 /* From Linux 6.1. Unlike MADV_HUGEPAGE, it leaves no mark that forks inherit. */
+/* From Linux 6.1. Unlike MADV_HUGEPAGE, it leaves no mark that forks inherit. */
+#define MADV_COLLAPSE 25
 #endif
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 #define ARENA_BYTES (1 * MIB)
 #define RESERVED_BYTES (1024 * MIB)
+#define MOST_PLUGGED_BYTES (4 * MIB) /* Of each size. */
 
 /* Python's own arenas would lie among the libraries, too scattered to fill a huge page. */
 static struct {
@@ -60,6 +62,53 @@ void heap_begin(void)
     }
     PyObject_GetArenaAllocator(&heap.usual);
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){ NULL, take_arena, return_arena });
+}
+
+struct heap_range heap_range(enum heap_part part)
+{
+    extern char data_start[], end[]; /* The linker's. */
+    const struct heap_range ranges[] = {
+        [HEAP_STATIC] = { data_start, end },
+        [HEAP_MALLOC] = { heap.malloc_start, sbrk(0) },
+        [HEAP_OBJECTS] = { heap.start, heap.next },
+    };
+    return ranges[part];
+}
+
+/* Python serves each size from pools of its own. Most of a pool in a row means no gaps are left. */
+static void plug_objects(size_t size)
+{
+    enum { POOL_BYTES = 16 * KIB };
+    uintptr_t previous = 0;
+    for (size_t plugged = 0, run = 0; plugged < MOST_PLUGGED_BYTES && run < POOL_BYTES * 7 / 8;
+         plugged += size) {
+        uintptr_t plug = (uintptr_t)PyObject_Malloc(size);
+        run = plug - previous == size ? run + size : 0;
+        previous = plug;
+    }
+}
+
+/* It takes from the top of its heap only when no gap will do. */
+static void plug_malloc(size_t size, uintptr_t top)
+{
+    static void *latest; /* Each plug begins with the address of the one before. */
+    for (size_t plugged = 0; plugged < MOST_PLUGGED_BYTES; plugged += size) {
+        void **plug = xreallocarray(NULL, 1, size);
+        *plug = latest;
+        latest = plug;
+        if ((uintptr_t)plug >= top)
+            return;
+    }
+}
+
+void heap_plug_holes(void)
+{
+    enum { STEP = 16, LARGEST_OBJECT = 512, LARGEST_GAP = 4 * KIB };
+    for (size_t size = STEP; size <= LARGEST_OBJECT; size += STEP)
+        plug_objects(size);
+    uintptr_t top = (uintptr_t)sbrk(0) - mallinfo2().keepcost;
+    for (size_t size = LARGEST_GAP; size >= STEP; size -= size > KIB ? KIB : STEP)
+        plug_malloc(size, top);
 }
 
 static void collapse(char *start, const char *end)

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "kernel-shim/heap.h"
+#include "kernel-shim/hot_pages.h"
 #include "kernel-shim/interpreter.h"
 #include "sandbox/paths.h"
 #include "sandbox/protocol.h"
@@ -59,6 +60,11 @@ static void initialize(void)
     PyConfig_Clear(&config);
 }
 
+static void rehearse(void)
+{
+    Py_DECREF(check(PyObject_CallMethod(shell, "rehearse", NULL), "rehearsing a cell"));
+}
+
 void interpreter_start(const char *name, const char *preload)
 {
     static const char doing[] = "loading the shell. The Python environment may lack a library; "
@@ -75,6 +81,8 @@ void interpreter_start(const char *name, const char *preload)
     const char *code_path = access(ROOTFS_WARM_UP, F_OK) == 0 ? ROOTFS_WARM_UP : NULL;
     Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),
                     "running its preloads and warm-up code"));
+    heap_plug_holes();
+    hot_pages_learn(rehearse);
     heap_finish();
 }
 
@@ -137,7 +145,9 @@ void interpreter_after_twin(bool is_idle)
 
 void interpreter_wake(void)
 {
+    OWNED_OBJECT state = check(PyObject_CallMethod(shell, "read_random", NULL), "waking a twin");
     PyOS_AfterFork_Child();
+    Py_DECREF(check(PyObject_CallMethod(shell, "after_waking", "(O)", state), "waking a twin"));
 }
 
 static PyObject *make_text(struct slice text)

@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "kernel-shim/channel.h"
+#include "kernel-shim/hot_pages.h"
 #include "kernel-shim/interpreter.h"
 #include "kernel-shim/twin.h"
 #include "sandbox/layers/confine.h"
@@ -49,6 +50,7 @@ static void configure(struct wire *fields)
     advertise_cpus(cpus);
     interpreter_configure(wire_bytes(fields), cpus);
     enter_folder(wire_bytes(fields));
+    hot_pages_copy(channel_has_request);
 }
 
 static void execute(struct wire *fields)
@@ -108,7 +110,7 @@ static void resemble_python(void)
 void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filter)
 {
     struct error err;
-    if (!confine_kernel_enter(fds[SPAWN_FD_INIT], fds + REQUEST_FIRST_CGROUP_FD, &err))
+    if (!confine_kernel_enter(fds, &err))
         die("kernel: %s", err.message);
     if (!channel_open(fds[SPAWN_FD_DOOR], stream))
         die("kernel: cannot reach init: %m");

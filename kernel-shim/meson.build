@@ -33,6 +33,7 @@ shim_sources = files(
   'channel.c',
   'descriptors.c',
   'heap.c',
+  'hot_pages.c',
   'interpreter.c',
   'kernel.c',
   'module.c',

@@ -14,6 +14,7 @@
 
 #include "kernel-shim/channel.h"
 #include "kernel-shim/descriptors.h"
+#include "kernel-shim/hot_pages.h"
 #include "kernel-shim/interpreter.h"
 #include "sandbox/init/processes.h"
 #include "sandbox/layers/confine.h"
@@ -90,6 +91,8 @@ void twin_fork(int channel_fd)
     confine_soft_limit(RLIMIT_RSS, tag.rlim_cur);
     prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)adopts_orphans);
     sigprocmask(SIG_SETMASK, &usual, NULL);
-    if (!is_twin)
-        interpreter_after_twin(!channel_has_request());
+    if (is_twin)
+        return;
+    interpreter_after_twin(!channel_has_request());
+    hot_pages_copy(channel_has_request);
 }

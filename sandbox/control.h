@@ -39,9 +39,13 @@ struct launch_request {
 enum { CREATE_FD_LINK, CREATE_FD_DOOR };
 enum { RESIZE_FD_INIT };
 
-/* From a new init on its door, before any kernel exists. On success its pidfd comes along. */
+/*
+ * A new init says two things on its door. The first, with its pidfd, is that it exists, so that a
+ * kernel can be forked while it confines itself. The second is that it has. The server then shuts
+ * the door for reading, which tells that kernel to come in.
+ */
 struct launch_reply {
-    bool started;
+    bool ok;
     struct error error;
 };
 

@@ -39,9 +39,14 @@ def execute(code: str, env: dict[str, str], count: int, how: int = 0) -> Failure
         return errors.describe_briefly(error)
 
 
-def _rehearse() -> Failure | None:
+def rehearse_least() -> None:
+    """Takes the steps that every cell takes, and few others."""
+    _rehearse("print(end=''); 1")
+
+
+def _rehearse(code: str = _REHEARSAL) -> Failure | None:
     with display.muted():
-        failure = _execute(_REHEARSAL, {}, 0)
+        failure = _execute(code, {}, 0)
     Shell.instance().forget_cells()
     return failure
 

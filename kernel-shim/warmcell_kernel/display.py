@@ -4,7 +4,6 @@
 # mypy: allow-untyped-calls
 
 import contextlib
-import io
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -62,12 +61,6 @@ def _plain_text(plain: Any, value: object) -> str | None:
             return repr(value)
     text: str | None = plain(value)
     return text
-
-
-def touch_formatters(formatter: DisplayFormatter) -> None:
-    """Goes part of the way to showing a result, and runs none of a cell's code."""
-    _has_only_text(formatter, int)
-    pretty.RepresentationPrinter(io.StringIO()).pretty(0)
 
 
 def _has_only_text(formatter: DisplayFormatter, kind: type) -> bool:

@@ -26,15 +26,7 @@ def configure(env: dict[str, str], cpus: int) -> None:
             os.environ.pop(name, None)
     update(env)
     _given.update(env)
-    before = _thread_counts()
-    threadpools.resize(cpus, env)
-    _given.update(_thread_counts() - before)
-
-
-def _thread_counts() -> set[tuple[str, str]]:
-    return {
-        (name, os.environ[name]) for name in os.environ if name.endswith(("_THREADS", "_COUNT"))
-    }
+    _given.update(threadpools.resize(cpus, env))
 
 
 def changes() -> dict[str, _Change]:

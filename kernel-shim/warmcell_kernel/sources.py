@@ -1,7 +1,6 @@
 """Keeps the text of cells where tracebacks, warnings and `inspect` look for it."""
 
 import inspect
-import io
 import linecache
 import re
 from typing import Any
@@ -25,9 +24,8 @@ def new_name(count: int) -> str:
 
 def remember(name: str, source: str) -> None:
     # str.splitlines would also split at form feeds and U+2028, which the compiler does not.
-    lines = io.StringIO(source, newline=None).readlines()
-    if lines and not lines[-1].endswith("\n"):
-        lines[-1] += "\n"
+    *ended, last = source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = [line + "\n" for line in ([*ended, last] if last else ended)]
     linecache.cache[name] = (len(source), None, lines, name)
 
 

@@ -29,18 +29,21 @@ _cpus = 0
 _chosen: dict[str, str] = {}  # The session's own values, which win.
 
 
-def resize(cpus: int, env: Mapping[str, str]) -> None:
-    """`env` holds the variables that the session has just set."""
+def resize(cpus: int, env: Mapping[str, str]) -> dict[str, str]:
+    """`env` holds the variables that the session has just set. Returns those that this changed."""
     global _cpus
     chosen = {name: env[name] for name in _VARIABLES if name in env}
     if cpus == _cpus and not chosen:
-        return
+        return {}
     _cpus = cpus
     _chosen.update(chosen)
 
     openmp = _chosen.get("OMP_NUM_THREADS", str(cpus))
+    changed = {}
     for name in _VARIABLES:
-        os.environ[name] = _chosen.get(name, openmp if name in _FOLLOW_OPENMP else str(cpus))
+        count = _chosen.get(name, openmp if name in _FOLLOW_OPENMP else str(cpus))
+        if os.environ.get(name) != count:
+            os.environ[name] = changed[name] = count
 
     for library in _libraries(len(sys.modules)):
         name = "OMP_NUM_THREADS" if library.user_api == "openmp" else "OPENBLAS_NUM_THREADS"
@@ -48,6 +51,7 @@ def resize(cpus: int, env: Mapping[str, str]) -> None:
         _stop_workers(library)
     if arrow := sys.modules.get("pyarrow"):
         arrow.set_cpu_count(min(_count("OMP_NUM_THREADS"), _MOST_THREADS))
+    return changed
 
 
 def _count(variable: str) -> int:

@@ -16,22 +16,28 @@
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/layers/syscalls.h"
 
+static bool tell_server(int door_fd, bool ok, const struct error *err, const int *fd)
+{
+    const struct launch_reply reply = { ok, *err };
+    return packet_send(door_fd, &reply, sizeof reply, fd, ok && fd != NULL) && ok;
+}
+
 static _Noreturn void become_init(const struct launch_request *request, const int *fds,
                                   const struct sock_fprog *filter)
 {
     prctl(PR_SET_NAME, "warmcell-init");
-    struct launch_reply reply = { 0 };
+    struct error err = { 0 };
+    int door = fds[CREATE_FD_DOOR];
     int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
     int null = open("/dev/null", O_RDWR);
-    if (self < 0 || null < 0)
-        error_set_errno(&reply.error, "cannot open a descriptor");
-    else
-        reply.started = confine_init(request, fds + REQUEST_FIRST_CGROUP_FD, filter, &reply.error);
+    bool exists = (self >= 0 && null >= 0) || fail_errno(&err, "cannot open a descriptor");
+    if (!tell_server(door, exists, &err, &self))
+        _exit(1);
 
-    /* No kernel is sent before the reply, and none is let in before init_main. */
-    int kept[] = { null, null, null, fds[CREATE_FD_LINK], fds[CREATE_FD_DOOR] };
-    if (!packet_send(fds[CREATE_FD_DOOR], &reply, sizeof reply, &self, reply.started ? 1 : 0) ||
-        !reply.started || !fd_arrange(kept, LENGTH(kept), 0))
+    /* No request is read, and no kernel is let in, before init_main. */
+    bool confined = confine_init(request, fds + REQUEST_FIRST_CGROUP_FD, filter, &err);
+    int kept[] = { null, null, null, fds[CREATE_FD_LINK], door };
+    if (!tell_server(door, confined, &err, NULL) || !fd_arrange(kept, LENGTH(kept), 0))
         _exit(1);
     init_main(3, 4);
 }
@@ -44,9 +50,9 @@ static void create(const struct launch_request *request, const int *fds,
     if (pid == 0)
         become_init(request, fds, filter);
     if (pid < 0) {
-        struct launch_reply reply = { .started = false };
-        error_set_errno(&reply.error, "cannot create a PID namespace");
-        (void)packet_send(fds[CREATE_FD_DOOR], &reply, sizeof reply, NULL, 0);
+        struct error err = { 0 };
+        error_set_errno(&err, "cannot create a PID namespace");
+        (void)tell_server(fds[CREATE_FD_DOOR], false, &err, NULL);
     }
 }
 

@@ -30,7 +30,8 @@ enum { TWIN_PROCESSES = 3 };
 /* A sandbox only moves down this list. Once destroyed, it goes on to the end by itself. */
 enum phase {
     PREPARING, /* A worker makes the cgroups and asks the launcher. */
-    LAUNCHING, /* Waiting for init's reply. */
+    LAUNCHING, /* Waiting to hear that init exists. */
+    CONFINING, /* Started, as far as its owner knows. Init still has the launcher's namespaces. */
     RUNNING,   /* Or failed, and waiting to be destroyed. */
     DYING,     /* Waiting for init's end, which Linux reports after everyone else's. */
     REMOVING,  /* A worker removes the cgroups. */
@@ -48,6 +49,7 @@ struct sandbox {
     struct job job;
     struct launch_reply reply;
     struct resize *resize; /* Under way, or NULL. */
+    bool owes_resize;
 
     const struct sandbox_events *events; /* NULL once destroyed. */
     void *owner;
@@ -109,6 +111,7 @@ static void on_init_ended(struct watch *watch, uint32_t events)
 static void kill_sandbox(struct sandbox *sandbox)
 {
     sandbox->phase = DYING;
+    watch_stop(&sandbox->watch);
     fd_drop(&sandbox->link_fd);
     fd_drop(&sandbox->door_fd);
     if (sandbox->init_pidfd < 0) {
@@ -119,29 +122,54 @@ static void kill_sandbox(struct sandbox *sandbox)
     watch_start(&sandbox->watch, sandbox->init_pidfd, EPOLLIN, on_init_ended);
 }
 
-static void finish_launch(struct sandbox *sandbox)
+static void fail_launch(struct sandbox *sandbox)
 {
     sandbox->phase = RUNNING;
+    watch_stop(&sandbox->watch);
     if (sandbox->events == NULL)
         kill_sandbox(sandbox);
-    else if (sandbox->reply.started)
-        sandbox->events->started(sandbox->owner, fd_take(&sandbox->link_fd));
     else
         sandbox->events->failed(sandbox->owner, &sandbox->reply.error);
 }
 
-static void on_launch_reply(struct watch *watch, uint32_t events)
+static bool hear_init(struct sandbox *sandbox, int *fd)
+{
+    int fds[PACKET_MAX_FDS];
+    if (!packet_receive(sandbox->door_fd, &sandbox->reply, sizeof sandbox->reply, fds))
+        return fail_errno(&sandbox->reply.error, "init did not report");
+    *fd = fds[0];
+    return sandbox->reply.ok;
+}
+
+static void start_resize(struct sandbox *sandbox);
+
+static void on_confined(struct watch *watch, uint32_t events)
 {
     struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, watch);
-    int fds[PACKET_MAX_FDS];
-    watch_stop(watch);
-    if (!packet_receive(sandbox->door_fd, &sandbox->reply, sizeof sandbox->reply, fds))
-        sandbox->reply.started = fail_errno(&sandbox->reply.error, "init did not report");
-    sandbox->init_pidfd = fds[0];
+    OWNED_FD none = -1;
+    if (!hear_init(sandbox, &none)) {
+        fail_launch(sandbox);
+        return;
+    }
 
     /* That was all that init may ever say here. Kernels still need the other direction. */
+    watch_stop(watch);
     shutdown(sandbox->door_fd, SHUT_RD);
-    finish_launch(sandbox);
+    sandbox->phase = RUNNING;
+    if (sandbox->owes_resize)
+        start_resize(sandbox);
+}
+
+static void on_born(struct watch *watch, uint32_t events)
+{
+    struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, watch);
+    if (!hear_init(sandbox, &sandbox->init_pidfd) || sandbox->events == NULL) {
+        fail_launch(sandbox);
+        return;
+    }
+    sandbox->phase = CONFINING;
+    watch_start(watch, sandbox->door_fd, EPOLLIN, on_confined);
+    sandbox->events->started(sandbox->owner, fd_take(&sandbox->link_fd));
 }
 
 static bool open_pair(int type, int *ours, int *theirs, struct error *err)
@@ -161,7 +189,7 @@ static void prepare(struct job *job)
               cgroup_open_joins(cgroups, sandbox->cgroup, fds + REQUEST_FIRST_CGROUP_FD, err) &&
               open_pair(SOCK_STREAM, &sandbox->link_fd, &fds[CREATE_FD_LINK], err) &&
               open_pair(SOCK_SEQPACKET, &sandbox->door_fd, &fds[CREATE_FD_DOOR], err);
-    sandbox->reply.started =
+    sandbox->reply.ok =
         ok && (packet_send(host.outer.anchors[sandbox->template].launch_fd, &request,
                            sizeof request, fds, fd_count(fds, LENGTH(fds))) ||
                fail_errno(err, "cannot reach the launcher"));
@@ -172,10 +200,10 @@ static void on_prepared(struct job *job)
 {
     struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
     sandbox->phase = LAUNCHING;
-    if (sandbox->reply.started)
-        watch_start(&sandbox->watch, sandbox->door_fd, EPOLLIN, on_launch_reply);
+    if (sandbox->reply.ok)
+        watch_start(&sandbox->watch, sandbox->door_fd, EPOLLIN, on_born);
     else
-        finish_launch(sandbox);
+        fail_launch(sandbox);
 }
 
 static struct sandbox *create(const char *folder, size_t template,
@@ -256,8 +284,6 @@ static void run_resize(struct job *job)
     fd_drop(&resize->init_pidfd);
 }
 
-static void start_resize(struct sandbox *sandbox);
-
 static void on_resized(struct job *job)
 {
     struct resize *resize = CONTAINER_OF(job, struct resize, job);
@@ -298,7 +324,9 @@ static bool set_limits(struct sandbox *sandbox, const struct sandbox_limits *wan
     if (!cgroup_set_shares(cgroups, sandbox->cgroup, &old, &new, err))
         return false;
     sandbox->limits = *wanted;
-    if (memory_changes && sandbox->resize == NULL)
+    if (memory_changes && sandbox->phase == CONFINING)
+        sandbox->owes_resize = true;
+    else if (memory_changes && sandbox->resize == NULL)
         start_resize(sandbox);
     return true;
 }
@@ -324,7 +352,7 @@ static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *
     sandbox->events = NULL;
     sandbox->gone = gone;
     sandbox->gone_context = context;
-    if (sandbox->phase == RUNNING)
+    if (sandbox->phase >= CONFINING)
         kill_sandbox(sandbox);
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
+#include <poll.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -121,6 +122,14 @@ static bool yield_to_init(struct error *err)
            fail_errno(err, "cannot lower its priority");
 }
 
+/* See struct launch_reply. If init dies instead, so does all else in its PID namespace. */
+static bool await_init(int door_fd, struct error *err)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ door_fd, POLLRDHUP, 0 }, 1, -1)) == 1 ||
+           fail_errno(err, "cannot wait for init");
+}
+
+/* Too early, this would fail: nobody can join the user namespace that they are in already. */
 static bool join_namespaces(int init_pidfd, struct error *err)
 {
     if (setns(init_pidfd, NAMESPACES | CLONE_NEWUSER) < 0)
@@ -128,11 +137,12 @@ static bool join_namespaces(int init_pidfd, struct error *err)
     return enter_workspace(err);
 }
 
-bool confine_kernel_enter(int init_pidfd, const int *cgroup_fds, struct error *err)
+bool confine_kernel_enter(const int *fds, struct error *err)
 {
     /* An earlier kernel's processes may be watching: stay closed to them until sealed. */
-    return join_cgroups(cgroup_fds, err) && yield_to_init(err) && set_inspectable(false, err) &&
-           join_namespaces(init_pidfd, err) && limit_process(err);
+    return join_cgroups(fds + REQUEST_FIRST_CGROUP_FD, err) && yield_to_init(err) &&
+           set_inspectable(false, err) && await_init(fds[SPAWN_FD_DOOR], err) &&
+           join_namespaces(fds[SPAWN_FD_INIT], err) && limit_process(err);
 }
 
 /*

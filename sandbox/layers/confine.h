@@ -16,7 +16,7 @@ bool confine_init(const struct launch_request *request, const int *cgroup_fds,
  * For a process just forked into init's PID namespace, in two parts. Between them the caller must
  * close every descriptor that user code may not have: it never execs, so O_CLOEXEC is no help.
  */
-bool confine_kernel_enter(int init_pidfd, const int *cgroup_fds, struct error *err);
+bool confine_kernel_enter(const int *fds, struct error *err);
 bool confine_kernel_seal(const struct sock_fprog *filter, struct error *err);
 
 /* For a child of init that has closed init's descriptors: adds what init itself goes without. */

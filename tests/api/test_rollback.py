@@ -173,8 +173,8 @@ def test_a_session_too_large_for_a_twin_is_told_so(new_server):
 
 
 def test_a_kernel_that_dies_before_its_next_twin_is_made_loses_one_cell_and_says_so(session):
-    session.ok("import os, random; x = 1")
-    session.ok("x = 2; random.getstate = os.abort")  # Which is called before each twin is made.
+    session.ok("import os; x = 1")
+    session.ok("x = 2; os.stat = lambda _: os.abort()")  # It is called before each twin is made.
     reply = session.run("x")
     assert reply["kernel_state"] == "rolled_back"
     assert "previous cell" in reply["stderr"]
@@ -184,9 +184,9 @@ def test_a_kernel_that_dies_before_its_next_twin_is_made_loses_one_cell_and_says
 
 def test_a_handler_that_raises_while_the_twin_is_made_leaves_nothing_locked(session):
     session.ok(
-        "import _imp, gc, random; real = random.getstate\n"
-        "def once(): random.getstate = real; raise TimeoutError\n"
-        "random.getstate = once"
+        "import _imp, gc, os; real = os.stat\n"
+        "def once(_): os.stat = real; raise TimeoutError\n"
+        "os.stat = once"
     )
     assert session.ok("gc.isenabled(), _imp.lock_held()")["result"] == "(True, False)"
     crash(session)

@@ -4,35 +4,41 @@ A twin has all of the kernel's memory, but none of its threads, children, connec
 Whatever stood for one of those is repaired, or else made to raise and named as lost.
 """
 
+import _random
 import ast
 import gc
 import random
+from functools import partial
 
-from .. import display
 from ..shell import Shell
 from . import twin_holders, twin_losses, twin_repairs, twin_threads
 
-_random_state: tuple[object, ...] = ()
+# Python reseeds `random` in any forked child. A twin reads it first, when only C code may run.
+_generator = vars(random)["_inst"]
+read_random = partial(_random.Random.getstate, _generator)
+
+_random_state: tuple[int, ...] = ()
+_next_gaussian: float | None = None
 _was_collecting = True
 
 
 def before_fork(was_collecting: int) -> bool:
     """Returns whether libraries' fork handlers may run. The collector is off until the fork."""
-    global _random_state, _was_collecting
+    global _next_gaussian, _was_collecting
     _was_collecting = bool(was_collecting)
-    _random_state = random.getstate()
+    _next_gaussian = _generator.gauss_next
     return twin_threads.prepare()
 
 
 def after_fork(is_idle: int) -> None:
     twin_threads.others.clear()
-    if not is_idle:
-        return
+    if is_idle:  # For the pages that new objects go to, which hot_pages.c cannot know.
+        compile(ast.parse("a += 1; a"), "", "exec")
 
-    # Each page must now be copied before it is written to, even for a reference count. Every cell
-    # needs these, and nobody is waiting yet.
-    compile(ast.parse("a += 1; a"), "", "exec")
-    display.touch_formatters(Shell.instance().display_formatter)
+
+def after_waking(random_state: tuple[int, ...]) -> None:
+    global _random_state
+    _random_state = random_state
 
 
 def take_over() -> dict[str, object]:
@@ -40,7 +46,7 @@ def take_over() -> dict[str, object]:
         lost, fragile = _settle_losses()
     except Exception:  # Saving names what it cannot take along, so that way out is still honest.
         lost, fragile = [], True
-    random.setstate(_random_state)  # Python has reseeded it, as in any forked child.
+    _generator.setstate((_generator.VERSION, _random_state, _next_gaussian))
     twin_threads.start_afresh(fragile)
     if _was_collecting:
         gc.enable()
