@@ -4,8 +4,13 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=1.0',
-  default_options: ['c_std=c17', 'warning_level=2', 'b_pie=true', 'b_lundef=false'],
+  default_options: ['c_std=c17', 'warning_level=2', 'b_pie=true', 'b_lundef=false',
+                    'sysconfdir=/etc'], # Sessions can read all of /usr.
 )
+
+programs = get_option('prefix') / 'lib/warmcell'
+config_folder = get_option('prefix') / get_option('sysconfdir') / 'warmcell'
+config_file = config_folder / 'warmcell.conf'
 
 cc = meson.get_compiler('c')
 hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
@@ -121,17 +126,28 @@ server = static_library(
   openapi,
   mcp_tools,
   mcp_search,
-  c_args: '-DWARMCELL_PYTHON_ENV="@0@"'.format(get_option('python_env')),
+  c_args: [
+    '-DWARMCELL_PYTHON_ENV="@0@"'.format(get_option('python_env')),
+    '-DWARMCELL_CONFIG="@0@"'.format(config_file),
+  ],
   dependencies: server_dependencies,
 )
 
 # The server looks for the other three beside itself.
-executable('warmcell', 'server/main.c', link_with: [server, sandbox, base])
+warmcell = executable(
+  'warmcell',
+  'server/main.c',
+  link_with: [server, sandbox, base],
+  install: true,
+  install_dir: programs,
+)
 executable(
   'warmcell-sandbox',
   'sandbox/anchor/anchor.c',
   'sandbox/anchor/launcher.c',
   link_with: [sandbox, base],
+  install: true,
+  install_dir: programs,
 )
 
 subdir('kernel-shim')
@@ -143,14 +159,19 @@ executable(
   export_dynamic: true, # Extension modules find Python's functions in the program.
   pie: not static_python,
   link_args: static_python ? ['-no-pie'] : [],
+  install: true,
+  install_dir: programs,
 )
 custom_target(
   'warmcell-kernel.zip',
   input: shell_sources,
   output: 'warmcell-kernel.zip',
   command: [python, files('kernel-shim/pack.py'), '@OUTPUT@', '@INPUT@'],
-  build_by_default: true,
+  install: true,
+  install_dir: programs,
 )
+
+subdir('deploy')
 
 if get_option('tests')
   subdir('tests/unit')

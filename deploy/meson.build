@@ -11,7 +11,7 @@ configure_file(
 )
 
 # These need the program's --help, which a cross build may have no way to run.
-if meson.can_run_host_binaries()
+if meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'
   from_help = [python, files('manual/from_help.py'), warmcell, config_file, '@INPUT@', '@OUTPUT@']
   custom_target(
     input: 'manual/warmcell.1.in',

@@ -12,6 +12,7 @@
 #include "base/log_relay.h"
 #include "sandbox/host/namespaces.h"
 #include "server/audit/audit.h"
+#include "server/config/installation.h"
 #include "server/config/secret.h"
 #include "server/config/services.h"
 #include "server/egress/fetch.h"
@@ -123,7 +124,8 @@ static bool check_logins_hidden(const struct options *options, struct error *err
 bool runtime_start(const struct options *options, struct state *state, struct error *err)
 {
     /* Resolved now, because the working directory is about to change. */
-    const char *given_env = options->python_env != NULL ? options->python_env : WARMCELL_PYTHON_ENV;
+    const char *given_env =
+        options->python_env != NULL ? options->python_env : installation_python_env();
     if (!templates_resolve(given_env, err) || !policy_configure(&options->network, err) ||
         !index_configure(options, err) || !check_logins_hidden(options, err))
         return false;

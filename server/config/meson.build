@@ -1,4 +1,5 @@
 server_sources += files(
+  'installation.c',
   'options.c',
   'secret.c',
   'services.c',

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/fd.h"
+#include "server/config/installation.h"
 #include "server/config/services.h"
 #include "server/config/templates.h"
 #include "server/limits/limits.h"
@@ -225,6 +226,12 @@ static bool read_config(struct options *options, const char *path, struct error 
     return options_parse_config(options, text, err) || fail_within(err, "%s", path);
 }
 
+static bool read_default_config(struct options *options, struct error *err)
+{
+    const char *path = options->config == NULL && !options->help ? installation_config() : NULL;
+    return path == NULL || read_config(options, path, err);
+}
+
 /* Applies either only --config, or only the rest. */
 static bool parse_pass(struct options *options, int count, char **arguments, bool config_pass,
                        struct error *err)
@@ -257,7 +264,7 @@ bool options_parse(struct options *options, int count, char **arguments, struct 
     limits_init();
     templates_init();
     services_init();
-    return parse_pass(options, count, arguments, true, err) &&
+    return parse_pass(options, count, arguments, true, err) && read_default_config(options, err) &&
            parse_pass(options, count, arguments, false, err) && limits_finish(err);
 }
 
