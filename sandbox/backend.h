@@ -68,6 +68,9 @@ struct backend {
 
     struct sandbox_usage (*usage)(struct sandbox *sandbox);
 
+    /* Optional. Of all sandboxes, with the time of those that have gone. Blocks; any thread. */
+    struct sandbox_usage (*total_usage)(void);
+
     struct sandbox_refusals (*refusals)(struct sandbox *sandbox);
     int64_t (*cpu_us)(struct sandbox *sandbox);
 

@@ -70,3 +70,13 @@ packages_unpack_nginx() {
     (cd "$BUILD/nginx" && apt-get download -qq nginx && dpkg --extract nginx_*.deb .) ||
         say "nginx could not be fetched, so its test will be skipped"
 }
+
+packages_unpack_promtool() {
+    [[ ! -x $BUILD/prometheus/usr/bin/promtool ]] || return 0
+    mkdir -p "$BUILD/prometheus"
+    # Later releases have a package for it alone.
+    (cd "$BUILD/prometheus" && { apt-get download -qq promtool 2>/dev/null ||
+        apt-get download -qq prometheus; } &&
+        dpkg --fsys-tarfile ./*.deb | tar --extract ./usr/bin/promtool) ||
+        say "promtool could not be fetched, so its test will be skipped"
+}

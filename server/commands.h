@@ -8,3 +8,5 @@ bool command_doctor(const struct options *options, struct error *err);
 bool command_link(const struct options *options, struct error *err);
 bool command_keys(const struct options *options, struct error *err);
 bool command_drain(const struct options *options, struct error *err);
+bool command_backup(const struct options *options, struct error *err);
+bool command_restore(const struct options *options, struct error *err);

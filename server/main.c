@@ -13,8 +13,10 @@ static const struct command {
     bool (*run)(const struct options *options, struct error *err);
     size_t most_words;
 } commands[] = {
-    { "serve", command_serve, 1 }, { "doctor", command_doctor, 1 }, { "link", command_link, 1 },
-    { "keys", command_keys, 3 },   { "drain", command_drain, 2 },
+    { "serve", command_serve, 1 },     { "doctor", command_doctor, 1 },
+    { "link", command_link, 1 },       { "keys", command_keys, 3 },
+    { "drain", command_drain, 2 },     { "backup", command_backup, 2 },
+    { "restore", command_restore, 2 },
 };
 
 static void usage(FILE *out)
@@ -27,8 +29,12 @@ static void usage(FILE *out)
           "  warmcell keys list\n"
           "  warmcell keys revoke ID\n"
           "  warmcell drain on|off|status   refuse new sessions, and go on serving the others\n"
+          "  warmcell backup FILE           write the state folder to a new file, or with - to a "
+          "pipe\n"
+          "  warmcell restore FILE          fill a new state folder from a backup\n"
           "  warmcell --help | --version\n\n"
-          "WARMCELL_TOKEN sets the admin key. Without it, one is kept in the state folder.\n",
+          "WARMCELL_TOKEN sets the admin key. Without it, one is kept in the state folder.\n"
+          "WARMCELL_METRICS_TOKEN sets a token that opens /metrics, and nothing else.\n",
           out);
 }
 

@@ -1,4 +1,5 @@
 server_sources = files(
+  'backup_command.c',
   'doctor.c',
   'doors.c',
   'drain_command.c',
@@ -10,6 +11,7 @@ server_sources = files(
 )
 subdir('api')
 subdir('audit')
+subdir('backup')
 subdir('config')
 subdir('e2b')
 subdir('egress')

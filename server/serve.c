@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "sandbox/layers/landlock.h"
+#include "server/api/metrics.h"
 #include "server/api/rest.h"
 #include "server/audit/audit.h"
 #include "server/commands.h"
@@ -81,6 +82,13 @@ static void serve(const char *url, const char *public_url, const struct state *s
     log_line("stopping: pausing the sessions, once their cells have ended");
 }
 
+/* NULL if it is empty too. */
+static const char *from_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value != NULL && value[0] != '\0' ? value : NULL;
+}
+
 static bool configure_log(const struct options *options, struct error *err)
 {
     const char *format = options->log_format != NULL ? options->log_format : "text";
@@ -98,9 +106,7 @@ static bool configure_log(const struct options *options, struct error *err)
 
 bool command_serve(const struct options *options, struct error *err)
 {
-    const char *token = getenv("WARMCELL_TOKEN");
-    if (token != NULL && token[0] == '\0')
-        token = NULL;
+    const char *token = from_environment("WARMCELL_TOKEN");
     if (!configure_log(options, err) ||
         !origin_configure(options->public_url, options->allow_hosts, err) || !assets_load(err))
         return false;
@@ -118,6 +124,7 @@ bool command_serve(const struct options *options, struct error *err)
     if (ok) {
         audit_start();
         reply_observe_errors(request_audit_refusal);
+        metrics_start(from_environment("WARMCELL_METRICS_TOKEN"));
         notify_start();
         sign_in_start(token);
         serve(url, options->public_url, &state, token);

@@ -1,5 +1,6 @@
 /* Who may use the native API, and which session a request means. */
 #include "server/api/idempotency.h"
+#include "server/api/metrics.h"
 #include "server/api/rest.h"
 
 static bool admit(struct request *request, struct error *err)
@@ -7,6 +8,8 @@ static bool admit(struct request *request, struct error *err)
     const struct route *route = request->route;
     if (route->access == ACCESS_LINK)
         return links_admit(request, err);
+    if (route->access == ACCESS_METRICS)
+        return metrics_admit(request, err);
     return router_admit_bearer(request, err);
 }
 

@@ -14,6 +14,7 @@ server_sources += files(
   'idempotency.c',
   'kernels.c',
   'links.c',
+  'metrics.c',
   'render.c',
   'routes.c',
   'service.c',

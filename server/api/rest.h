@@ -43,5 +43,9 @@ void kernels_ask(struct request *request, struct kernel *kernel, int64_t patienc
 /* A new object. */
 json_t *sessions_describe(const struct session *session);
 
+/* "idle", "busy" or "paused". */
+const char *sessions_state(const struct session *session);
+
 /* /healthz and /readyz fail until this says otherwise. */
 void service_set_ready(bool ready);
+bool service_is_serving(void);

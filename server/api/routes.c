@@ -1,3 +1,4 @@
+#include "server/api/metrics.h"
 #include "server/api/rest.h"
 
 #define SESSION "/v1/sessions/{id}"
@@ -6,6 +7,7 @@
 const struct route rest_routes[] = {
     { "GET",    "/healthz",                          service_health,     ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/readyz",                           service_readiness,  ACCESS_PUBLIC,  BODY_NONE,   "" },
+    { "GET",    "/metrics",                          metrics_get,        ACCESS_METRICS, BODY_NONE,   "" },
     { "GET",    "/openapi.json",                     service_describe,   ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/v1/info",                          service_info,       ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
     { "GET",    "/v1/templates",                     templates_list,     ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },

@@ -14,6 +14,11 @@ void service_set_ready(bool ready)
     serving = ready;
 }
 
+bool service_is_serving(void)
+{
+    return serving;
+}
+
 void service_health(struct request *request, struct session *session)
 {
     request->quiet = true;

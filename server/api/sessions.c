@@ -5,7 +5,7 @@
 #include "server/api/rest.h"
 #include "server/session/pause.h"
 
-static const char *state_of(const struct session *session)
+const char *sessions_state(const struct session *session)
 {
     /* It keeps its sandbox until the pause is on disk, and a cell would still find the kernel. */
     bool paused = session->paused && session->guest == NULL;
@@ -31,7 +31,7 @@ json_t *sessions_describe(const struct session *session)
     // clang-format off
     json_t *description = json_pack("{s:s, s:s, s:o, s:o, s:s?, s:o}",
         "id", session->id,
-        "state", state_of(session),
+        "state", sessions_state(session),
         "created_at", fields_time(session->created_ms),
         "last_used_at", fields_time(session->last_used_ms),
         "parent_id", session->parent_id[0] != '\0' ? session->parent_id : NULL,
@@ -134,7 +134,7 @@ static bool passes_filters(const struct session *session, const struct query *qu
         const char *name = query->parameters[i].name;
         const char *found;
         if (strcmp(name, "state") == 0)
-            found = state_of(session);
+            found = sessions_state(session);
         else if (strcmp(name, "name") == 0)
             found = session->settings.name;
         else if (strncmp(name, metadata, strlen(metadata)) == 0)

@@ -138,8 +138,11 @@ static const char *limit_named(const char *message)
     return NULL;
 }
 
+uint64_t audit_refusal_counts[ERROR_KIND_COUNT];
+
 void audit_refusal(const struct deed *deed)
 {
+    audit_refusal_counts[deed->err->kind]++;
     OWNED_JSON detail = deed->detail;
     const char *limit = limit_named(deed->err->message);
     if (!is_refusal(deed->err->kind) && (limit == NULL || deed->err->kind == ERROR_SESSION_ENDED))

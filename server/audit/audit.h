@@ -46,6 +46,9 @@ void audit_record_now(const struct deed *deed);
 /* Records the failure of a request if it is for want of a right or because of a limit. */
 void audit_refusal(const struct deed *deed);
 
+/* How many it has been told of, recorded or not. */
+extern uint64_t audit_refusal_counts[ERROR_KIND_COUNT];
+
 bool audit_is_key(const char *by);
 
 struct audit_read {

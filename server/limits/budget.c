@@ -66,6 +66,11 @@ bool budget_check(const struct account *account, struct error *err)
     return (account != NULL && account->bytes <= SMALL_BYTES) || has_room(account, 0, err);
 }
 
+size_t budget_total(void)
+{
+    return total;
+}
+
 bool budget_is_tight(void)
 {
     return total > (size_t)limits.max_buffered_bytes / 2;

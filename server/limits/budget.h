@@ -27,5 +27,7 @@ void budget_set(struct charge *charge, size_t bytes);
 /* Whether the account may start something whose size is not known yet. */
 bool budget_check(const struct account *account, struct error *err);
 
+size_t budget_total(void);
+
 /* Whether over half is in use, so that what is merely nice to keep should go. */
 bool budget_is_tight(void);

@@ -15,6 +15,7 @@ enum access {
     ACCESS_SESSION, /* A key of the tenant who has the session {id}. */
     ACCESS_HISTORY, /* The same, and the session may have ended if its history is kept. */
     ACCESS_LINK,    /* A signature for the file {path} in the session {id}. */
+    ACCESS_METRICS, /* The admin key, or the token for scrapers. */
     ACCESS_PUBLIC,
 };
 

@@ -112,7 +112,7 @@ struct execution {
 
     uint32_t stream; /* 0 unless it is with a sandbox. */
     uint64_t count;  /* 0 unless it was started. */
-    int64_t started_us, duration_us;
+    int64_t accepted_us, started_us, duration_us;
     enum stop_reason stop;
     bool abandoned; /* Nobody will read its reply. */
     enum flow flow; /* As the sandbox was last told. */

@@ -7,6 +7,7 @@
 #include "server/session/codec.h"
 #include "server/session/follower.h"
 #include "server/session/session.h"
+#include "server/session/statistics.h"
 #include "server/session/unfinished.h"
 #include "server/store/journal.h"
 
@@ -93,6 +94,7 @@ void history_add(struct session *session, struct execution *execution)
     execution->serial = last_serial = MAX(last_serial + 1, clock_wall_ms() * 1000);
     execution->transcript.observer = on_output;
     list_append(&session->recent, &execution_ref(execution)->in_history);
+    execution->accepted_us = clock_now_us();
     trail_started(execution);
     unfinished_watch(execution);
     publish_execution(session, EVENT_QUEUED, execution);
@@ -172,6 +174,7 @@ void history_conclude(struct session *session, struct execution *execution,
     followers_tell(execution, &(struct event){ .type = EVENT_DONE });
     if (!execution->request.silent) {
         trail_ended(execution);
+        statistics_execution(execution);
         publish_execution(session, EVENT_DONE, execution);
     }
     if (execution->request.done != NULL)

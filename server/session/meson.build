@@ -36,6 +36,7 @@ server_sources += files(
   'settings.c',
   'shutdown.c',
   'standing.c',
+  'statistics.c',
   'steering.c',
   'tally.c',
   'trail.c',

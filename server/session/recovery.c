@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "server/session/session.h"
 #include "server/session/standing.h"
+#include "server/session/statistics.h"
 
 enum { MOST_NAMES = 1000, MOST_NAME_BYTES = 256 };
 
@@ -181,6 +182,7 @@ void recovery_report(struct kernel *kernel, struct execution *execution)
     }
     if (execution->count == 0 || execution->abandoned)
         return;
+    statistics.fates[recovery->fate]++;
 
     /* `restored` alone would pass for all being well. */
     if (recovery->fate == FATE_RESTORED_EARLIER)

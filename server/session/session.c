@@ -15,6 +15,7 @@
 #include "server/session/pause.h"
 #include "server/session/pool.h"
 #include "server/session/standing.h"
+#include "server/session/statistics.h"
 #include "server/store/journal.h"
 #include "server/store/records.h"
 #include "server/store/state.h"
@@ -362,6 +363,8 @@ static void on_opened(struct waiter *waiter, const struct error *err)
         session->phase = SESSION_OPEN;
         session_start_lifetime(session);
         lease_start(session);
+        if (session->admitted_us != 0)
+            statistics_time(&statistics.creates, session->admitted_us);
     }
     waiters_finish(&session->waiters, err);
     session_release(session);
@@ -392,9 +395,13 @@ struct session *session_create(const char *tenant, const char *by, struct settin
 {
     if (!sessions_check_serving(err) || !admission_check_create(tenant, settings, 1, one_shot, err))
         return NULL;
+    int64_t admitted_us = clock_now_us();
     struct session *session = pool_claim(settings->template);
+    size_t template = templates_index(templates_find(settings->template));
+    (session != NULL ? statistics.pool_hits : statistics.pool_misses)[template]++;
     if (session == NULL)
         session = session_new(NULL);
+    session->admitted_us = admitted_us;
     if (!session_adopt_settings(session, settings, err)) {
         kernels_close(session, STOP_SESSION_ENDED, err);
         session_unref(session);

@@ -39,6 +39,7 @@ struct session {
     bool recorded; /* It has been sent to the store. */
     bool one_shot; /* For one cell: neither listed nor stored. */
     int64_t created_ms, last_used_ms;
+    int64_t admitted_us;                   /* Of its create, by this server. 0 for a fork. */
     int64_t stored_use_ms;                 /* The `last_used_ms` that the store has. */
     int64_t serial;                        /* Rises along sessions_all(). */
     char parent_id[SESSION_ID_DIGITS + 1]; /* Both empty unless it was forked. */

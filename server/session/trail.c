@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "server/session/session.h"
+#include "server/session/statistics.h"
 
 void trail_note(const struct session *session, const char *by, const char *action, json_t *detail)
 {
@@ -19,10 +20,12 @@ static json_t *describe_policy(const struct session *session)
 
 void trail_stopped(const struct session *session, const char *outcome, const char *reason)
 {
-    if (session->tenant != NULL)
-        audit_record(&(struct deed){ "sandbox.stop", BY_SERVER, session->tenant, session->id,
-                                     .outcome = outcome,
-                                     .detail = json_pack("{s:s}", "reason", reason) });
+    if (session->tenant == NULL)
+        return;
+    statistics.sandbox_stops++;
+    audit_record(&(struct deed){ "sandbox.stop", BY_SERVER, session->tenant, session->id,
+                                 .outcome = outcome,
+                                 .detail = json_pack("{s:s}", "reason", reason) });
 }
 
 void trail_created(const struct session *session, const char *by)

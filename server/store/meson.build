@@ -5,6 +5,7 @@ server_sources += files(
   'ledger.c',
   'receipts.c',
   'records.c',
+  'snapshot.c',
   'state.c',
   'store.c',
 )

@@ -109,6 +109,14 @@ void records_write(const struct record *records, size_t count, bool durable, str
     work_submit(LANE_STORE, &write->job, run_write, on_written);
 }
 
+bool records_is_id(struct slice text)
+{
+    bool is_id = text.length == RECORD_ID_DIGITS;
+    for (size_t i = 0; is_id && i < text.length; i++)
+        is_id = slice_has(slice_of("0123456789abcdef"), text.data[i]);
+    return is_id;
+}
+
 bool records_load(bool (*each)(const struct record *record, struct error *err), struct error *err)
 {
     OWNED_STATEMENT rows = store_query(
@@ -123,6 +131,10 @@ bool records_load(bool (*each)(const struct record *record, struct error *err), 
             statement_text(&rows, 3),    statement_text(&rows, 4), statement_text(&rows, 5),
             statement_integer(&rows, 6),
         };
+
+        /* An id becomes a path, and the store may have come from a stranger's backup. */
+        if (record.id == NULL || record.tenant == NULL || !records_is_id(slice_of(record.id)))
+            return fail(err, ERROR_INTERNAL, "a session's record is damaged");
         if (!each(&record, err))
             return fail_within(err, "cannot load the session %s", record.id);
     }

@@ -147,7 +147,7 @@ static bool run_script(sqlite3 *db, const char *sql, struct error *err)
                 sqlite3_errmsg(db));
 }
 
-static bool connect(enum store_access access, struct error *err)
+bool store_connect(const char *path, sqlite3 **db, struct error *err)
 {
     static sqlite3_vfs vfs;
     if (vfs.zName == NULL) {
@@ -156,16 +156,21 @@ static bool connect(enum store_access access, struct error *err)
         vfs.xFullPathname = keep_path;
         sqlite3_vfs_register(&vfs, false);
     }
+    if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, vfs.zName) != SQLITE_OK)
+        return fail(err, ERROR_INTERNAL, "cannot open %s: %s", path, sqlite3_errmsg(*db));
+    return run_script(*db, "PRAGMA busy_timeout = 5000", err);
+}
+
+static bool connect(enum store_access access, struct error *err)
+{
     sqlite3 **db = &connections[access].db;
     const char *path = access == STORE_HISTORY ? STATE_HISTORY
                        : access == STORE_AUDIT ? STATE_AUDIT
                                                : STATE_DATABASE;
-    if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, vfs.zName) != SQLITE_OK)
-        return fail(err, ERROR_INTERNAL, "cannot open %s: %s", path, sqlite3_errmsg(*db));
 
     /* A session's `env` may hold secrets. The others are large, and give their disk back instead.
      */
-    return run_script(*db, "PRAGMA busy_timeout = 5000", err) &&
+    return store_connect(path, db, err) &&
            run_script(*db,
                       access == STORE_HISTORY || access == STORE_AUDIT
                           ? "PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = FAST"
@@ -183,21 +188,32 @@ static int64_t stored_format(enum store_access access)
     return statement_next(&version) ? statement_integer(&version, 0) : -1;
 }
 
+static bool check_format(int64_t format, const char *const *steps, struct error *err)
+{
+    int64_t newest = 0;
+    while (steps[newest] != NULL)
+        newest++;
+    return (format >= 0 && format <= newest) ||
+           fail(err, ERROR_INTERNAL,
+                "the state folder has format %jd, but this warmcell knows only up to %jd. Run the "
+                "newer version that wrote it",
+                (intmax_t)format, (intmax_t)newest);
+}
+
+bool store_check_format(int64_t format, struct error *err)
+{
+    return check_format(format, migrations, err);
+}
+
 static bool migrate(enum store_access access, const char *const *steps, struct error *err)
 {
     sqlite3 *db = connections[access].db;
-    size_t newest = 0;
-    while (steps[newest] != NULL)
-        newest++;
     if (!run_script(db, "BEGIN IMMEDIATE", err))
         return false;
     int64_t format = stored_format(access);
-    if (format < 0 || (size_t)format > newest)
-        return fail(err, ERROR_INTERNAL,
-                    "the state folder has format %jd, but this warmcell knows only up to %zu. Run "
-                    "the newer version that wrote it",
-                    (intmax_t)format, newest);
-    for (size_t step = (size_t)format; step < newest; step++) {
+    if (!check_format(format, steps, err))
+        return false;
+    for (size_t step = (size_t)format; steps[step] != NULL; step++) {
         OWNED_STRING script = xasprintf("%s PRAGMA user_version = %zu", steps[step], step + 1);
         if (!run_script(db, script, err))
             return false;

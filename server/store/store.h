@@ -15,6 +15,10 @@
 bool store_open(struct error *err);
 void store_close(void);
 
+/* For snapshot.c. The first sets *db, for the caller to close, even if it fails. */
+bool store_connect(const char *path, sqlite3 **db, struct error *err);
+bool store_check_format(int64_t format, struct error *err);
+
 /*
  * What has been written survives a crash of the server. To survive a loss of power too, a write
  * must be noted and then flushed. Flushing blocks, but is free if nothing is new. Any thread.

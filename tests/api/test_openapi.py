@@ -172,6 +172,7 @@ def test_every_documented_success_happens_and_fits_its_schema(server, session):
         call(name)
     call("setDrain", json={"draining": False})
     call("getReadiness")
+    call("getMetrics")
     ids["key_id"] = call("createKey", json={"tenant": "documented"}).json()["id"]
     call("listKeys")
     call("revokeKey")

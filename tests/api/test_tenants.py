@@ -33,7 +33,7 @@ WITH_KEY += [("HEAD", path) for method, path in WITH_KEY if method == "GET"]
 OF_A_SESSION = [route for route in WITH_KEY if route[1].startswith("/v1/sessions/{id}")]
 OF_A_HISTORY = [(method, path) for method, path, access in ROUTES if access == "HISTORY"]
 OF_THE_ADMIN = [route for route in WITH_KEY if route[1].startswith("/v1/keys")]
-OF_THE_OPERATOR = [("PUT", "/v1/drain")]
+OF_THE_OPERATOR = [("PUT", "/v1/drain"), ("GET", "/metrics"), ("HEAD", "/metrics")]
 
 BODIES = {
     "execute": {"code": "open('data', 'w').write('changed')"},

@@ -1,0 +1,89 @@
+/* `warmcell backup` and `warmcell restore`. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <locale.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/fd.h"
+#include "sandbox/layers/identity.h"
+#include "server/backup/backup.h"
+#include "server/commands.h"
+#include "server/limits/limits.h"
+#include "server/store/state.h"
+
+static struct state state;
+
+/* Before root is given up. "-" stands for `standard`. */
+static int open_backup(const struct options *options, int flags, int standard, struct error *err)
+{
+    const char *path = options->word_count == 2 ? options->words[1] : NULL;
+    bool is_standard = path != NULL && strcmp(path, "-") == 0;
+    if (path == NULL || (is_standard && isatty(standard))) {
+        error_set(err, ERROR_INVALID_REQUEST, "expected `%s FILE`, or `%s -` with a pipe",
+                  options->words[0], options->words[0]);
+        return -1;
+    }
+    int fd = is_standard ? dup(standard) : open(path, flags | O_CLOEXEC, 0600);
+    if (fd < 0)
+        error_set_errno(err, "cannot %s %s", (flags & O_CREAT) ? "create" : "read", path);
+    return fd;
+}
+
+/* Sessions can `chmod 000` their files. This reaches the folder's owner's, and no one else's. */
+static bool prepare_for_workspaces(struct error *err)
+{
+    setlocale(LC_CTYPE, "C"); /* libarchive would normalize names that look like UTF-8. */
+    return identity_enter_namespace(0, err) &&
+           identity_keep_only(CAPABILITY(CAP_DAC_OVERRIDE), err);
+}
+
+static bool write_backup(const struct options *options, int fd, struct error *err)
+{
+    struct backup_summary summary = { 0 };
+    if (!state_visit(&state, options->state_dir, options->user, err) ||
+        !prepare_for_workspaces(err) || !backup_write(fd, &summary, err))
+        return false;
+    if (fsync(fd) < 0 && errno != EINVAL) /* Which is what a pipe says. */
+        return fail_errno(err, "cannot write the backup");
+    fprintf(stderr, "Backed up %s. Sessions: %jd.\n", state.path, (intmax_t)summary.sessions);
+    if (summary.live > 0)
+        fprintf(stderr,
+                "Live sessions: %jd. They have their files in it, but only the variables of their "
+                "last pause or fork.\n",
+                (intmax_t)summary.live);
+    return true;
+}
+
+bool command_backup(const struct options *options, struct error *err)
+{
+    OWNED_FD fd = open_backup(options, O_WRONLY | O_CREAT | O_EXCL, STDOUT_FILENO, err);
+    if (fd < 0)
+        return false;
+    OWNED_STRING made =
+        strcmp(options->words[1], "-") != 0 ? realpath(options->words[1], NULL) : NULL;
+    if (write_backup(options, fd, err))
+        return true;
+
+    /* Who is no longer root may be unable to remove it. */
+    if (made != NULL && unlink(made) < 0 && ftruncate(fd, 0) == 0)
+        error_prefix(err, "%s is left empty", made);
+    return false;
+}
+
+bool command_restore(const struct options *options, struct error *err)
+{
+    struct backup_summary summary = { 0 };
+    OWNED_FD fd = open_backup(options, O_RDONLY, STDIN_FILENO, err);
+    if (fd < 0 || !state_enter(&state, options->state_dir, options->user, err) ||
+        !state_lock(&state, err) ||
+        (geteuid() == 0 && !identity_leave_root(state.uid, state.gid, err)) ||
+        !prepare_for_workspaces(err) || !backup_restore(fd, &summary, err))
+        return false;
+    fprintf(stderr,
+            "Restored %s. Sessions: %jd.\n"
+            "A server deletes those that were last used more than %g days ago (retention_s).\n",
+            state.path, (intmax_t)summary.sessions, limits.retention_s / 86400);
+    return true;
+}
