@@ -35,8 +35,8 @@ void hot_pages_learn(void (*rehearse)(void))
 {
     OWNED_FD pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     pid_t sharer = pagemap >= 0 ? _Fork() : -1;
-    while (sharer == 0)
-        pause();
+    if (sharer == 0)
+        _exit(pause());
     if (sharer < 0)
         return;
 
