@@ -25,18 +25,23 @@ static void add_variables(struct slice env)
     }
 }
 
+/* Thread pools are sized as threadpools.py sizes a kernel's. */
 static void build_environment(const struct launch *launch)
 {
-    static const char *const pool_sizes[] = {
-        "OMP_NUM_THREADS",    "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",    "NUMEXPR_NUM_THREADS",
-        "POLARS_MAX_THREADS", "RAYON_NUM_THREADS",    "LOKY_MAX_CPU_COUNT",
-    };
+    static const char *const follow_cpus[] = { "OMP_NUM_THREADS", "POLARS_MAX_THREADS",
+                                               "RAYON_NUM_THREADS", "LOKY_MAX_CPU_COUNT" };
+    static const char *const follow_openmp[] = { "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+                                                 "NUMEXPR_NUM_THREADS" };
     for (const char *const *variable = sandbox_environment; *variable != NULL; variable++)
         putenv(xstrdup(*variable));
-    for (size_t i = 0; i < LENGTH(pool_sizes); i++)
-        putenv(xasprintf("%s=%u", pool_sizes[i], (unsigned)launch->cpus));
+    unsetenv("OPENBLAS_NUM_THREADS"); /* That was for a template. */
+    for (size_t i = 0; i < LENGTH(follow_cpus); i++)
+        putenv(xasprintf("%s=%u", follow_cpus[i], (unsigned)launch->cpus));
     add_variables(launch->session_env);
     add_variables(launch->env);
+    const char *openmp = getenv("OMP_NUM_THREADS");
+    for (size_t i = 0; openmp != NULL && i < LENGTH(follow_openmp); i++)
+        setenv(follow_openmp[i], openmp, false);
 }
 
 static _Noreturn void give_up(int status, const char *what, const char *why)

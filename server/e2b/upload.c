@@ -28,7 +28,7 @@
 #define MAX_UNWANTED_BYTES (4096 * MIB)
 
 struct upload {
-    struct request *request; /* NULL once it has been answered or has broken off. */
+    struct request *request;
     struct session *session;
     struct buffer attributes, reply;
     size_t stage_bytes;
@@ -39,14 +39,6 @@ struct upload {
     size_t unwanted_bytes;
 
     struct gunzip *gunzip; /* Or NULL. */
-    struct buffer arrived; /* Still in gzip. */
-    struct {
-        struct job job;
-        struct buffer in, out;
-        bool busy, ok;
-        struct error error;
-    } inflating;
-
     struct buffer plain;
     bool is_form;
     struct multipart form;
@@ -180,66 +172,22 @@ static bool use_plain(struct upload *upload, struct error *err)
     return true;
 }
 
-/* Gzip */
+/* The request */
 
-static void inflate_some(struct job *job)
+static void on_inflated(void *owner, struct slice plain, const struct error *err)
 {
-    struct upload *upload = CONTAINER_OF(job, struct upload, inflating.job);
-    upload->inflating.ok = gunzip_run(upload->gunzip, &upload->inflating.in, &upload->inflating.out,
-                                      upload->stage_bytes, &upload->inflating.error);
-}
-
-static void on_inflated(struct job *job)
-{
-    struct upload *upload = CONTAINER_OF(job, struct upload, inflating.job);
-    upload->inflating.busy = false;
-    buffer_add(&upload->plain, buffer_slice(&upload->inflating.out));
-    buffer_truncate(&upload->inflating.out, 0);
-    if (!upload->inflating.ok && !upload->failed) {
+    struct upload *upload = owner;
+    buffer_add(&upload->plain, plain);
+    if (err != NULL && !upload->failed) {
         upload->failed = true;
-        upload->error = upload->inflating.error;
+        upload->error = *err;
     }
     advance_soon(upload);
 }
 
-static void keep_inflating(struct upload *upload)
-{
-    struct buffer *in = &upload->inflating.in;
-    if (upload->gunzip == NULL || upload->inflating.busy ||
-        upload->plain.length >= upload->stage_bytes)
-        return;
-    if (in->length == 0) {
-        struct buffer empty = *in;
-        *in = upload->arrived;
-        upload->arrived = empty;
-    }
-    upload->inflating.busy = in->length > 0 || gunzip_has_more(upload->gunzip);
-    if (upload->inflating.busy)
-        work_submit(LANE_FILES, &upload->inflating.job, inflate_some, on_inflated);
-}
-
-/* The request */
-
 static struct buffer *inlet(struct upload *upload)
 {
-    return upload->gunzip != NULL ? &upload->arrived : &upload->plain;
-}
-
-static void destroy(struct upload *upload)
-{
-    timer_stop(&upload->soon);
-    session_release(upload->session);
-    budget_set(&upload->charge, 0);
-    gunzip_free(upload->gunzip);
-    multipart_drop(&upload->form);
-    buffer_drop(&upload->attributes);
-    buffer_drop(&upload->reply);
-    buffer_drop(&upload->arrived);
-    buffer_drop(&upload->inflating.in);
-    buffer_drop(&upload->inflating.out);
-    buffer_drop(&upload->plain);
-    free(upload->path);
-    free(upload);
+    return upload->gunzip != NULL ? gunzip_input(upload->gunzip) : &upload->plain;
 }
 
 static void abandon_file(struct upload *upload)
@@ -249,12 +197,19 @@ static void abandon_file(struct upload *upload)
     upload->transfer = NULL;
 }
 
-static void let_go(struct upload *upload)
+static void destroy(struct upload *upload)
 {
-    upload->request = NULL;
     abandon_file(upload);
-    if (!upload->inflating.busy)
-        destroy(upload);
+    timer_stop(&upload->soon);
+    session_release(upload->session);
+    budget_set(&upload->charge, 0);
+    gunzip_free(upload->gunzip);
+    multipart_drop(&upload->form);
+    buffer_drop(&upload->attributes);
+    buffer_drop(&upload->reply);
+    buffer_drop(&upload->plain);
+    free(upload->path);
+    free(upload);
 }
 
 static void refuse(struct upload *upload)
@@ -262,7 +217,7 @@ static void refuse(struct upload *upload)
     if (upload->files > 0)
         error_prefix(&upload->error, "after writing %" PRId64 " of the files", upload->files);
     reply_error(upload->request, &upload->error);
-    let_go(upload);
+    destroy(upload);
 }
 
 /* All of the body has been used. */
@@ -279,10 +234,6 @@ static bool check_whole(const struct upload *upload, struct error *err)
 static void advance(struct timer *timer)
 {
     struct upload *upload = CONTAINER_OF(timer, struct upload, soon);
-    if (upload->request == NULL) {
-        let_go(upload);
-        return;
-    }
     upload->failed = upload->failed || !use_plain(upload, &upload->error);
     if (upload->failed) {
         abandon_file(upload);
@@ -292,10 +243,12 @@ static void advance(struct timer *timer)
             request_continue(upload->request);
         return;
     }
-    keep_inflating(upload);
+    if (upload->gunzip != NULL && upload->plain.length < upload->stage_bytes)
+        gunzip_continue(upload->gunzip);
     if (!upload->body_ended && inlet(upload)->length < upload->stage_bytes)
         request_continue(upload->request);
-    if (!upload->body_ended || upload->waiting || upload->inflating.busy)
+    if (!upload->body_ended || upload->waiting ||
+        (upload->gunzip != NULL && gunzip_is_busy(upload->gunzip)))
         return;
 
     if (!check_whole(upload, &upload->error)) {
@@ -305,7 +258,7 @@ static void advance(struct timer *timer)
     } else {
         buffer_puts(&upload->reply, "]");
         reply_json_text(upload->request, 200, &upload->reply);
-        let_go(upload);
+        destroy(upload);
     }
 }
 
@@ -331,14 +284,14 @@ static void on_end(struct request *request)
 
 static void on_broken_off(struct request *request)
 {
-    let_go(request->context);
+    destroy(request->context);
 }
 
 /* Where memory is short, an upload goes more slowly rather than not at all. */
-static void choose_stages(struct upload *upload)
+static void choose_stages(struct upload *upload, bool is_gzip)
 {
     struct error unused;
-    size_t stages = upload->gunzip != NULL ? 5 : 2;
+    size_t stages = is_gzip ? 5 : 2;
     bool large = budget_hold(&upload->charge, stages * LARGE_STAGE_BYTES, &unused);
     upload->stage_bytes = large ? LARGE_STAGE_BYTES : SMALL_STAGE_BYTES;
     budget_set(&upload->charge, stages * upload->stage_bytes);
@@ -348,12 +301,13 @@ static bool read_headers(struct upload *upload, struct error *err)
 {
     const struct request *request = upload->request;
     const char *encoding = request_header(request, "Content-Encoding");
-    if (encoding != NULL && strcasecmp(encoding, "gzip") == 0)
-        upload->gunzip = gunzip_new();
-    else if (encoding != NULL && strcasecmp(encoding, "identity") != 0)
+    bool is_gzip = encoding != NULL && strcasecmp(encoding, "gzip") == 0;
+    if (!is_gzip && encoding != NULL && strcasecmp(encoding, "identity") != 0)
         return fail(err, ERROR_INVALID_REQUEST, "Content-Encoding may only be gzip");
 
-    choose_stages(upload);
+    choose_stages(upload, is_gzip);
+    if (is_gzip)
+        upload->gunzip = gunzip_new(upload->stage_bytes, on_inflated, upload);
     if (!upload_read_metadata(request, &upload->attributes, err))
         return false;
 
@@ -362,7 +316,7 @@ static bool read_headers(struct upload *upload, struct error *err)
     if (upload->is_form)
         return multipart_init(&upload->form, type, err);
     return begin_file(upload, query_get(&request->query, "path"),
-                      upload->gunzip == NULL ? request->content_length : -1, err);
+                      is_gzip ? -1 : request->content_length, err);
 }
 
 void upload_files(struct request *request, struct session *session)

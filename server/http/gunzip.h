@@ -1,18 +1,24 @@
-/* A body with Content-Encoding: gzip, inflated in pieces of a size that the caller chooses. */
+/* A body with Content-Encoding: gzip, inflated on a worker, a bounded piece at a time. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
 
-struct gunzip *gunzip_new(void);
+/* Given each piece, which may be empty. After an error there are no more. */
+typedef void gunzip_handler(void *owner, struct slice plain, const struct error *err);
+
+/* It holds up to three times `piece_bytes`, if it is given no more while it has that much input. */
+struct gunzip *gunzip_new(size_t piece_bytes, gunzip_handler *inflated, void *owner);
+
+/* Its owner hears no more. */
 void gunzip_free(struct gunzip *gunzip);
 
-/* Consumes from `in`, and appends up to `most` bytes to `out`. For a worker. */
-bool gunzip_run(struct gunzip *gunzip, struct buffer *in, struct buffer *out, size_t most,
-                struct error *err);
+/* Where to put what arrives. */
+struct buffer *gunzip_input(struct gunzip *gunzip);
 
-/* Whether the last run filled its room, so that another may give more even with no more input. */
-bool gunzip_has_more(const struct gunzip *gunzip);
+/* Starts on the next piece, unless it is busy or has nothing to work on. */
+void gunzip_continue(struct gunzip *gunzip);
+bool gunzip_is_busy(const struct gunzip *gunzip);
 
-/* Once all has been run: whether that was a whole stream, with the right checksum. */
+/* Once all has been inflated: whether that was a whole stream, with the right checksum. */
 bool gunzip_check_whole(const struct gunzip *gunzip, struct error *err);

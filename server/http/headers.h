@@ -1,4 +1,4 @@
-/* Headers whose names are the client's to choose. */
+/* A request's headers, beyond request_header. */
 #pragma once
 
 #include "server/http/request.h"
@@ -6,5 +6,9 @@
 /* `rest` is what follows the prefix in the name, in the client's own case. */
 typedef void header_visitor(const char *rest, const char *value, void *context);
 
+/* For those whose names are the client's to choose. */
 void headers_with_prefix(const struct request *request, const char *prefix, header_visitor *visit,
                          void *context);
+
+/* For server.c. Refuses a request whose extent could be read in two ways. Sets `content_length`. */
+bool headers_check_framing(struct request *request, struct error *err);

@@ -2,6 +2,7 @@ server_sources += files(
   'access_log.c',
   'feed.c',
   'gunzip.c',
+  'handshake.c',
   'headers.c',
   'json_body.c',
   'listen.c',

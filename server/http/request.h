@@ -105,6 +105,6 @@ void request_continue(struct request *request);
 struct MHD_Response *request_stream_response(struct request *request, body_source *source);
 void request_respond(struct request *request, unsigned status, struct MHD_Response *response);
 
-/* For websocket.c. Once `upgraded` has been called, the request lasts until the second of these. */
+/* For a WebSocket. Once `upgraded` has been called, the request lasts until the second of these. */
 struct MHD_Response *request_upgrade_response(struct request *request, upgrade_handler *upgraded);
 void request_end_upgrade(struct request *request);

@@ -4,22 +4,20 @@
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <nettle/base64.h>
-#include <nettle/sha1.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <wslay/wslay.h>
 
 #include "base/log.h"
 #include "base/utf8.h"
-#include "server/http/reply.h"
+#include "server/http/handshake.h"
 #include "server/limits/limits.h"
 
 /* In one turn of the loop. */
 #define READ_BYTES (32 * KIB)
 #define WRITE_BYTES (128 * KIB)
 
-enum { KEY_CHARS = 24, REASON_BYTES = 123, MOST_UNSENT_PONGS = 64, LINGER_MS = 1000 };
+enum { REASON_BYTES = 123, MOST_UNSENT_PONGS = 64, LINGER_MS = 1000 };
 
 struct arrival {
     struct list node;
@@ -355,42 +353,6 @@ static void on_heartbeat(struct timer *timer)
 
 /* Opening */
 
-static bool header_has(const struct request *request, const char *name, const char *word)
-{
-    const char *value = request_header(request, name);
-    return value != NULL && strcasestr(value, word) != NULL;
-}
-
-bool websocket_check(const struct request *request, struct error *err)
-{
-    const char *key = request_header(request, "Sec-WebSocket-Key");
-    const char *version = request_header(request, "Sec-WebSocket-Version");
-    if (strcmp(request->method, "GET") != 0 || !header_has(request, "Upgrade", "websocket") ||
-        !header_has(request, "Connection", "upgrade"))
-        return fail(err, ERROR_INVALID_REQUEST,
-                    "this is a WebSocket, and the request asks for none; a proxy must pass on the "
-                    "Upgrade and Connection headers");
-    if (version == NULL || strcmp(version, "13") != 0)
-        return fail(err, ERROR_INVALID_REQUEST, "Sec-WebSocket-Version must be 13");
-    return (key != NULL && strlen(key) == KEY_CHARS) ||
-           fail(err, ERROR_INVALID_REQUEST, "Sec-WebSocket-Key must be 16 bytes, in base64");
-}
-
-/* RFC 6455, section 4.2.2. */
-static void add_proof(struct request *request)
-{
-    OWNED_STRING text = xasprintf("%s258EAFA5-E914-47DA-95CA-C5AB0DC85B11",
-                                  request_header(request, "Sec-WebSocket-Key"));
-    struct sha1_ctx context;
-    uint8_t digest[SHA1_DIGEST_SIZE];
-    char proof[BASE64_ENCODE_RAW_LENGTH(SHA1_DIGEST_SIZE) + 1] = "";
-    sha1_init(&context);
-    sha1_update(&context, strlen(text), (const uint8_t *)text);
-    sha1_digest(&context, sizeof digest, digest);
-    base64_encode_raw(proof, sizeof digest, digest);
-    reply_add_header(request, "Sec-WebSocket-Accept", proof);
-}
-
 static void on_upgraded(struct request *request, int fd, struct slice early)
 {
     struct websocket *socket = request->context;
@@ -424,8 +386,6 @@ struct websocket *websocket_accept(struct request *request,
 
     request->context = socket;
     request->finished = on_finished;
-    request_respond(request, 101, request_upgrade_response(request, on_upgraded));
-    reply_add_header(request, "Upgrade", "websocket");
-    add_proof(request);
+    handshake_reply(request, on_upgraded);
     return socket;
 }

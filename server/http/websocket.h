@@ -33,10 +33,7 @@ struct websocket_handlers {
     void (*closed)(void *owner);
 };
 
-/* Whether the request asks for a WebSocket, in the right way. */
-bool websocket_check(const struct request *request, struct error *err);
-
-/* Replies to a request that has passed the check, and takes over its `context` and `finished`. */
+/* Replies to a request that has passed handshake_check. Takes over its `context` and `finished`. */
 struct websocket *websocket_accept(struct request *request,
                                    const struct websocket_handlers *handlers, void *owner);
 

@@ -1,5 +1,6 @@
 #include "server/jupyter/client.h"
 
+#include "server/http/handshake.h"
 #include "server/http/reply.h"
 #include "server/jupyter/channel.h"
 #include "server/limits/limits.h"
@@ -214,7 +215,7 @@ void client_connect(struct request *request, struct channel *channel, const char
     };
     struct error err;
     struct client *client = NULL;
-    if (!websocket_check(request, &err) ||
+    if (!handshake_check(request, &err) ||
         (client = admit(channel, query_get(&request->query, "session_id"), &err)) == NULL) {
         reply_error(request, &err);
         return;

@@ -151,9 +151,9 @@ static bool is_doomed(const struct execution *cell)
            cell->after->status != STATUS_OK;
 }
 
-static void on_skip(struct timer *timer)
+static void on_soon(struct timer *timer)
 {
-    struct kernel *kernel = CONTAINER_OF(timer, struct kernel, skip);
+    struct kernel *kernel = CONTAINER_OF(timer, struct kernel, soon);
     struct session *session = session_ref(kernel->session);
     struct execution *next = list_first(&kernel->queue, struct execution, node);
     if (next != NULL && is_doomed(next))
@@ -184,7 +184,7 @@ void kernel_advance(struct kernel *kernel)
         turn->waiter.done(&turn->waiter, NULL);
     } else if (is_free && (idle || list_empty(&kernel->waiters)) && next != NULL &&
                is_doomed(next)) {
-        timer_start(&kernel->skip, 0, on_skip);
+        timer_start(&kernel->soon, 0, on_soon);
     } else if (is_free && idle && next != NULL &&
                (next->after == NULL || execution_finished(next->after))) {
         dequeue(kernel, next);
@@ -243,7 +243,7 @@ void kernel_stop(struct kernel *kernel, struct execution *execution, enum stop_r
     if (execution != kernel->running) {
         dequeue(kernel, execution);
         if (!list_empty(&kernel->queue) || !list_empty(&kernel->turns))
-            timer_start(&kernel->skip, 0, on_skip); /* They may have been waiting behind it. */
+            timer_start(&kernel->soon, 0, on_soon); /* They may have been waiting behind it. */
         history_conclude(kernel->session, execution, (struct circumstances){ 0 });
     } else if (needs_telling) {
         kernel_send_stop(kernel);

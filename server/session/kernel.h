@@ -18,7 +18,6 @@ enum kernel_state {
     KERNEL_IDLE,
     KERNEL_BUSY,
     KERNEL_ENDING, /* To be replaced by a new one, once its memory is free. */
-    KERNEL_STATE_COUNT,
 };
 
 /* A place among the cells, for what needs none to run meanwhile: a halt or a restart. */
@@ -50,7 +49,7 @@ struct kernel {
     struct timer deadline; /* For starting, or the last one for the running cell. */
 
     struct list queue, turns;
-    struct timer skip; /* For a cell that is not to run, and must not end as it arrives. */
+    struct timer soon; /* To advance, and to skip a cell, where that must not happen at once. */
     size_t queue_length;
     uint64_t last_ticket;
     bool held;                 /* Somebody has their turn. */

@@ -172,7 +172,7 @@ void kernels_close(struct session *session, enum stop_reason reason, const struc
     kernel_guest_lost(session, "it was closed");
     kernels_for_each (kernel, session) {
         kernel_release_victim(kernel);
-        timer_stop(&kernel->skip);
+        timer_stop(&kernel->soon);
     }
 }
 

@@ -365,3 +365,12 @@ def test_commands_at_once(new_server):
     stdout_of(server.session(), "true")
     cancel(session, first)
     stdout_of(session, "true")
+
+
+@pytest.mark.parametrize("env", [{}, {"OMP_NUM_THREADS": "5", "MKL_NUM_THREADS": "7"}])
+def test_a_command_has_the_thread_pools_that_a_cell_has(server, env):
+    session = server.session(env=env)
+    show = "env | grep -E 'THREADS|CPU_COUNT' | sort"
+    in_cell = session.ok(f"import os; os.system({show!r})")["stdout"]
+    assert f"OPENBLAS_NUM_THREADS={env.get('OMP_NUM_THREADS', '')}" in in_cell
+    assert command(session, show)["stdout"] == in_cell

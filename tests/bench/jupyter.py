@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .contestant import BenchError
+from .http_client import HOST
 
 Message = dict[str, Any]
 
@@ -19,6 +20,19 @@ def stock_environment(home: str) -> dict[str, str]:
         "JUPYTER_NO_CONFIG": "1",
         "JUPYTER_PREFER_ENV_PATH": "1",
     }
+
+
+def server_argv(module: str, port: int, home: str) -> list[str]:
+    return [
+        *(sys.executable, "-m", module),
+        "--allow-root",
+        "--no-browser",
+        "--log-level=WARN",
+        f"--ip={HOST}",
+        f"--port={port}",
+        "--port-retries=0",
+        f"--ServerApp.root_dir={home}",
+    ]
 
 
 def read_result(receive: Callable[[], Message], request_id: str) -> str | None:

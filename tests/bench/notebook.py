@@ -8,7 +8,6 @@ includes the wait for that frame. Keys come at a fast typist's pace, with pauses
 
 import json
 import secrets
-import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -25,7 +24,7 @@ from tests.browser.harness import launch_chromium
 
 from .contestant import BenchError
 from .http_client import HOST, HttpClient
-from .jupyter import stock_environment
+from .jupyter import server_argv, stock_environment
 from .process import free_port, running_server
 from .report import markdown_table
 from .warmcell import start_warmcell
@@ -141,14 +140,7 @@ def _start_lab() -> Iterator[Editor]:
             return f"http://{HOST}:{port}/lab/workspaces/{uuid.uuid4()}/tree/{name}?token={token}"
 
         argv = [
-            *(sys.executable, "-m", "jupyterlab"),
-            "--allow-root",
-            "--no-browser",
-            "--log-level=WARN",
-            f"--ip={HOST}",
-            f"--port={port}",
-            "--port-retries=0",
-            f"--ServerApp.root_dir={home}",
+            *server_argv("jupyterlab", port, home),
             "--LabApp.news_url=None",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
             "--LabApp.extension_manager=readonly",

@@ -3,7 +3,6 @@
 import json
 import secrets
 import socket
-import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import websocket
 
 from .contestant import expect
 from .http_client import HOST, TIMEOUT_S, HttpClient
-from .jupyter import Message, read_result, stock_environment
+from .jupyter import Message, read_result, server_argv, stock_environment
 from .process import free_port, running_server
 
 
@@ -104,16 +103,7 @@ def start_jupyter_server() -> Iterator[JupyterServer]:
         tempfile.TemporaryDirectory(prefix="warmcell-bench-") as home,
         closing(HttpClient(port, f"token {token}")) as client,
     ):
-        argv = [
-            *(sys.executable, "-m", "jupyter_server"),
-            "--allow-root",
-            "--no-browser",
-            "--log-level=WARN",
-            f"--ip={HOST}",
-            f"--port={port}",
-            "--port-retries=0",
-            f"--ServerApp.root_dir={home}",
-        ]
+        argv = server_argv("jupyter_server", port, home)
         env = {**stock_environment(home), "JUPYTER_TOKEN": token}
         with running_server("Jupyter Server", argv, env, lambda: client.is_ok("/api/status")):
             yield JupyterServer(client)

@@ -55,13 +55,7 @@ def take_over() -> dict[str, object]:
 
 def _settle_losses() -> tuple[list[str], bool]:
     shell = Shell.instance()
-    hidden = shell.user_ns_hidden
-    variables = {
-        name: value
-        for name, value in shell.user_ns.items()
-        if type(name) is str and not (name in hidden and hidden[name] is value)
-    }
-
+    variables = shell.variables()
     losses = twin_losses.Losses()
     gone, damaged = twin_holders.cut_out(losses, variables)
     twin_repairs.repair(losses.census)
