@@ -18,9 +18,13 @@ _shown: dict[Artist, bytes] = {}  # The last picture that this cell made of each
 _touched: set[Artist] = set()  # Those that may have changed since.
 
 
-def install(formatter: DisplayFormatter) -> None:
+def become_backend() -> None:
+    """Before there is a shell, which an older matplotlib would hook into in a way that fails."""
     plt.switch_backend(f"module://{__name__}")
     plt.uninstall_repl_displayhook()
+
+
+def install(formatter: DisplayFormatter) -> None:
     # Scripts ask for "Agg" or a window out of habit, and still mean their charts to be seen.
     vars(plt)["switch_backend"] = lambda newbackend: None
     Figure.show = _show_figure  # type: ignore[assignment]

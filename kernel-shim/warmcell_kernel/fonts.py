@@ -10,7 +10,7 @@ import logging
 from typing import Any
 
 from matplotlib import _mathtext, font_manager
-from matplotlib.font_manager import FontPath, FontProperties
+from matplotlib.font_manager import FontProperties
 
 # Tried in this order, after matplotlib's own DejaVu Sans, which has Vietnamese, Arabic and Hebrew.
 _FALLBACK_FILES = (
@@ -24,7 +24,7 @@ _find_font = _manager.findfont
 _find_fonts = _manager._find_fonts_by_props
 _get_math_glyph = _mathtext.UnicodeFonts._get_glyph
 
-_fallbacks: list[FontPath] = []
+_fallbacks: list[str] = []
 _logged: set[str] = set()
 
 
@@ -33,7 +33,7 @@ def install() -> None:
     for name in _FALLBACK_FILES:
         for path in glob.glob(f"/usr/share/fonts/**/{name}", recursive=True)[:1]:
             _manager.addfont(path)
-            _fallbacks.append(FontPath(path, 0))
+            _fallbacks.append(_first_face(path))
 
     _manager._find_fonts_by_props = _find_fonts_with_fallbacks
     _manager.findfont = vars(font_manager)["findfont"] = _find_font_anywhere
@@ -41,10 +41,15 @@ def install() -> None:
     logging.getLogger(font_manager.__name__).addFilter(_is_news)
 
 
+def _first_face(path: str) -> str:
+    """A session may install a matplotlib from before 3.11, which knows no other."""
+    return font_manager.FontPath(path, 0) if hasattr(font_manager, "FontPath") else path
+
+
 def _find_fonts_with_fallbacks(
     prop: FontProperties, fontext: str = "ttf", *args: Any, **kwargs: Any
-) -> list[FontPath]:
-    found: list[FontPath] = _find_fonts(prop, fontext, *args, **kwargs)
+) -> list[str]:
+    found: list[str] = _find_fonts(prop, fontext, *args, **kwargs)
     if fontext != "ttf":
         return found
     return found + [path for path in _fallbacks if path not in found]

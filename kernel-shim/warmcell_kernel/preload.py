@@ -39,14 +39,23 @@ def _list_fonts() -> None:
 
 def _load() -> None:
     gc.disable()  # Until the end of the warm-up. Imports make many objects and little garbage.
-    if imports.replaces_preloaded():
-        imports.add_session_packages()
     os.environ.update(_SETTINGS)
-    importlib.import_module("numpy")  # If it is broken, pandas would not say how.
     importlib.import_module("pandas")
     _list_fonts()
     for name in _SETTINGS:
         del os.environ[name]
 
 
-_load()
+def _load_replacements() -> None:
+    """The client sees only the last exception, and libraries wrap theirs in vaguer ones."""
+    imports.add_session_packages()
+    try:
+        _load()
+    except ImportError as error:
+        raise error.__cause__ or error from None
+
+
+if imports.replaces_preloaded():
+    _load_replacements()
+else:
+    _load()

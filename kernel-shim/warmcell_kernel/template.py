@@ -84,13 +84,15 @@ def warm_up() -> None:
     progress.install()
     frames.install()
     threadpools.resize(_USUAL_CPUS, {})
+    figures.become_backend()
     kernel_shell = shell.create()
     figures.install(kernel_shell.display_formatter)
     # As in a notebook. Taking this for a terminal, pandas would drop columns to fit its width.
     pd.set_option("display.max_columns", 20)
 
     namespace = dict(kernel_shell.user_ns)
-    _run_typical_cells()
+    if not imports.replaces_preloaded():  # Other versions may fail at these, and yet be of use.
+        _run_typical_cells()
     kernel_shell.forget_cells()
     kernel_shell.user_ns.clear()
     kernel_shell.user_ns.update(namespace)

@@ -13,7 +13,7 @@ from tests.api.rollback import crash
 
 from .conftest import PINS
 from .index import Index
-from .test_packages import command, install
+from .test_packages import command, failure, install
 
 WARM_UP = "import random; random.seed(1); greeting = 'warm'; print('not for a cell')"
 
@@ -140,3 +140,15 @@ def test_what_is_preloaded_is_kept_if_other_versions_allow_it(index, new_session
     index.add("modern", "2", requires=["tabulate>=99"])
     assert install(session, "modern")["stdout"] == "modern 1\n"
     assert "tabulate 99 replaces" in install(session, "modern>=2")["stdout"]
+
+
+def test_what_is_preloaded_must_still_work_together(index, new_session):
+    session = new_session()
+    digest = index.add("cycler", "0.1")
+    lock_file = f"cycler==0.1 --hash={digest}"
+    assert "matplotlib" in install(session, "cycler==0.1", status="error")["stderr"]
+    assert "kernels start with" in failure(session, lock_file=lock_file)
+
+    lock_file += f"\nmatplotlib==0.1 --hash={index.add('matplotlib', '0.1')}"
+    assert "matplotlib 0.1 replaces" in install(session, "cycler==0.1")["stdout"]
+    assert "matplotlib 0.1 replaces" in install(new_session(), lock_file=lock_file)["stdout"]

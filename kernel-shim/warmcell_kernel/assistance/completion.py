@@ -15,7 +15,6 @@ import re
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
-import pandas.api.typing
 from IPython.core.completer import provisionalcompleter
 from IPython.utils.generics import complete_object
 
@@ -29,9 +28,9 @@ _TYPES = {"dict key": "key", "<unknown>": "text", "latex": "text", "unicode": "t
 _STRING_OR_COMMENT = re.compile(r"""#.*|".*?"|'.*?'""")
 
 # IPython follows a chain of calls by their annotations, if it finds those names defined.
-_ANNOTATIONS = {"Self": Self, "DataFrame": pd.DataFrame, "Series": pd.Series} | {
-    name: getattr(pd.api.typing, name) for name in pd.api.typing.__all__
-}
+_ANNOTATIONS = {"Self": Self, "DataFrame": pd.DataFrame, "Series": pd.Series}
+if hasattr(pd.api, "typing"):  # From pandas 2.1.
+    _ANNOTATIONS |= {name: getattr(pd.api.typing, name) for name in pd.api.typing.__all__}
 
 
 class _Match(NamedTuple):

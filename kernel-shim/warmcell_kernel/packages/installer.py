@@ -54,20 +54,22 @@ def install(index: Index, texts: list[str] | None, lock_file: str | None) -> lis
     _check_names(index, (one.name for one in wanted if one.name not in present))
 
     preloaded = _preloaded(template)
-    unasked = preloaded - {one.name for one in wanted}
-    lines = [one.line for one in wanted]
-    new = _stage(index, lines, present, locked=lock_file is not None)
-    if lock_file is None and unasked & new.keys():
-        # Older versions of what is wanted may spare the session a restart, and cold kernels.
-        lines += _pins(present, unasked)
-        if _can_be_met(index, lines, present):
-            new = _stage(index, lines, present, locked=False)
+    kept = own.keys() - returning.keys()
+    new = _stage(index, [one.line for one in wanted], present, locked=lock_file is not None)
+    if preloaded & (new.keys() | returning.keys()) and preloaded & (new.keys() | kept):
+        if lock_file is None:
+            new = _reconcile(index, wanted, present, preloaded, new)
+        elif not _can_be_met(index, _pins(present | new, preloaded), present | new):
+            raise InstallError(
+                "the lock file replaces packages that kernels start with, and others of those "
+                "would no longer work (see `stderr`). Lock versions of these too"
+            )
     _check_names(index, new)
 
     changed = returning | new
     for name in changed.keys() & own.keys():
         _mark_removed(own[name])
-    replaced = preloaded & (own.keys() - returning.keys() | new.keys())
+    replaced = preloaded & (new.keys() | kept)
     if not _note_replaced(_pins(template, replaced)) and not changed:
         shutil.rmtree(_STAGED)
     _report(template | own, changed, preloaded)
@@ -100,6 +102,29 @@ def _preloaded(template: _Distributions) -> set[str]:
     """This kernel has loaded what every kernel of the template has."""
     loaded = imports.loaded_files()
     return {name for name, distribution in template.items() if loaded & distribution.paths()}
+
+
+def _reconcile(
+    index: Index,
+    wanted: list[Wanted],
+    present: _Distributions,
+    preloaded: set[str],
+    new: dict[str, Distribution],
+) -> dict[str, Distribution]:
+    """No kernel starts unless what is preloaded works together, which uv would only warn of.
+
+    If older versions of what is wanted can leave the rest alone, those are better.
+    """
+    lines = [one.line for one in wanted]
+    unasked = preloaded - {one.name for one in wanted}
+    if not _can_be_met(index, lines + _pins(present, unasked), present):
+        lines += sorted(unasked)
+    elif unasked & new.keys():
+        lines += _pins(present, unasked)
+    else:
+        return new
+    print("Choosing again, to suit the packages that kernels start with.", file=sys.stderr)
+    return _stage(index, lines, present, locked=False)
 
 
 def _note_replaced(pins: list[str]) -> bool:

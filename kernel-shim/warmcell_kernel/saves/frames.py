@@ -24,6 +24,7 @@ from .definitions import Call
 
 _LEAST_BLOB_BYTES = 1024
 _MOST_RECHUNKED_BYTES = 16 << 20
+_TRACKS_SHARING = hasattr(pd.Index, "_references")  # From pandas 2.
 
 # polars has other types, which Arrow would not give back as they were.
 _ARROW_TYPES = frozenset(
@@ -57,9 +58,9 @@ class Frames:
         self._buffers: dict[tuple[int, int], object] = {}
 
     def reducer_for(self, kind: type) -> Callable[[Any], object] | None:
-        if issubclass(kind, managers.BaseBlockManager):
+        if _TRACKS_SHARING and issubclass(kind, managers.BaseBlockManager):
             return self._reduce_manager
-        if issubclass(kind, pd.Index):
+        if _TRACKS_SHARING and issubclass(kind, pd.Index):
             return self._reduce_index
         if issubclass(kind, pd.arrays.ArrowExtensionArray):
             return _reduce_arrow_column
