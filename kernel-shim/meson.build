@@ -116,6 +116,7 @@ shell_sources = files(
   'warmcell_kernel/shell.py',
   'warmcell_kernel/sources.py',
   'warmcell_kernel/streams.py',
+  'warmcell_kernel/symbols.py',
   'warmcell_kernel/template.py',
   'warmcell_kernel/threadpools.py',
   'warmcell_kernel/tombstone.py',

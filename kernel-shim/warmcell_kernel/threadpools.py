@@ -13,6 +13,8 @@ from typing import Any
 
 import threadpoolctl
 
+from . import symbols
+
 # Their libraries fall back on OMP_NUM_THREADS, so a session that sets that one means these too.
 _FOLLOW_OPENMP = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 _VARIABLES = (
@@ -24,9 +26,11 @@ _VARIABLES = (
 )
 _MOST_THREADS = 4096  # pyarrow raises if given more than a C int holds.
 _OMP_PAUSE_SOFT = 1
+_STOP_OPENBLAS = "blas_thread_shutdown_"
 
 _cpus = 0
 _chosen: dict[str, str] = {}  # The session's own values, which win.
+_functions: dict[tuple[str, str], Callable[[int], object] | None] = {}  # By library and name.
 
 
 def resize(cpus: int, env: Mapping[str, str]) -> dict[str, str]:
@@ -70,22 +74,31 @@ def _stop_workers(library: Any) -> None:
 
     This is the function that it calls itself before a fork. It is unsafe while BLAS is in use.
     """
-    if threading.active_count() == 1 and hasattr(library.dynlib, "blas_thread_shutdown_"):
-        library.dynlib.blas_thread_shutdown_()
+    if threading.active_count() == 1 and (stop := _find(library.dynlib, _STOP_OPENBLAS)):
+        stop(0)
 
 
 def stoppers() -> list[Callable[[], object]]:
     """Calls that stop each pool until it next has work. They keep the GIL."""
-    keeping_gil = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int)
     return [
-        partial(keeping_gil((name, library.dynlib)), argument)
+        partial(stop, argument)
         for library in _libraries(len(sys.modules))
-        for name, argument in [
-            ("blas_thread_shutdown_", 0),
-            ("omp_pause_resource_all", _OMP_PAUSE_SOFT),
-        ]
-        if hasattr(library.dynlib, name)
+        for name, argument in [(_STOP_OPENBLAS, 0), ("omp_pause_resource_all", _OMP_PAUSE_SOFT)]
+        if (stop := _find(library.dynlib, name))
     ]
+
+
+def _find(library: ctypes.CDLL, name: str) -> Callable[[int], object] | None:
+    key = library._name, name
+    if key not in _functions:
+        keeping_gil = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int)
+        if hasattr(library, name):
+            _functions[key] = keeping_gil((name, library))
+        elif name == _STOP_OPENBLAS and (address := symbols.find_hidden(library, name)):
+            _functions[key] = keeping_gil(address)  # As in numpy 2.5 and later.
+        else:
+            _functions[key] = None
+    return _functions[key]
 
 
 def prepare() -> None:
