@@ -76,7 +76,9 @@ def fill(program: str, config_path: str, template: str, output: str) -> None:
     parts = {
         "VERSION": ask("--version").strip(),
         "CONFIG": config_path,
-        "MAN_COMMANDS": "\n".join(man_entry(f"`{use}`", does) for use, does in read_commands(usage)),
+        "MAN_COMMANDS": "\n".join(
+            man_entry(f"`{use}`", does) for use, does in read_commands(usage)
+        ),
         "MAN_FLAGS": man_flags(flags),
         "CONFIG_LINES": config_lines(flags),
     }

@@ -21,13 +21,12 @@ struct reader {
 /* The unread bytes, which are enough for a character unless the file ends. */
 static struct slice unread(struct reader *reader)
 {
-    if (reader->length - reader->at < 4 && reader->scanned < MOST_SCANNED_BYTES) {
-        reader->length -= reader->at;
-        memmove(reader->block, reader->block + reader->at, reader->length);
+    size_t left = reader->length - reader->at;
+    if (left < 4 && reader->scanned < MOST_SCANNED_BYTES) {
+        memmove(reader->block, reader->block + reader->at, left);
         reader->at = 0;
-        ssize_t count =
-            read(reader->fd, reader->block + reader->length, sizeof reader->block - reader->length);
-        reader->length += count > 0 ? (size_t)count : 0;
+        ssize_t count = read(reader->fd, reader->block + left, sizeof reader->block - left);
+        reader->length = left + (count > 0 ? (size_t)count : 0);
         reader->scanned += count > 0 ? (size_t)count : 0;
     }
     return (struct slice){ (const char *)reader->block + reader->at, reader->length - reader->at };

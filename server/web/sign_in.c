@@ -81,5 +81,6 @@ void sign_in_exchange(struct request *request, struct session *session)
         give_key(request);
     else
         reply_failure(request, ERROR_UNAUTHORIZED,
-                      "this link has been used or has expired; `./run link` prints a new one");
+                      "this link has been used or has expired; `warmcell link`, or `./run link`, "
+                      "prints a new one");
 }

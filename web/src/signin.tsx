@@ -53,7 +53,8 @@ export function SignIn() {
         <Logo />
         <h1>Sign in</h1>
         <p class="muted">
-          Open the link that <code>./run link</code> prints on the server, or paste a key.
+          Open the link that <code>warmcell link</code> or <code>./run link</code> prints on the
+          server, or paste a key.
         </p>
         <input
           class="field"
