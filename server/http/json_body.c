@@ -69,7 +69,6 @@ static void parse(struct job *job)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
     request->json = fields_parse(buffer_slice(&request->body), &request->error);
-    buffer_drop(&request->body);
     if (request->json != NULL && request->wants_digest)
         digest_body(request);
 }
@@ -84,6 +83,7 @@ static void on_parsed(struct job *job)
         reply_error(request, &request->error);
     json_decref(request->json);
     request->json = NULL;
+    buffer_drop(&request->body);
     if (request->hung_up && request->client_gone != NULL)
         request->client_gone(request); /* It went while a worker was parsing. */
 }

@@ -62,7 +62,9 @@ struct request {
     request_handler *client_gone; /* Called at most once while a reply is awaited, if set. */
     request_handler *finished;    /* Called once the reply has been sent or abandoned, if set. */
 
-    bool quiet; /* A routine probe: a success or a 503 is neither logged nor counted. */
+    unsigned leg; /* 0 unless another node sent it. See server/cluster/peer.h. */
+    bool counted; /* That node has counted it towards its key's rate. */
+    bool quiet;   /* A routine probe: a success or a 503 is neither logged nor counted. */
 
     /* Have the handler called even for a body that does not parse, with `error` and no `json`. */
     bool takes_malformed;
@@ -78,7 +80,7 @@ struct request {
     struct MHD_UpgradeResponseHandle *upgrade;
     request_handler *parsed;
     int64_t most_body_bytes;
-    struct buffer body;
+    struct buffer body; /* The text of `json`, for as long as that lasts. */
     struct charge charge;
     int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
     struct job job;
@@ -104,6 +106,9 @@ void request_continue(struct request *request);
 /* For reply.c. The first makes a response of unknown length; the second takes any response. */
 struct MHD_Response *request_stream_response(struct request *request, body_source *source);
 void request_respond(struct request *request, unsigned status, struct MHD_Response *response);
+
+/* Replies as another server has, with no headers yet. `length` is -1 if it is not known. */
+void request_relay(struct request *request, unsigned status, int64_t length, body_source *source);
 
 /* For a WebSocket. Once `upgraded` has been called, the request lasts until the second of these. */
 struct MHD_Response *request_upgrade_response(struct request *request, upgrade_handler *upgraded);

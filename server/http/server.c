@@ -140,6 +140,16 @@ struct MHD_Response *request_stream_response(struct request *request, body_sourc
     return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 32 * KIB, on_pull, request, NULL);
 }
 
+void request_relay(struct request *request, unsigned status, int64_t length, body_source *source)
+{
+    /* With no length, libmicrohttpd 0.9.75 would send a last chunk even after a HEAD's headers. */
+    bool is_head = strcmp(request->method, "HEAD") == 0;
+    uint64_t size = length >= 0 ? (uint64_t)length : is_head ? 0 : MHD_SIZE_UNKNOWN;
+    request->source = source;
+    request_respond(request, status,
+                    MHD_create_response_from_callback(size, 64 * KIB, on_pull, request, NULL));
+}
+
 /* Changing the protocol */
 
 static void on_upgraded(void *context, struct MHD_Connection *handle, void *slot, const char *early,

@@ -208,7 +208,8 @@ bool permit_admit(const struct request *request, unsigned needs, struct error *e
 {
     if (!request->permit.narrow)
         return true;
-    if (!permit_spend(request->key_id, &request->permit, err) || !check_session_lives(request, err))
+    if (!(request->counted || permit_spend(request->key_id, &request->permit, err)) ||
+        !check_session_lives(request, err))
         return false;
     expect_sweep();
     return permit_check(&request->permit, needs, err);

@@ -8,6 +8,8 @@
 #include "server/store/keys.h"
 #include "server/workspace/path.h"
 
+static const struct detours *detours; /* Or NULL. */
+
 struct captures {
     struct slice id, name, path; /* `data` is NULL unless the pattern has it. */
 };
@@ -136,7 +138,7 @@ static bool find_session(const struct request *request, struct session **session
     return permit_confirm(request, route->needs, named, err) && found;
 }
 
-static void call_handler(struct request *request)
+void router_resume(struct request *request)
 {
     const struct door *door = request->door;
     const struct route *route = request->route;
@@ -153,17 +155,42 @@ static void call_handler(struct request *request)
         route->handle(request, session);
 }
 
-static bool admit(struct request *request, const struct route *route,
-                  const struct captures *captures, struct error *err)
+static void call_handler(struct request *request)
 {
-    if (!origin_check(request_header(request, "Host"), request_header(request, "Origin"), err))
-        return false;
-    if (route == NULL)
-        return true;
-    return decode_captures(request, captures, err) &&
-           (route->access == ACCESS_PUBLIC || request->door->admit(request, err)) &&
-           permit_admit(request, route->needs, err) &&
-           check_parameters(request, route->parameters, err);
+    if (detours == NULL || !detours->before_handler(request))
+        router_resume(request);
+}
+
+static bool pass(struct request *request, bool passed, const struct error *err)
+{
+    if (!passed)
+        reply_error(request, err);
+    return passed;
+}
+
+/* If not, the request has been refused or has taken a detour. */
+static bool admit(struct request *request, const struct route *route,
+                  const struct captures *captures)
+{
+    struct error err;
+    return pass(request, decode_captures(request, captures, &err), &err) &&
+           (detours == NULL || !detours->before_key(request)) &&
+           pass(request, route->access == ACCESS_PUBLIC || request->door->admit(request, &err),
+                &err) &&
+           (detours == NULL || !detours->after_key(request)) &&
+           pass(request, permit_admit(request, route->needs, &err), &err) &&
+           pass(request, check_parameters(request, route->parameters, &err), &err);
+}
+
+static void read_body(struct request *request, const struct route *route)
+{
+    if (route->body == BODY_STREAM) {
+        call_handler(request);
+        return;
+    }
+    request->takes_malformed = route->body == BODY_RPC;
+    request->takes_any_type = request->door->lenient;
+    request_read_json(request, route->body != BODY_NONE ? INT64_MAX : (int64_t)KIB, call_handler);
 }
 
 void router_handle(struct request *request)
@@ -173,7 +200,7 @@ void router_handle(struct request *request)
     OWNED_BUFFER allowed = { 0 };
     const struct route *route = request->route = find_route(request, &captures, &allowed);
 
-    if (!admit(request, route, &captures, &err)) {
+    if (!origin_check(request_header(request, "Host"), request_header(request, "Origin"), &err)) {
         reply_error(request, &err);
     } else if (route == NULL && allowed.length > 0) {
         reply_failure(request, ERROR_METHOD_NOT_ALLOWED, "that path takes only %s", allowed.data);
@@ -181,14 +208,14 @@ void router_handle(struct request *request)
     } else if (route == NULL) {
         reply_failure(request, ERROR_ROUTE_NOT_FOUND,
                       "there is no such route; start with POST /v1/sessions");
-    } else if (route->body == BODY_STREAM) {
-        call_handler(request);
-    } else {
-        request->takes_malformed = route->body == BODY_RPC;
-        request->takes_any_type = request->door->lenient;
-        request_read_json(request, route->body != BODY_NONE ? INT64_MAX : (int64_t)KIB,
-                          call_handler);
+    } else if (admit(request, route, &captures)) {
+        read_body(request, route);
     }
+}
+
+void router_set_detours(const struct detours *given)
+{
+    detours = given;
 }
 
 bool parameter_flag(const struct request *request, const char *name, bool *out, struct error *err)

@@ -54,6 +54,10 @@ struct door {
     /* Optional. Calls the handler in the router's place. */
     void (*guard)(struct request *request, struct session *session, route_handler *handle);
 
+    /* Optional, for a cluster: see its header. Before the credentials, and before the handler. */
+    bool (*divert_unread)(struct request *request);
+    bool (*divert)(struct request *request);
+
     /* Optional. How reply_error words an error here. */
     error_wording *refuse;
 
@@ -66,6 +70,18 @@ struct door {
 extern const struct door *const doors[];
 
 void router_handle(struct request *request);
+
+/* Where a cluster may take a request off its way. Each returns true if it has. */
+struct detours {
+    bool (*before_key)(struct request *request);
+    bool (*after_key)(struct request *request);
+    bool (*before_handler)(struct request *request);
+};
+
+void router_set_detours(const struct detours *detours);
+
+/* For a request that `before_handler` has taken, and that belongs here after all. */
+void router_resume(struct request *request);
 
 /* For `admit`. Makes the request that key's tenant's, or the tenant's that the door has found. */
 bool router_admit_bearer(struct request *request, struct error *err);

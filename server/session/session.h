@@ -18,7 +18,8 @@
 #include "server/session/tally.h"
 #include "server/session/trail.h"
 
-enum { SESSION_ID_DIGITS = 32 };
+/* The first digits of an id name its node, so that a proxy can route without a database. */
+enum { SESSION_ID_DIGITS = 32, SESSION_NODE_DIGITS = 4 };
 
 enum session_phase {
     SESSION_POOLED,  /* Nobody's yet. */
@@ -77,6 +78,10 @@ struct session {
     struct list waiters; /* For it to open. */
     struct job removal;
 };
+
+/* Before any is made. Otherwise the node is 0000. */
+void sessions_set_node(const char *node);
+const char *sessions_node(void);
 
 /* Loads the stored sessions and fills the pool. `proven` hears whether a first sandbox worked. */
 bool sessions_start(const struct backend *backend, struct waiter *proven, struct error *err);
