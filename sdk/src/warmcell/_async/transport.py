@@ -3,6 +3,7 @@
 import json
 import ssl
 import uuid
+import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -164,6 +165,9 @@ class AsyncTransport:
     ) -> AsyncGenerator[dict[str, Any], None]:
         while True:
             page = await self.json(Call("GET", path, query))
+            if nodes := ", ".join(page.get("unavailable_nodes", ())):
+                lack = f"the list lacks the {plural} of nodes that are not answering: {nodes}"
+                warnings.warn(lack, RuntimeWarning, stacklevel=3)
             for item in page[plural]:
                 yield item
             if page["next"] is None:

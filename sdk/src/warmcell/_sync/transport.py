@@ -4,6 +4,7 @@
 import json
 import ssl
 import uuid
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -165,6 +166,9 @@ class Transport:
     ) -> Generator[dict[str, Any], None, None]:
         while True:
             page = self.json(Call("GET", path, query))
+            if nodes := ", ".join(page.get("unavailable_nodes", ())):
+                lack = f"the list lacks the {plural} of nodes that are not answering: {nodes}"
+                warnings.warn(lack, RuntimeWarning, stacklevel=3)
             for item in page[plural]:
                 yield item
             if page["next"] is None:
