@@ -1,8 +1,20 @@
 #include "base/overwrite.h"
 
+/* Where the last version of the first line starts. An escape may reach other lines, so ends it. */
+static size_t last_rewrite(struct slice text)
+{
+    size_t start = 0;
+    for (size_t i = 0; i < text.length && text.data[i] != '\n' && text.data[i] != '\033'; i++)
+        if (i > 0 && text.data[i - 1] == '\r' && text.data[i] != '\r')
+            start = i;
+    return start;
+}
+
 struct slice overwrite_next(struct slice *text, bool *returned, bool *erases)
 {
     *erases = *returned && text->data[0] != '\r' && text->data[0] != '\n';
+    if (*erases)
+        *text = slice_from(*text, last_rewrite(*text));
     const char *found = memchr(text->data, '\r', text->length);
     struct slice piece = { text->data,
                            found != NULL ? (size_t)(found - text->data) : text->length };

@@ -5,6 +5,7 @@
 
 /*
  * Takes the next piece off *text: up to and with a run of carriage returns, or all that is left.
+ * It may pass over pieces that the next would replace.
  * `*erases` says that the line so far is to be dropped before the piece is added. `*returned`
  * carries from one call to the next whether the text so far ends in a carriage return.
  */

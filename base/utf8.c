@@ -75,6 +75,31 @@ static struct slice finish_carried(struct buffer *out, struct slice text, struct
     return text;
 }
 
+/*
+ * Takes bytes that are ASCII or a fault by themselves, as nearly all of binary data is. Without a
+ * branch between the two, which would be mispredicted at every other byte.
+ */
+static struct slice repair_singles(struct buffer *out, struct slice text)
+{
+    enum { MOST_BYTES = 256, WIDTH = sizeof REPLACEMENT - 1 };
+    if (text.length < 2)
+        return text;
+    char *room = buffer_reserve(out, WIDTH * MOST_BYTES);
+    size_t at = 0;
+    size_t written = 0;
+    for (; at < MOST_BYTES && at + 1 < text.length; at++) {
+        unsigned char byte = (unsigned char)text.data[at];
+        if ((byte >= 0xc2) & continues(text.data[at + 1]))
+            break;
+        const char firsts[] = { (char)byte, REPLACEMENT[0] };
+        memcpy(room + written, REPLACEMENT, WIDTH);
+        room[written] = firsts[byte >> 7];
+        written += 1 + (WIDTH - 1) * (byte >> 7);
+    }
+    buffer_commit(out, written);
+    return slice_from(text, at);
+}
+
 void utf8_repair(struct buffer *out, struct slice text, struct utf8_carry *carry)
 {
     if (carry != NULL)
@@ -82,12 +107,14 @@ void utf8_repair(struct buffer *out, struct slice text, struct utf8_carry *carry
     while (text.length > 0) {
         size_t valid = valid_length(text);
         buffer_append(out, text.data, valid);
-        text = slice_from(text, valid);
+        text = repair_singles(out, slice_from(text, valid));
         if (text.length == 0)
             return;
 
         size_t needed;
         size_t partial = measure(text, &needed);
+        if (partial == needed)
+            continue;
         if (carry != NULL && partial == text.length) {
             memcpy(carry->bytes, text.data, partial);
             carry->length = (unsigned char)partial;

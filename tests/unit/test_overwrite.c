@@ -23,6 +23,8 @@ static const struct {
     { "last state\r", "last state\r" },
     { "a,b\r\n1,2\r\n", "a,b\r\n1,2\r\n" },
     { "twice\r\r\nnext", "twice\r\r\nnext" },
+    { "a\rb\rc\r\nd\re\rf\r", "c\r\nf\r" },
+    { "one\ntwo\n\ra\rb\033[A\rc\rd", "one\nd" },
     { "old\r\r\rnew", "new" },
     { "kept\n\r語", "kept\n語" },
 };

@@ -34,6 +34,21 @@ TEST_EACH(repair_is_the_same_wherever_the_bytes_are_split, LENGTH(repairs))
     }
 }
 
+TEST_EACH(repair_is_the_same_however_many_faults_come_before, LENGTH(repairs))
+{
+    OWNED_BUFFER faults = { 0 };
+    OWNED_BUFFER marks = { 0 };
+    for (int count = 0; count < 600; count++) {
+        OWNED_STRING text = xasprintf("%s%s", buffer_slice(&faults).data, repairs[run][0]);
+        OWNED_STRING wanted = xasprintf("%s%s", buffer_slice(&marks).data, repairs[run][1]);
+        OWNED_BUFFER out = { 0 };
+        utf8_repair(&out, slice_of(text), NULL);
+        assert_holds(&out, wanted);
+        buffer_puts(&faults, "\xff");
+        buffer_puts(&marks, BAD);
+    }
+}
+
 TEST(a_character_cut_off_at_the_end_is_malformed_without_a_carry)
 {
     OWNED_BUFFER out = { 0 };
