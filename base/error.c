@@ -94,11 +94,13 @@ void error_set_errno(struct error *err, const char *format, ...)
     errno = cause;
 }
 
-const struct error *error_for_client(const struct error *err)
+const struct error *error_for_client(const struct error *err, const char *request_id)
 {
     static const struct error internal = { ERROR_INTERNAL, "the server failed; its log says why" };
     if (err->kind != ERROR_INTERNAL)
         return err;
-    log_line("internal error: %s", err->message);
+    const struct log_field fields[] = { { "request_id", request_id }, { 0 } };
+    log_with(fields, "internal error: %s (request=%s)", err->message,
+             request_id != NULL ? request_id : "none");
     return &internal;
 }

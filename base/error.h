@@ -65,5 +65,8 @@ PRINTF_LIKE(2, 3) void error_set_errno(struct error *err, const char *format, ..
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), false)
 #define fail_within(...) (error_prefix(__VA_ARGS__), false)
 
-/* What a client may hear. For an internal error, which this logs, only that there was one. */
-const struct error *error_for_client(const struct error *err);
+/*
+ * What a client may hear. For an internal error, which this logs, only that there was one.
+ * `request_id` is for the log, and may be NULL.
+ */
+const struct error *error_for_client(const struct error *err, const char *request_id);

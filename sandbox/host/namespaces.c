@@ -361,6 +361,11 @@ static void give_way(struct sandbox *sandbox, bool gives_way)
     cgroup_give_way(cgroups, sandbox->cgroup, gives_way);
 }
 
+static struct sandbox_usage total_usage(void)
+{
+    return cgroup_usage(cgroups, ".");
+}
+
 static struct sandbox_usage usage(struct sandbox *sandbox)
 {
     return cgroup_usage(cgroups, sandbox->cgroup);
@@ -415,6 +420,7 @@ static const struct backend backend = {
     .make_room = make_room,
     .give_way = give_way,
     .usage = usage,
+    .total_usage = total_usage,
     .cpu_us = cpu_us,
     .identify = identify,
     .deleted_bytes = deleted_bytes,

@@ -229,9 +229,8 @@ static void on_scraped(struct job *job)
     write_creates(&scrape->page);
     write_executions(&scrape->page);
     write_requests(&scrape->page);
-    reply_json_text(scrape->request, 200, &scrape->page.text);
-    reply_replace_header(scrape->request, "Content-Type",
-                         "text/plain; version=0.0.4; charset=utf-8");
+    reply_text(scrape->request, 200, "text/plain; version=0.0.4; charset=utf-8",
+               &scrape->page.text);
     free(scrape);
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/hex.h"
 #include "base/log.h"
 #include "server/backup/writer.h"
 #include "server/limits/disk_floor.h"
@@ -162,7 +163,7 @@ static bool list_sessions(json_t *ids, struct error *err)
 {
     OWNED_DIR dir = dir_open(AT_FDCWD, STATE_SESSIONS);
     for (struct dirent *entry; dir != NULL && (errno = 0, entry = dir_next(dir)) != NULL;)
-        if (records_is_id(slice_of(entry->d_name)))
+        if (hex_is_id(entry->d_name, RECORD_ID_DIGITS))
             json_array_append_new(ids, json_string(entry->d_name));
     return errno == 0 || fail_errno(err, "cannot read " STATE_SESSIONS " in the state folder");
 }

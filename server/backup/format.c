@@ -49,7 +49,9 @@ enum place format_place(const char *path)
                 return PLACE_FILE;
         return PLACE_NONE;
     }
-    if (rest.length > 0 && !records_is_id(slice_split(&rest, '/')))
+    struct slice folder = slice_split(&rest, '/');
+    OWNED_STRING id = xstrndup(folder.data, folder.length);
+    if (id[0] != '\0' && !hex_is_id(id, RECORD_ID_DIGITS))
         return PLACE_NONE;
     return rest.length > 0 ? place_in_session(rest) : PLACE_FOLDER;
 }

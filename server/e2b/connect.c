@@ -229,7 +229,7 @@ static void end_with(struct connect_stream *stream, json_t *error)
 
 void connect_end(struct connect_stream *stream, const struct error *err)
 {
-    end_with(stream, err != NULL ? failure_of(error_for_client(err)) : NULL);
+    end_with(stream, err != NULL ? failure_of(feed_error(&stream->feed, err)) : NULL);
 }
 
 static void on_deadline(struct timer *timer)

@@ -30,12 +30,6 @@ void access_log_begin(struct request *request)
         random_hex(request->trace_id, ID_DIGITS);
 }
 
-void access_log_failure(const char *trace_id, const struct error *err)
-{
-    const struct log_field fields[] = { { "request_id", trace_id }, { 0 } };
-    log_with(fields, "internal error: %s (request %s)", err->message, trace_id);
-}
-
 /* Without the query, which may hold a key or a link's signature. */
 static void write_line(const struct request *request, bool completed)
 {

@@ -15,7 +15,4 @@ void access_log_turn_off(void);
 /* Once the headers are in. Sets `trace_id`: the client's own, if that is harmless in a log. */
 void access_log_begin(struct request *request);
 
-/* For the cause of an internal error, which the client is not told. Never turned off. */
-void access_log_failure(const char *trace_id, const struct error *err);
-
 void access_log_end(const struct request *request, bool completed);

@@ -25,3 +25,9 @@ void feed_wake(struct feed *feed);
 /* Around a job that fills `out`, or anything else that must not see the feed freed. */
 void feed_pause(struct feed *feed);
 void feed_resume(struct feed *feed);
+
+/* error_for_client, for an error that goes into the reply. */
+static inline const struct error *feed_error(const struct feed *feed, const struct error *err)
+{
+    return error_for_client(err, feed->request != NULL ? feed->request->trace_id : NULL);
+}

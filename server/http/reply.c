@@ -48,14 +48,19 @@ void reply_empty(struct request *request, unsigned status)
             NULL);
 }
 
-void reply_json_text(struct request *request, unsigned status, struct buffer *text)
+void reply_text(struct request *request, unsigned status, const char *type, struct buffer *text)
 {
-    buffer_puts(text, "\n");
     size_t length = text->length;
     budget_set(&request->charge, length);
     respond(request, status,
             MHD_create_response_from_buffer(length, buffer_take(text), MHD_RESPMEM_MUST_FREE),
-            "application/json");
+            type);
+}
+
+void reply_json_text(struct request *request, unsigned status, struct buffer *text)
+{
+    buffer_puts(text, "\n");
+    reply_text(request, status, "application/json", text);
 }
 
 void reply_constant(struct request *request, unsigned status, const char *type, struct slice bytes)
@@ -108,7 +113,7 @@ static void refuse_natively(struct request *request, const struct error *err, un
 
 void reply_error(struct request *request, const struct error *err)
 {
-    err = error_for_client(err);
+    err = error_for_client(err, request->trace_id);
     if (observer != NULL)
         observer(request, err);
     error_wording *refuse = request->refuse != NULL ? request->refuse : refuse_natively;

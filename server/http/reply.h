@@ -10,7 +10,8 @@ void reply_empty(struct request *request, unsigned status);
 /* Takes the value. */
 void reply_json(struct request *request, unsigned status, json_t *value);
 
-/* Takes the bytes. */
+/* These take the bytes. */
+void reply_text(struct request *request, unsigned status, const char *type, struct buffer *text);
 void reply_json_text(struct request *request, unsigned status, struct buffer *text);
 
 /* The bytes must last as long as the process. */

@@ -137,7 +137,7 @@ void call_finish(struct call *call, void (*compose)(struct call *call))
 
 void call_fail(struct call *call, const struct error *err)
 {
-    err = error_for_client(err);
+    err = feed_error(&call->feed, err);
     audit_refusal(&(struct deed){
         "request.refuse", call->by, call->tenant, call->session != NULL ? call->session->id : NULL,
         err, .detail = json_pack("{s:s, s:s}", "route", "POST /mcp", "tool", call->tool->name) });

@@ -1,6 +1,7 @@
 #include "server/store/records.h"
 
 #include "base/clock.h"
+#include "base/hex.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/work.h"
@@ -109,14 +110,6 @@ void records_write(const struct record *records, size_t count, bool durable, str
     work_submit(LANE_STORE, &write->job, run_write, on_written);
 }
 
-bool records_is_id(struct slice text)
-{
-    bool is_id = text.length == RECORD_ID_DIGITS;
-    for (size_t i = 0; is_id && i < text.length; i++)
-        is_id = slice_has(slice_of("0123456789abcdef"), text.data[i]);
-    return is_id;
-}
-
 bool records_load(bool (*each)(const struct record *record, struct error *err), struct error *err)
 {
     OWNED_STATEMENT rows = store_query(
@@ -133,7 +126,7 @@ bool records_load(bool (*each)(const struct record *record, struct error *err), 
         };
 
         /* An id becomes a path, and the store may have come from a stranger's backup. */
-        if (record.id == NULL || record.tenant == NULL || !records_is_id(slice_of(record.id)))
+        if (record.id == NULL || record.tenant == NULL || !hex_is_id(record.id, RECORD_ID_DIGITS))
             return fail(err, ERROR_INTERNAL, "a session's record is damaged");
         if (!each(&record, err))
             return fail_within(err, "cannot load the session %s", record.id);

@@ -3,8 +3,9 @@
 
 #include <stdint.h>
 
-#include "base/buffer.h"
 #include "base/waiter.h"
+
+enum { RECORD_ID_DIGITS = 32 };
 
 /* The strings are borrowed, or copied where they are kept. */
 struct record {
@@ -26,8 +27,3 @@ bool records_load(bool (*each)(const struct record *record, struct error *err), 
 
 /* For the caller to free. NULL unless that tenant had such a session within the last week. */
 char *records_end_reason(const char *id, const char *tenant);
-
-enum { RECORD_ID_DIGITS = 32 };
-
-/* Whether it has the shape of a session's id. */
-bool records_is_id(struct slice text);
