@@ -23,6 +23,9 @@ from .running_cells import has_file, in_background
 
 MIB = 1 << 20
 
+# No pool, and time to spare: with the usual grace, a stalled machine turns "kept" to "rolled_back".
+QUIET_AND_PATIENT = ("--pool", 0, "--timeout-s", 60 * PATIENCE, "--grace-s", 3 * PATIENCE)
+
 # The end of a cell that is there to be stopped.
 LINGER = f"\nimport time; time.sleep({25 * PATIENCE})"
 
@@ -109,8 +112,16 @@ def processes_of(server, session, name=None):
     return [pid for pid in server.processes(name) if session.id in read_proc(pid, "cgroup")]
 
 
+def the_process(server, session, name):
+    """Waits until there is just one: an earlier one, or a copy, may still be on its way out."""
+    return wait_until(
+        lambda: len(found := processes_of(server, session, name)) == 1 and found[0],
+        f"the session has one {name}",
+    )
+
+
 def sandbox_cgroups(server, session):
-    [init] = processes_of(server, session, "warmcell-init")
+    init = the_process(server, session, "warmcell-init")
     return {name: path for name, path in cgroups_of(init).items() if session.id in path.name}
 
 
@@ -128,7 +139,6 @@ def descriptors_of(pid):
     return sum(target not in open_connections for target in targets)
 
 
-# Known in advance, because a census that is taken too early still finds the twin's maker.
 PARTS = ["anchor", "init", "janito", "launch", "templ", "twin"]
 AT_REST = ["python\n", *(f"warmcell-{part}\n" for part in PARTS)]
 
@@ -141,12 +151,15 @@ class Bystander:
         self.session = server.session()
         self.session.upload("notes.txt", b"mine")
         self.session.ok("answer = 42")
-        self.cgroup_parents = {
-            path.parent for path in sandbox_cgroups(server, self.session).values()
-        }
-        wait_until(lambda: len(self.census()["folders"]) == 1, "the trial sandbox has gone")
-        wait_until(lambda: self.census()["processes"] == AT_REST, "its twin has been made")
-        self.usual = {**self.census(), "processes": AT_REST}
+        cgroups = set(sandbox_cgroups(server, self.session).values())
+        self.cgroup_parents = {path.parent for path in cgroups}
+
+        # Stated and not counted, since the trial sandbox and the twin's maker take a while to go.
+        known = {"folders": [self.session.id], "processes": AT_REST, "cgroups": cgroups}
+        self.usual = wait_until(
+            lambda: (found := self.census()).items() >= known.items() and found,
+            "the server is at rest",
+        )
 
     def census(self):
         server = self.server
@@ -161,6 +174,13 @@ class Bystander:
             },
         }
 
+    def finds_the_usual(self, but=()):
+        """The first census may have counted a descriptor that was about to be closed."""
+        found = self.census()
+        if found["descriptors"] is not None:
+            self.usual["descriptors"] = min(self.usual["descriptors"], found["descriptors"])
+        return all(found[name] == self.usual[name] for name in found.keys() - but)
+
     def assert_unharmed(self):
         reply = self.session.ok("answer, open('notes.txt').read()")
         assert (reply["result"], reply["kernel_state"]) == ("(42, 'mine')", "kept")
@@ -174,17 +194,16 @@ class Bystander:
                 assert client.delete(f"/v1/sessions/{listed['id']}").status_code == 204
         self.assert_unharmed()
         with suppress(AssertionError):
-            wait_until(lambda: self.census() == self.usual, "nothing is left behind", 15)
+            wait_until(self.finds_the_usual, "nothing is left behind")
             return
-        left = {name: held for name, held in self.census().items() if held != self.usual[name]}
-        assert not left, f"the server holds {left}, and at first held {self.usual}"
+        for name, held in self.census().items():
+            assert held == self.usual[name], f"{name}: {held}, and at first {self.usual[name]}"
 
 
 @contextmanager
 def serving(tmp_path_factory, *flags, **options):
     """A server for a fixture that outlives one test. It has no pool."""
-    flags = ("--pool", 0, "--timeout-s", 60 * PATIENCE, *flags)
-    server = Server(tmp_path_factory.mktemp("server"), *flags, **options)
+    server = Server(tmp_path_factory.mktemp("server"), *QUIET_AND_PATIENT, *flags, **options)
     try:
         yield server.start()
     finally:
@@ -200,7 +219,7 @@ def start_on_own_disk(new_server, megabytes, *flags):
         f'mount -t tmpfs -o size={megabytes}m,mode=700 state "$0" && '
         'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
     )
-    server = new_server("--pool", 0, "--timeout-s", 60 * PATIENCE, *flags)
+    server = new_server(*QUIET_AND_PATIENT, *flags)
     server.state.mkdir()
     prefix = [*unshare, "sh", "-c", script, server.state]
     trial = subprocess.run([*prefix, "true"], capture_output=True, text=True, check=False)

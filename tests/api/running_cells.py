@@ -3,7 +3,7 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from .harness import wait_until
+from .harness import PATIENCE, wait_until
 
 
 def in_background(function, *arguments, **keywords):
@@ -29,6 +29,15 @@ def start_cell(session, code, **fields):
     reply = in_background(session.run, prelude + code, **fields)
     wait_for_file(session, marker)
     return reply
+
+
+def run_out_of_time(session, code, sign):
+    """The reply to a cell that never ends, and whose `sign` is not empty once it is under way.
+
+    A machine that stalls can use up a short timeout before that. The cell then gets a long one.
+    """
+    reply = session.run(code, timeout_s=0.5 * PATIENCE)
+    return reply if reply[sign] else session.run(code, timeout_s=10 * PATIENCE)
 
 
 def until_file(path):

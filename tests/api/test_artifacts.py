@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from .harness import PATIENCE
-from .running_cells import wait_for_file
+from .running_cells import run_out_of_time, wait_for_file
 
 PRELUDE = """
 import os, shutil, subprocess, time
@@ -58,7 +57,10 @@ def test_each_change_is_described_once_and_links_to_the_file(server, session):
     [("1 / 0", "error"), ("time.sleep(600)", "timeout"), ("os._exit(1)", "crashed")],
 )
 def test_a_failed_cell_lists_its_files_too(session, ending, status):
-    reply = session.run(f"write('partial')\n{ending}", timeout_s=0.5 * PATIENCE)
+    code = f"write('partial')\n{ending}"
+    reply = (
+        run_out_of_time(session, code, "artifacts") if status == "timeout" else session.run(code)
+    )
     assert (reply["status"], changes(reply)) == (status, {"partial": "created"})
 
 

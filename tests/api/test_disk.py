@@ -13,6 +13,7 @@ from .containment import (
     processes_of,
     refusal,
     set_limits,
+    the_process,
     value_of,
 )
 from .harness import is_running, wait_until
@@ -141,10 +142,9 @@ def test_holes_and_hard_links_cost_only_what_they_take(session):
 def test_a_background_writer_is_stopped_and_the_next_cell_is_told(server, session):
     script = "until [ -e go ]; do sleep 0.05; done; head -c 12M /dev/zero | split -b 1M; sleep 600"
     session.ok(f"job = subprocess.Popen({script!r}, shell=True)")
-    shells = processes_of(server, session, "sh")
-    assert shells
+    shell = the_process(server, session, "sh")
     session.upload("go", b"")
-    wait_until(lambda: not any(map(is_running, shells)), "the writer is stopped")
+    wait_until(lambda: not is_running(shell), "the writer is stopped")
     reply = session.ok("earlier")
     assert "no disk left" in reply["stderr"]
     assert reply["kernel_state"] == "kept"

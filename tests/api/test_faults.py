@@ -144,7 +144,7 @@ def test_a_single_cell_whose_client_has_gone_ends_with_its_session(server, bysta
     with connect(server) as connection:
         connection.sendall(request_head("POST", "/v1/execute", len(body)) + body)
         wait_until(lambda: len(server.processes("python")) == 2, "it has a kernel")
-    wait_until(lambda: bystander.census() == bystander.usual, "its session has gone")
+    wait_until(bystander.finds_the_usual, "its session has gone")
 
 
 # Races

@@ -11,9 +11,9 @@ from .containment import (
     Bystander,
     in_background,
     message_of,
-    processes_of,
     start_cell,
     start_upload,
+    the_process,
     unfinished_uploads,
     value_of,
 )
@@ -70,7 +70,7 @@ def test_a_kill_during_a_cell_is_a_crash_that_keeps_the_files(server, victim, st
     session.ok("earlier = 1")
     running = start_cell(session)
     queued = in_background(session.ok, "'earlier' in dir(), open('data').read()")
-    kill(processes_of(server, session, victim))
+    kill([the_process(server, session, victim)])
     reply = running.result().json()
     assert state.replace("_", " ") in message_of(reply, "crashed")
     assert reply["kernel_state"] == state
@@ -82,8 +82,8 @@ def test_a_kill_between_cells_is_reported_by_the_next(server, victim, state):
     session = server.session(env={"MINE": "yes"})
     session.ok("earlier = 1")
     the_twin(server, session)
-    [kernel] = processes_of(server, session, "python")
-    kill(processes_of(server, session, victim))
+    kernel = the_process(server, session, "python")
+    kill([the_process(server, session, victim)])
     wait_until(lambda: kernel not in server.processes(), "the kernel has been reaped")
     reply = session.ok("import os; 'earlier' in dir(), os.environ['MINE']")
     assert (reply["result"], reply["kernel_state"]) == (repr((state != "reset", "yes")), state)
@@ -94,7 +94,7 @@ def test_the_server_ends_a_cell_itself_if_init_does_not(server):
     session = server.session()
     session.ok("earlier = 1")
     the_twin(server, session)
-    [init] = processes_of(server, session, "warmcell-init")
+    init = the_process(server, session, "warmcell-init")
     os.kill(init, signal.SIGSTOP)
     reply = session.run("1", timeout_s=0.1)
     assert (reply["status"], reply["kernel_state"]) == ("timeout", "reset")
@@ -104,6 +104,7 @@ def test_the_server_ends_a_cell_itself_if_init_does_not(server):
 def test_a_pooled_sandbox_that_was_killed_is_not_handed_out(new_server):
     server = new_server("--pool", 2).start()
     wait_until(lambda: server.client.get("/v1/info").json()["pool"]["ready"] == 2, "it is full")
+    wait_until(lambda: len(server.processes("warmcell-init")) == 2, "the trial sandbox has gone")
     for pid in server.processes("warmcell-init"):
         kill([pid])
     wait_until(lambda: server.log().count("the sandbox is lost") == 2, "the server has noticed")

@@ -9,6 +9,7 @@ import pytest
 
 from .containment import LINGER, MIB, has_file, message_of, refusal, value_of
 from .harness import ROOT, wait_until
+from .running_cells import run_out_of_time
 
 SERVER_FLAGS = ()
 pytestmark = pytest.mark.usefixtures("no_trace")
@@ -107,7 +108,8 @@ def test_a_forged_display_cannot_change_the_shape_of_the_reply(session, forgery)
 
 
 def test_half_a_message_ends_at_the_timeout(session):
-    reply = session.run(sending(struct.pack("<II", TYPES.index("DISPLAY"), MIB)), timeout_s=0.3)
+    half = sending(struct.pack("<II", TYPES.index("DISPLAY"), MIB))
+    reply = run_out_of_time(session, f"print(); {half}", "stdout")
     assert (reply["status"], reply["kernel_state"]) == ("timeout", "rolled_back")
     assert_recovers(session)
 

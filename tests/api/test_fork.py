@@ -198,7 +198,8 @@ def test_a_paused_parent_stays_paused(server, tenant):
         ["unsaved"],
     )
     assert look(child, "x.pop(), open('late').read()") == ((1, "too"), "restored")
-    assert (state_of(parent), processes_of(server, parent)) == ("paused", [])
+    wait_until(lambda: not processes_of(server, parent), "the parent has no process")
+    assert state_of(parent) == "paused"
     assert look(parent, "x") == ([1], "restored")
 
 

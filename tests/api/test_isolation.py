@@ -7,7 +7,7 @@ from secrets import token_hex
 
 import pytest
 
-from .containment import processes_of, serving, value_of
+from .containment import processes_of, serving, the_process, value_of
 from .harness import LAUNCH_PREFIX, read_proc
 from .rollback import the_twin
 
@@ -125,10 +125,10 @@ def status_of(pid):
 def test_no_process_in_a_sandbox_has_or_can_gain_a_capability(server, session):
     session.ok("import subprocess; job = subprocess.Popen(['sleep', '600'])")
     the_twin(server, session)
-    statuses = list(map(status_of, processes_of(server, session)))
-    names = sorted(status["Name"][0] for status in statuses)
-    assert names == ["python", "sleep", "warmcell-init", "warmcell-twin"]
-    for status in statuses:
+    names = ["python", "sleep", "warmcell-init", "warmcell-twin"]
+    pids = {the_process(server, session, name) for name in names}
+    assert set(processes_of(server, session)) == pids
+    for status in map(status_of, pids):
         for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
             assert int(status[name][0], 16) == 0, name
         assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])

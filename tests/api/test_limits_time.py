@@ -30,6 +30,12 @@ SHORT = {
 SERVER_FLAGS = as_flags(SHORT)
 
 
+@pytest.fixture(autouse=True)
+def new_connections(server):
+    """One that is kept times out here, perhaps just as it is used again."""
+    server.client.headers["Connection"] = "close"
+
+
 @pytest.fixture
 def session(new_session):
     return new_session(idle_timeout_s=600)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from .harness import PATIENCE, read_proc
-from .running_cells import wait_for_file
+from .harness import read_proc
+from .running_cells import run_out_of_time, wait_for_file
 
 MARKER = re.compile(r"\n\[\.\.\. (\d+) characters cut \.\.\.\]\n")
 IMPORTS = "import os, subprocess, sys, threading, time\nfrom IPython.display import *\n"
@@ -229,7 +229,7 @@ def test_of_10000_displays_the_first_1000_and_the_result_are_kept(session):
 
 
 def test_a_cell_that_prints_for_ever_times_out_with_both_ends(session):
-    reply = session.run("print('first')\nwhile True: print('more')", timeout_s=0.5 * PATIENCE)
+    reply = run_out_of_time(session, "print('first')\nwhile True: print('more')", "truncated")
     assert (reply["status"], reply["kernel_state"], reply["truncated"]) == ("timeout", "kept", True)
     head, _, tail = split_at_marker(reply["stdout"])
     assert head.startswith("first\nmore\n")

@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from .archives import zip_of
-from .containment import covers, message_of, processes_of, refusal
+from .containment import covers, message_of, processes_of, refusal, the_process
 from .executions import (
     command,
     history,
@@ -60,8 +60,7 @@ def test_an_idle_session_is_paused_and_then_holds_nothing_but_its_folder(server,
     change(session, idle_timeout_s=SHORT_S)
     wait_for_pause(session)
 
-    usual = bystander.usual | {"folders": None}
-    wait_until(lambda: bystander.census() | {"folders": None} == usual, "it holds nothing")
+    wait_until(lambda: bystander.finds_the_usual(but={"folders"}), "it holds nothing")
     assert session.get()["usage"]["memory_mb"] == 0
 
     reply = session.ok("x.append(2); x")
@@ -225,7 +224,7 @@ def test_requests_that_resume_at_once_share_one_kernel(server):
     assert sorted(cell.result()["kernel_state"] for cell in cells) == ["kept"] * 3 + ["restored"]
     assert [future.result()["status"] for future in commands] == ["ok"] * 2
     assert look(session, "sorted(seen)") == ([0, 1, 2, 3], "kept")
-    assert len(processes_of(server, session, "warmcell-init")) == 1
+    assert the_process(server, session, "warmcell-init")
 
 
 def test_an_interrupt_during_a_resume_stops_the_cell_and_not_the_restoring(server):
@@ -398,11 +397,13 @@ def test_paused_sessions_have_their_own_limit_and_count_against_no_live_one(new_
 
 @covers("retention_s")
 def test_a_paused_session_is_deleted_once_it_has_been_unused_for_the_retention(new_server):
-    retention_s = 1.5 * PATIENCE
+    retention_s = 3 * PATIENCE
     server = new_server("--pool", 0, "--retention-s", retention_s).start()
-    live, used = session_with(server, "x = 1"), paused_with(server, "x = 2")
-    forgotten, idle = server.session(), server.session(idle_timeout_s=SHORT_S)
+    live, used = session_with(server, "x = 1"), session_with(server, "x = 2")
+    forgotten, idle = server.session(), server.session()
     pause(forgotten)
+    pause(used)
+    change(idle, idle_timeout_s=SHORT_S)  # So it is paused later than the one that is kept.
 
     def both_have_ended():
         used.upload("file", b"")

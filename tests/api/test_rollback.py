@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from .containment import covers, processes_of, value_of
+from .containment import covers, processes_of, the_process, value_of
 from .harness import PATIENCE, is_running, read_proc, wait_until
 from .rollback import SEGFAULT, crash, the_twin, twins_of
 
@@ -127,7 +127,7 @@ def test_a_kernel_that_dies_between_cells_loses_no_cell(server, session):
     session.ok("x = 1")
     session.ok("x = 2")
     assert the_twin(server, session)
-    [kernel] = processes_of(server, session, "python")
+    kernel = the_process(server, session, "python")
     kill(kernel)
     wait_until(lambda: not read_proc(kernel, "stat"), "its end has been noticed")
     reply = session.ok("x")

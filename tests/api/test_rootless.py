@@ -97,7 +97,8 @@ def server(new_account):
 def test_the_main_job_works_and_every_process_is_the_users(server, session):
     test_main_job.test_upload_analyse_draw_and_download(session)
     for pid in (server.pid, *server.processes()):
-        assert re.search(rf"^Uid:(\t{USER}){{4}}$", read_proc(pid, "status"), re.MULTILINE)
+        status = read_proc(pid, "status")  # Empty for an old twin that has gone meanwhile.
+        assert not status or re.search(rf"^Uid:(\t{USER}){{4}}$", status, re.MULTILINE)
 
 
 def test_the_memory_limit_ends_a_cell_and_the_session_goes_on(new_session):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from .containment import processes_of
+from .containment import the_process
 from .harness import PATIENCE, wait_until
 from .raw_http import Connection, cell_request
 from .rollback import the_twin
-from .running_cells import in_background, start_cell, until_file
+from .running_cells import in_background, run_out_of_time, start_cell, until_file
 
 TIMEOUT_S = 0.5 * PATIENCE
 
@@ -92,7 +92,7 @@ def assert_kernel_state_is_true(session, reply):
 @pytest.mark.parametrize("hang", HANGS)
 def test_a_timeout_ends_any_cell_and_returns_its_output_so_far(session, hang):
     code, state = HANGS[hang]
-    reply = session.run(f"print('so far')\nos.write(2, b'raw')\n{code}", timeout_s=TIMEOUT_S)
+    reply = run_out_of_time(session, f"print('so far')\nos.write(2, b'raw')\n{code}", "stderr")
     assert (reply["status"], reply["error"]["name"]) == ("timeout", "TimeoutError")
     assert "timeout_s" in reply["error"]["message"]
     assert reply["duration_ms"] >= TIMEOUT_S * 1000 - 1
@@ -102,14 +102,14 @@ def test_a_timeout_ends_any_cell_and_returns_its_output_so_far(session, hang):
 
 
 def test_a_timeouts_traceback_shows_where_the_cell_was(session):
-    traceback = session.run("x = 1\ntime.sleep(600)", timeout_s=TIMEOUT_S)["error"]["traceback"]
+    traceback = run_out_of_time(session, "print()\ntime.sleep(600)", "stdout")["error"]["traceback"]
     assert "time.sleep(600)" in traceback
     assert "warmcell" not in traceback
 
 
 def test_a_cell_that_catches_its_timeout_and_ends_still_timed_out(session):
     code = "try:\n    time.sleep(600)\nexcept KeyboardInterrupt:\n    print('tidied')"
-    reply = session.run(code, timeout_s=TIMEOUT_S)
+    reply = run_out_of_time(session, code, "stdout")
     assert (reply["status"], reply["stdout"]) == ("timeout", "tidied\n")
 
 
@@ -182,7 +182,8 @@ def test_a_crash_is_reported_with_its_cause_output_and_files(session, code, caus
 def test_without_recovery_a_lost_kernel_is_reset(new_session, code, status):
     session = new_session(recover_variables=False)
     session.ok("import itertools, os; earlier = 1")
-    reply = session.run(code, timeout_s=TIMEOUT_S)
+    code = f"print()\n{code}"
+    reply = run_out_of_time(session, code, "stdout") if status == "timeout" else session.run(code)
     assert (reply["status"], reply["kernel_state"]) == (status, "reset")
     assert_kernel_state_is_true(session, reply)
 
@@ -197,7 +198,7 @@ def test_a_kernel_that_died_between_cells_is_reported_by_the_next(server, sessio
     killer = "until [ -e go ]; do sleep 0.01; done; kill -9 $PPID"
     session.ok(f"subprocess.Popen({killer!r}, shell=True)\nNone")
     the_twin(server, session)
-    [kernel] = processes_of(server, session, "python")
+    kernel = the_process(server, session, "python")
     session.upload("go", b"")
     wait_until(lambda: kernel not in server.processes(), "the kernel has died")
     reply = session.ok("'earlier' in dir()")

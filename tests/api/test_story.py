@@ -4,6 +4,7 @@ import threading
 
 from .containment import (
     LINGER,
+    QUIET_AND_PATIENT,
     Bystander,
     has_file,
     in_background,
@@ -11,7 +12,7 @@ from .containment import (
     processes_of,
     value_of,
 )
-from .harness import PATIENCE, is_running, wait_until
+from .harness import is_running, wait_until
 
 MAKE_CSV = """
 with open('sales.csv', 'w') as file:
@@ -41,7 +42,7 @@ IN_CHUNKS = (
 
 
 def test_each_excess_is_one_failed_cell_that_says_what_to_do(new_server):
-    server = new_server("--pool", 0, "--timeout-s", 60 * PATIENCE).start()
+    server = new_server(*QUIET_AND_PATIENT).start()
     bystander = Bystander(server)
     over = threading.Event()
 
@@ -69,6 +70,7 @@ def test_each_excess_is_one_failed_cell_that_says_what_to_do(new_server):
         assert agent.get()["usage"]["processes"] <= 12 + 3  # Those are for its twin.
         agent.client.post(f"{agent.path}/interrupt")
         message_of(spawning.result(), "interrupted")
+        agent.ok("pass")  # If the kernel outstayed the grace, this gives its successor a twin.
         wait_until(lambda: len(running_in(agent)) == 3, "init, the kernel and its twin are left")
 
         message = message_of(agent.run(FILL_TMP + LINGER), "out_of_disk")

@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from .containment import MIB, processes_of, refusal, serving, value_of
+from .containment import MIB, refusal, serving, the_process, value_of
 from .harness import (
     PATIENCE,
     ROOT,
@@ -107,7 +107,7 @@ def pause(session):
 def own_mb(server, session):
     """What its kernel does not share. The sum touches every page of the table."""
     session.ok("int(table.n.to_numpy().sum())")
-    [kernel] = processes_of(server, session, "python")
+    kernel = the_process(server, session, "python")
     rollup = read_proc(kernel, "smaps_rollup")
     if not rollup:
         pytest.skip("a kernel's memory map cannot be read from here")

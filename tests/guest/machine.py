@@ -115,13 +115,15 @@ class Guest:
     def console(self):
         return self.console_path.read_text(errors="replace")
 
-    def outcomes(self, suite):
-        """Maps each test to passed, failure, error or skipped. Empty if the suite never ended."""
+    def mishaps(self, suite):
+        """Says of each test that did not pass why not."""
         report = self.exchange / f"{suite}.xml"
-        if not report.exists():
-            return {}
-        found = {}
-        for case in ElementTree.parse(report).iter("testcase"):
-            mishaps = [part.tag for part in case if part.tag in ("failure", "error", "skipped")]
-            found[f"{case.get('classname')}::{case.get('name')}"] = [*mishaps, "passed"][0]
-        return found
+        cases = list(ElementTree.parse(report).iter("testcase")) if report.exists() else []
+        if not cases:
+            return [f"the guest ended, or ran out of time, at: {self.console()[-300:]}"]
+        return [
+            f"{case.get('name')}: {part.tag}: {part.get('message')}"
+            for case in cases
+            for part in case
+            if part.tag in ("failure", "error", "skipped")
+        ]

@@ -48,6 +48,5 @@ def guest(tmp_path_factory):
 @pytest.mark.parametrize("suite", SUITES)
 def test_every_test_passes_on_cgroup_v2(guest, suite):
     print(guest.console())
-    outcomes = guest.outcomes(suite)
-    assert outcomes, "the guest ended, or ran out of time, before this suite did"
-    assert {test: outcome for test, outcome in outcomes.items() if outcome != "passed"} == {}
+    mishaps = guest.mishaps(suite)
+    assert not mishaps, "\n".join(mishaps)
