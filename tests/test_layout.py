@@ -4,6 +4,8 @@ import ast
 import os
 import re
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -111,11 +113,11 @@ def test_python_keeps_to_its_own_part(folder, package_root, forbidden):
     assert found == []
 
 
-def test_the_notebook_imports_nothing_from_the_rest_of_the_tree():
-    outside = [
-        f"{path} imports {name}"
-        for path in sources("*.ts*", "web/src")
-        for name in re.findall(r'(?:from|import)\s*\(?"([./][^"]*)"', (ROOT / path).read_text())
-        if not folder_of(path.parent / name).startswith("web/src/")
-    ]
-    assert outside == []
+def test_the_notebooks_folders_depend_one_way_and_on_nothing_outside():
+    uses = defaultdict(set)
+    for path in sources("*.ts*", "web/src"):
+        for name in re.findall(r'(?:from|import)\s*\(?"([./][^"]*)"', (ROOT / path).read_text()):
+            used = folder_of(path.parent / name)
+            assert used.startswith("web/src/"), f"{path} imports {name}"
+            uses[folder_of(path)] |= {used} - {folder_of(path)}
+    TopologicalSorter(uses).prepare()  # Raises, with the cycle.

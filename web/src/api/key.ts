@@ -1,6 +1,6 @@
 /** The key that this browser signs in with, shared by its tabs. */
 import { signal } from "@preact/signals";
-import { recall, remember } from "../ui/storage";
+import { recall, remember } from "../base/storage";
 
 export const key = signal(recall("key"));
 

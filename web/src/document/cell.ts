@@ -1,5 +1,5 @@
 import { computed, type Signal, signal } from "@preact/signals";
-import type { Fields } from "./json";
+import type { Fields } from "../base/json";
 import { NO_RESULT, type Result, reusing } from "./result";
 
 /** Marks the record of an execution that another client sent. */
@@ -100,3 +100,7 @@ export class Cell {
 }
 
 export const isKnownType = (type: string): boolean => ["code", "markdown", "raw"].includes(type);
+
+/** The cell that an execution is of, by the tag that the outbox gave it. */
+export const cellOfTag = (tag: string | null): string | undefined =>
+  tag?.match(/^notebook:([\w-]+):/)?.[1];

@@ -1,5 +1,5 @@
 /** Edits that the server does not have yet, kept in the browser for the next tab to take up. */
-import { recall, remember, rememberedNames } from "../ui/storage";
+import { recall, remember, rememberedNames } from "../base/storage";
 import type { Writing } from "./cell";
 import { type NotebookData, readNotebook, storedCell } from "./ipynb";
 import { NO_RESULT } from "./result";

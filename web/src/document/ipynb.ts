@@ -4,8 +4,8 @@
  */
 import { messageOf } from "../api/client";
 import type { Output } from "../api/types";
+import { type Fields, fieldsOf, isFields, parseExactly, plain, stringifyWhole } from "../base/json";
 import { type CellData, cellData, isKnownType, randomId } from "./cell";
-import { type Fields, fieldsOf, isFields, parseExactly, plain, stringifyWhole } from "./json";
 import { NO_RESULT, runOf } from "./result";
 
 export interface NotebookData {

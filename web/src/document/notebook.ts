@@ -1,10 +1,9 @@
 /** The cells of one session, and what the history has to say about them. */
 import { batch, computed, signal } from "@preact/signals";
 import type { Execution } from "../api/types";
-import { cellOfTag } from "../running/outbox";
-import { Cell, type CellData, cellData, type Writing } from "./cell";
+import { type Fields, stringsOf } from "../base/json";
+import { Cell, type CellData, cellData, cellOfTag, type Writing } from "./cell";
 import { blankNotebook, type NotebookData } from "./ipynb";
-import { type Fields, stringsOf } from "./json";
 import { merge } from "./merge";
 import { isFinal, isUnfinished, later, type Result, resultOf, reusing } from "./result";
 

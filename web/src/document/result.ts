@@ -1,6 +1,6 @@
 /** What came of running a cell. */
 import type { Artifact, Execution, KernelState, Output, Prompt, Status } from "../api/types";
-import { fieldsOf, isFields, stringsOf } from "./json";
+import { fieldsOf, isFields, stringsOf } from "../base/json";
 
 export interface Run {
   id: string;

@@ -9,10 +9,10 @@ import {
   request,
   sessionPath,
 } from "../api/client";
+import type { Fields } from "../base/json";
 import { type Cell, randomId, type Writing } from "./cell";
 import { type Ancestry, draftName, draftsOf, forgetDraft, keepDraft } from "./draft";
 import { type NotebookData, readNotebook, writeDocument } from "./ipynb";
-import type { Fields } from "./json";
 import { type Notebook, UNWRITTEN } from "./notebook";
 
 const PAUSE_MS = 600;

@@ -9,8 +9,8 @@ import {
 import { EditorView, lineNumbers, placeholder } from "@codemirror/view";
 import { computed } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import type { Desk } from "../desk/desk";
 import type { Cell } from "../document/cell";
-import type { Desk } from "../notebook/desk";
 import { behaviour, markdownMode, named, pythonMode, recordMode } from "./setup";
 import "./editor.css";
 

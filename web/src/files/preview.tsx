@@ -1,13 +1,13 @@
 import { Download } from "lucide-preact";
 import { useMemo, useState } from "preact/hooks";
-import { highlighted } from "../output/highlight";
-import { Scroller } from "../output/scroller";
 import { Button } from "../ui/button";
 import { Dialog } from "../ui/dialog";
 import { formatBytes } from "../ui/format";
+import { highlighted } from "../ui/highlight";
 import { useLoaded } from "../ui/loading";
 import { present } from "../ui/present";
 import { Problem } from "../ui/problem";
+import { Scroller } from "../ui/scroller";
 import { complain } from "../ui/toast";
 import { Csv } from "./csv";
 import { decode, ENCODINGS, guessEncoding } from "./decoding";

@@ -1,5 +1,5 @@
 /** Draws a plotly figure. The script is ours, and the figure is a stranger's. */
-import { type Fields, fieldsOf } from "../document/json";
+import { type Fields, fieldsOf } from "../base/json";
 import "./chart.css";
 import { type ChartTheme, type Order, report } from "./messages";
 

@@ -2,7 +2,7 @@ import { useSignal } from "@preact/signals";
 import { X } from "lucide-preact";
 import { useRef } from "preact/hooks";
 import { messageOf } from "../api/client";
-import type { Desk } from "../notebook/desk";
+import type { Desk } from "../desk/desk";
 import { Button, IconButton } from "../ui/button";
 import { Dialog } from "../ui/dialog";
 import { useLoaded } from "../ui/loading";

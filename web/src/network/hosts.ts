@@ -1,5 +1,5 @@
 import { call, sessionPath } from "../api/client";
-import type { Desk } from "../notebook/desk";
+import type { Desk } from "../desk/desk";
 
 export interface Terms {
   /** The most that the operator lets a session reach. */

@@ -1,7 +1,7 @@
 /** The hosts that a cell was refused, and what can be done about each. */
 import { useSignal } from "@preact/signals";
 import { Check, Globe } from "lucide-preact";
-import type { Desk } from "../notebook/desk";
+import type { Desk } from "../desk/desk";
 import { Button } from "../ui/button";
 import { useLoaded } from "../ui/loading";
 import { attempt } from "../ui/toast";

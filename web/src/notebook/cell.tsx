@@ -1,15 +1,15 @@
 import { useComputed, useSignal } from "@preact/signals";
 import { Bot, Play, Square, SquareTerminal, TriangleAlert } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { fieldsOf } from "../base/json";
+import type { Desk } from "../desk/desk";
 import { type Cell, type Guest, isKnownType } from "../document/cell";
-import { fieldsOf } from "../document/json";
 import { Editor, focusEditor, PlainSource } from "../editor/editor";
 import { Markdown } from "../output/markdown";
 import { Button, IconButton } from "../ui/button";
 import { Menu } from "../ui/menu";
 import { attempt } from "../ui/toast";
 import { CELLS, type Command, menuItem, perform, RUNNING } from "./commands";
-import type { Desk } from "./desk";
 import type { Nearness } from "./nearness";
 import { CellResult } from "./result";
 import { CellStatus, type Shown, statusOf } from "./status";

@@ -1,10 +1,10 @@
 import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { ArrowDown, Plus } from "lucide-preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import type { Desk } from "../desk/desk";
 import { Button } from "../ui/button";
 import { counted } from "../ui/format";
 import { CellView } from "./cell";
-import type { Desk } from "./desk";
 import { listenForKeys } from "./keys";
 import { Nearness } from "./nearness";
 

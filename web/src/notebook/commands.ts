@@ -29,15 +29,15 @@ import {
   Undo2,
 } from "lucide-preact";
 import type { Session } from "../api/types";
+import { go, LIST_ADDRESS } from "../base/route";
+import type { Desk } from "../desk/desk";
 import type { Cell } from "../document/cell";
 import { writeFile } from "../document/ipynb";
 import { cursorOf, isNumbered } from "../editor/editor";
-import { go, LIST_ADDRESS } from "../route";
 import { chooseFile, deleteSession, forkSession, pauseSession, titleOf } from "../sessions/actions";
 import { confirm } from "../ui/dialog";
 import type { MenuItem } from "../ui/menu";
 import { attempt, tell } from "../ui/toast";
-import type { Desk } from "./desk";
 
 export interface Command {
   label: string;

@@ -1,7 +1,8 @@
 import { type Signal, useComputed } from "@preact/signals";
 import { type LucideIcon, Moon, PanelLeft, Sun } from "lucide-preact";
 import { isTransient } from "../api/client";
-import { LIST_ADDRESS } from "../route";
+import { LIST_ADDRESS } from "../base/route";
+import type { Desk } from "../desk/desk";
 import { retitle, titleOf } from "../sessions/actions";
 import { StateBadge } from "../sessions/state";
 import { Button, IconButton } from "../ui/button";
@@ -12,7 +13,6 @@ import { theme, toggleTheme } from "../ui/theme";
 import { attempt } from "../ui/toast";
 import { Mark } from "../ui/topbar";
 import { type Command, menuItem, perform, RUNNING, SESSION } from "./commands";
-import type { Desk } from "./desk";
 
 const USAGE_MS = 5000;
 

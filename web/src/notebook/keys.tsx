@@ -1,4 +1,6 @@
 /** The keyboard: command mode is a focused cell, and edit mode a focused editor. */
+
+import type { Desk } from "../desk/desk";
 import { Dialog } from "../ui/dialog";
 import {
   CELLS,
@@ -12,7 +14,6 @@ import {
   SHOWING,
   spell,
 } from "./commands";
-import type { Desk } from "./desk";
 
 const SECOND_KEY_MS = 1000;
 

@@ -1,11 +1,11 @@
 import { useSignal } from "@preact/signals";
 import { call, messageOf, sessionPath } from "../api/client";
 import { serverLimits } from "../api/server";
+import type { Desk } from "../desk/desk";
 import { setTimeLimit, timeLimitSeconds } from "../running/outbox";
 import { Button } from "../ui/button";
 import { Dialog } from "../ui/dialog";
 import { Problem } from "../ui/problem";
-import type { Desk } from "./desk";
 
 async function apply(desk: Desk, form: FormData): Promise<void> {
   const seconds = Number(form.get("seconds"));

@@ -2,6 +2,7 @@
 import { ChevronRight, Info, TriangleAlert } from "lucide-preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Prompt } from "../api/types";
+import type { Desk } from "../desk/desk";
 import type { Cell } from "../document/cell";
 import { isUnfinished, type Run } from "../document/result";
 import { Artifacts } from "../files/artifacts";
@@ -9,7 +10,6 @@ import { Refusals } from "../network/refusals";
 import { Outputs } from "../output/outputs";
 import { Button } from "../ui/button";
 import { attempt } from "../ui/toast";
-import type { Desk } from "./desk";
 import { explanationOf, partOutputs } from "./outcome";
 
 interface Props {

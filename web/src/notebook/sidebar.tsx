@@ -1,7 +1,7 @@
 import type { Signal } from "@preact/signals";
+import type { Desk } from "../desk/desk";
 import { FilesPanel } from "../files/panel";
 import { VariablesPanel } from "../variables/panel";
-import type { Desk } from "./desk";
 
 export type Panel = "Files" | "Variables";
 

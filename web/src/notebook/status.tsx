@@ -1,9 +1,9 @@
 import { Check, Clock, LoaderCircle, type LucideIcon, Minus, X } from "lucide-preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
+import type { Desk } from "../desk/desk";
 import type { Cell } from "../document/cell";
 import type { Run } from "../document/result";
 import { formatDuration } from "../ui/format";
-import type { Desk } from "./desk";
 import { STATUS_WORDS } from "./outcome";
 
 export type Shown = Run["status"] | "skipped" | null;

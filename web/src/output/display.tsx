@@ -1,5 +1,5 @@
 import type { ComponentChild } from "preact";
-import type { Fields } from "../document/json";
+import type { Fields } from "../base/json";
 import { lazy } from "../ui/lazy";
 import { Chart } from "./chart";
 import { IMAGE_TYPES, Image } from "./image";

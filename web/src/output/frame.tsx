@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { fieldsOf } from "../document/json";
+import { fieldsOf } from "../base/json";
 import type { Order } from "../frame/messages";
 
 const SHORTEST = 24;

@@ -1,10 +1,10 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { Scroller } from "../ui/scroller";
 import { followLinks } from "./links";
 import { loadPictures } from "./pictures";
 import richCss from "./rich.css?text";
 import { type Sanitized, sanitizeIsolated } from "./sanitize";
 import { Scripted } from "./scripted";
-import { Scroller } from "./scroller";
 
 /** Colours that were chosen for a white page. */
 const OWN_COLOURS = /(?:^|[\s;{"'])(?:color|background(?:-color)?|fill|stroke)\s*[:=]/i;

@@ -1,5 +1,5 @@
 import { useMemo } from "preact/hooks";
-import { type Fields, fieldsOf } from "../document/json";
+import { type Fields, fieldsOf } from "../base/json";
 import { textOf } from "./model";
 
 const SVG = "image/svg+xml";

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { isFields } from "../document/json";
+import { isFields } from "../base/json";
 import { counted } from "../ui/format";
-import { Scroller } from "./scroller";
+import { Scroller } from "../ui/scroller";
 
 const PAGE = 100;
 const LONGEST_TEXT = 10_000;

@@ -1,6 +1,6 @@
 import { Component } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { fieldsOf } from "../document/json";
+import { fieldsOf } from "../base/json";
 import { Button } from "../ui/button";
 import { counted } from "../ui/format";
 import { complain } from "../ui/toast";

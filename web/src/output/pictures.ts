@@ -1,6 +1,6 @@
 /** Gives the images of sanitized content their bytes, from an attachment or the workspace. */
 import { messageOf } from "../api/client";
-import { fieldsOf } from "../document/json";
+import { fieldsOf } from "../base/json";
 import { pathOf, readImage } from "../files/workspace";
 import { imageIn } from "./image";
 

@@ -1,16 +1,16 @@
 import { Marked } from "marked";
 import { render } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { fieldsOf } from "../document/json";
+import { fieldsOf } from "../base/json";
+import { highlighted } from "../ui/highlight";
 import { complainOfLoading } from "../ui/lazy";
 import { withFormulas } from "./formulas";
-import { highlighted } from "./highlight";
 import { followLinks } from "./links";
 import { loadPictures } from "./pictures";
 import "./prose.css";
 import "./rich.css";
+import { Scroller } from "../ui/scroller";
 import { sanitizeProse } from "./sanitize";
-import { Scroller } from "./scroller";
 
 const LONGEST_SOURCE = 2_000_000;
 const PYTHON = /^language-(?:i?python3?|py)$/i;

@@ -1,8 +1,8 @@
 import { Component } from "preact";
 import { useMemo, useRef, useState } from "preact/hooks";
+import { Scroller } from "../ui/scroller";
 import { coloured } from "./ansi";
 import { Screen } from "./screen";
-import { Scroller } from "./scroller";
 
 const BLOCK_LINES = 50;
 /** How much of each end is drawn at first, and with each request for more, in short lines. */

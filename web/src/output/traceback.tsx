@@ -1,8 +1,8 @@
 import type { ComponentChild } from "preact";
 import { counted } from "../ui/format";
-import { highlighted } from "./highlight";
+import { highlighted } from "../ui/highlight";
+import { Scroller } from "../ui/scroller";
 import { type Output, textOf } from "./model";
-import { Scroller } from "./scroller";
 import { Terminal } from "./terminal";
 
 const LONGEST_PARSED = 50_000;

@@ -6,8 +6,8 @@ import { signal } from "@preact/signals";
 import { call, isRefusal, isTransient, sessionPath, sleep } from "../api/client";
 import { serverLimits } from "../api/server";
 import type { Execution } from "../api/types";
+import { recall, remember } from "../base/storage";
 import { randomId } from "../document/cell";
-import { recall, remember } from "../ui/storage";
 import { complain } from "../ui/toast";
 
 const OUTPUT_CHARS = 50_000;
@@ -22,9 +22,6 @@ interface Letter {
   /** The execution that must succeed first. */
   after: string | null;
 }
-
-export const cellOfTag = (tag: string | null): string | undefined =>
-  tag?.match(/^notebook:([\w-]+):/)?.[1];
 
 /** Zero for as long as the server allows. */
 export const timeLimitSeconds = (): number => Number(recall("time-limit")) || 0;

@@ -3,11 +3,11 @@ import { computed } from "@preact/signals";
 import { call, isRefusal, request, sessionPath } from "../api/client";
 import { serverLimits } from "../api/server";
 import type { Execution } from "../api/types";
-import type { Cell } from "../document/cell";
+import { type Cell, cellOfTag } from "../document/cell";
 import type { Notebook } from "../document/notebook";
 import { cleared, isUnfinished, resultOf } from "../document/result";
 import type { History } from "./history";
-import { cancel, cellOfTag, type Outbox, outboxOf } from "./outbox";
+import { cancel, type Outbox, outboxOf } from "./outbox";
 
 const MORE_CHARS = 2_000_000;
 

@@ -1,10 +1,10 @@
 /** What can be done to a whole session, from the list or from its notebook. */
 import { call, messageOf, request, sessionPath } from "../api/client";
 import type { Session } from "../api/types";
+import { fieldsOf } from "../base/json";
+import { addressOf, go } from "../base/route";
 import { type NotebookData, readFile } from "../document/ipynb";
-import { fieldsOf } from "../document/json";
 import { seedDocument } from "../document/saver";
-import { addressOf, go } from "../route";
 import { confirm } from "../ui/dialog";
 import { attempt, tell } from "../ui/toast";
 

@@ -3,7 +3,7 @@ import { FolderOpen, GitFork, Pause, Play, Plus, Trash2 } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import { call, messageOf, pages, sessionPath } from "../api/client";
 import type { Session, Usage } from "../api/types";
-import { addressOf } from "../route";
+import { addressOf } from "../base/route";
 import { Button, IconButton } from "../ui/button";
 import { useDrop } from "../ui/drop";
 import { counted, formatAge, formatBytes, formatDuration, MIB } from "../ui/format";

@@ -1,8 +1,8 @@
 /** A page of a table, for files and for variables. */
 import { ChevronFirst, ChevronLast, ChevronLeft, ChevronRight } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { Scroller } from "../output/scroller";
 import { IconButton } from "./button";
+import { Scroller } from "./scroller";
 import "./grid.css";
 
 export const PAGE_ROWS = 100;

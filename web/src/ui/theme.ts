@@ -1,5 +1,5 @@
 import { computed, effect, signal } from "@preact/signals";
-import { recall, remember } from "./storage";
+import { recall, remember } from "../base/storage";
 
 const system = matchMedia("(prefers-color-scheme: dark)");
 const systemIsDark = signal(system.matches);

@@ -4,7 +4,7 @@ import { computed, signal } from "@preact/signals";
 import { call, isRefusal, isTransient, sessionPath, sleep } from "../api/client";
 import { follow } from "../api/events";
 import type { Session, SessionEvent } from "../api/types";
-import { fieldsOf } from "../document/json";
+import { fieldsOf } from "../base/json";
 import { Notebook } from "../document/notebook";
 import { Saver } from "../document/saver";
 import { History } from "../running/history";

@@ -1,7 +1,8 @@
 /** Changes to the list of cells. Those that remove something can be undone. */
+
+import { fieldsOf } from "../base/json";
 import { Cell, type CellData, cellData, randomId } from "../document/cell";
 import { asPython } from "../document/ipynb";
-import { fieldsOf } from "../document/json";
 import type { Notebook } from "../document/notebook";
 import { cleared, isUnfinished } from "../document/result";
 import { counted } from "../ui/format";
