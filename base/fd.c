@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -85,7 +86,7 @@ bool fd_arrange(const int *fds, size_t count, int first)
     for (size_t i = 0; i < count; i++)
         if (dup2(parked[i], first + (int)i) < 0)
             return false;
-    return close_range((unsigned)end, ~0U, 0) == 0;
+    return close_range((unsigned)end, INT_MAX, 0) == 0; /* gVisor refuses any higher. */
 }
 
 bool file_read(int dir_fd, const char *path, char *out, size_t capacity)

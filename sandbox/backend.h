@@ -49,6 +49,13 @@ struct sandbox_events {
 struct backend {
     const char *name;
 
+    /*
+     * Whether init must be told the limits on memory and processes (init/warden.h), and how much
+     * memory a kernel then needs that is not its cells'.
+     */
+    bool needs_warden;
+    int64_t allowance_mb;
+
     /* `folder` is the name of the session's folder. `template` counts along those it was given. */
     struct sandbox *(*create)(const char *folder, size_t template,
                               const struct sandbox_limits *limits,

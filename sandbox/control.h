@@ -19,10 +19,15 @@
 enum { SANDBOX_ID = 1000 };
 
 /*
- * The anchor's arguments are the template's name, the modules to preload, and for each source the
- * place where it goes in the root. Sources are the host's folders and files, as detached mounts.
+ * The anchor's arguments are the template's name, the modules to preload, ANCHOR_FOR_GVISOR or
+ * nothing, and for each source the place where it goes in the root. Sources are the host's folders
+ * and files, as detached mounts.
  */
-enum { ARGUMENT_NAME = 1, ARGUMENT_PRELOAD, ARGUMENT_FIRST_SOURCE };
+enum { ARGUMENT_NAME = 1, ARGUMENT_PRELOAD, ARGUMENT_ISOLATION, ARGUMENT_FIRST_SOURCE };
+#define ANCHOR_FOR_GVISOR "gvisor"
+
+/* As its only argument, this makes the anchor's program an init. */
+#define GVISOR_INIT_FLAG "--gvisor-init"
 
 /* The anchor's descriptors when it starts. The template keeps only the first. */
 enum { FD_REPORTS = 3, FD_LAUNCH_REQUESTS, FD_FIRST_SOURCE };

@@ -9,6 +9,10 @@
 #define ROOTFS_AUTHORITIES "/opt/warmcell/authorities.pem"
 #define ROOTFS_DATA "/data"
 
+/* Only under gVisor. */
+#define ROOTFS_INIT "/opt/warmcell/warmcell-sandbox"
+#define ROOTFS_RUNSC "/opt/warmcell/runsc"
+
 /* Sessions' folders borrow /run until each sandbox has taken its own and put a tmpfs there. */
 #define ROOTFS_SESSIONS "/run"
 

@@ -83,10 +83,16 @@ enum message_type {
     MESSAGE_KERNEL_FAILED, /* (timed out, wait status, the end of its output): to the server, in
                               place of READY. Closes the stream */
 
+    /* Server to init, on the sandbox's own stream, if the back end needs a warden. */
+    MESSAGE_LIMITS, /* (memory_bytes, processes) */
+
     MESSAGE_TYPE_COUNT,
 };
 
 enum { STREAM_SANDBOX = 0 };
+
+/* A twin, its maker, and the twin before it, which may still be dying. */
+enum { TWIN_PROCESSES = 3 };
 
 /* Init numbers its relays from here on, and has at most so many at once. */
 #define STREAM_FIRST_RELAY (UINT32_C(1) << 31)
@@ -125,7 +131,8 @@ enum end_flags {
     END_STOPPED = 2, /* A STOP came while the cell still ran. */
     END_KERNEL_DIED = 4,
     END_ARTIFACTS_INCOMPLETE = 8,
-    END_OVER_MEMORY = 16, /* The kernel had grown into the room that was made for its twin. */
+    END_OVER_MEMORY = 16,   /* The kernel had grown into the room that was made for its twin. */
+    END_WARDEN_KILLED = 32, /* Meanwhile, some process was killed for the sandbox's memory. */
 };
 
 /* The most that any message may hold. The limits that operators set lie below these. */

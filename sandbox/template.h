@@ -6,9 +6,12 @@
 
 enum { TEMPLATES_MAX = 16, TEMPLATE_NAME_MAX = 63, TEMPLATE_DATA_MAX = 16 };
 
+enum isolation { ISOLATION_NAMESPACES, ISOLATION_GVISOR, ISOLATION_COUNT };
+
 struct template
 {
     const char *name;
+    enum isolation isolation;
     const char *python_env;
     const char *preload; /* Modules, with commas between. Or NULL. */
     const char *warm_up; /* A Python file that is run once, for every session. Or NULL. */

@@ -18,6 +18,7 @@ static const struct check {
     const char *layer, *code;
     enum execution_status expected;
     const char *remedy; /* For a layer that the server can do without. */
+    const char *only;   /* For a layer that only this back end has. */
 } checks[] = {
     { "python", "import errno, os, socket, threading, time, pandas; pandas.Series([1]).sum()",
       STATUS_OK, NULL },
@@ -36,7 +37,9 @@ static const struct check {
       NULL },
     { "seccomp", REFUSED("os.chroot('/')", "errno.ENOSYS,"), STATUS_OK, NULL },
     { "landlock", REFUSED("open('/proc/self/comm', 'w')", "errno.EACCES,"), STATUS_OK,
-      LANDLOCK_REMEDY },
+      LANDLOCK_REMEDY, "namespaces" },
+    { "gVisor", "assert open('/proc/mounts').read().startswith('none / 9p')", STATUS_OK, NULL,
+      "gvisor" },
     { "CPU limit",
       "cpu, wall = time.process_time(), time.time()\nwhile time.time() - wall < 1: pass\nassert "
       "time.process_time() - cpu < 0.8",
@@ -88,18 +91,16 @@ static bool run_check(struct session *session, const struct check *check)
     return passed || check->remedy != NULL;
 }
 
-static bool examine(struct error *err)
+static bool examine_backend(const struct template *template, struct error *err)
 {
-    if (!runtime_prove())
-        return runtime_check(err) && fail(err, ERROR_INTERNAL, "stopped");
+    const struct backend *backend = templates_backend(template);
     printf("ok       a sandbox starts, with");
-    for (const char *const *layer = guest_backend->layers(); *layer != NULL; layer++)
+    for (const char *const *layer = backend->layers(); *layer != NULL; layer++)
         printf(" %s", *layer);
     putchar('\n');
-    for (size_t i = 1; i < templates.count; i++)
-        printf("ok       template %s\n", templates.of[i].name);
 
     OWNED_SETTINGS settings = settings_default();
+    snprintf(settings.template, sizeof settings.template, "%s", template->name);
     settings.limits = (struct sandbox_limits){ .memory_mb = 128, .cpus = 0.5, .processes = 16 };
     settings.disk_mb = 16;
     settings.recovers = false; /* A twin would add to the processes, and to the limits. */
@@ -110,11 +111,35 @@ static bool examine(struct error *err)
     bool healthy = true;
     session_hold(session);
     for (size_t i = 0; i < LENGTH(checks) && session->phase != SESSION_ENDED; i++)
-        healthy &= run_check(session, &checks[i]);
+        if (checks[i].only == NULL || strcmp(checks[i].only, backend->name) == 0)
+            healthy &= run_check(session, &checks[i]);
     session_end(session, BY_OPERATOR, "the doctor has finished", 0, NULL);
     session_release(session);
     return healthy || fail(err, ERROR_INTERNAL,
                            "a layer does not work; do not run untrusted code on this machine");
+}
+
+/* The layers of each back end, in the first template that has it. */
+static bool examine(struct error *err)
+{
+    if (!runtime_prove())
+        return runtime_check(err) && fail(err, ERROR_INTERNAL, "stopped");
+    bool all_usable = true;
+    bool examined[ISOLATION_COUNT] = { false };
+    for (const struct template *each = templates.of; each < &templates.of[templates.count];
+         each++) {
+        if (!templates_check_usable(each, err)) {
+            printf("FAILED   %s\n", err->message);
+            all_usable = false;
+            continue;
+        }
+        if (each != templates.of)
+            printf("ok       template %s\n", each->name);
+        if (!examined[each->isolation] && !examine_backend(each, err))
+            return false;
+        examined[each->isolation] = true;
+    }
+    return all_usable || fail(err, ERROR_INTERNAL, "a template cannot be used");
 }
 
 static bool run_in(const char *folder, const struct options *options, struct error *err)

@@ -10,9 +10,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/log_relay.h"
+#include "sandbox/gvisor/backend.h"
 #include "sandbox/host/namespaces.h"
 #include "server/audit/audit.h"
 #include "server/config/installation.h"
+#include "server/config/runsc.h"
 #include "server/config/secret.h"
 #include "server/config/services.h"
 #include "server/egress/fetch.h"
@@ -126,8 +128,9 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     /* Resolved now, because the working directory is about to change. */
     const char *given_env =
         options->python_env != NULL ? options->python_env : installation_python_env();
-    if (!templates_resolve(given_env, err) || !policy_configure(&options->network, err) ||
-        !index_configure(options, err) || !check_logins_hidden(options, err))
+    if (!templates_resolve(given_env, options->isolation, err) ||
+        !policy_configure(&options->network, err) || !index_configure(options, err) ||
+        !check_logins_hidden(options, err))
         return false;
     OWNED_STRING authorities = options->ca_file != NULL ? realpath(options->ca_file, NULL) : NULL;
     if (options->ca_file != NULL && authorities == NULL)
@@ -135,6 +138,7 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     if (!services_resolve(options->ca_file, err) ||
         (services.count > 0 && !fetch_configure(services.authorities, err)))
         return false;
+    OWNED_STRING runsc = runsc_locate(options->runsc);
     OWNED_STRING program = realpath("/proc/self/exe", NULL);
     if (program == NULL)
         return fail_errno(err, "cannot find my own program");
@@ -152,6 +156,7 @@ bool runtime_start(const struct options *options, struct state *state, struct er
         .uid = state->uid,
         .gid = state->gid,
         .authorities = authorities,
+        .runsc = runsc,
         .program_folder = dirname(program),
         .templates = templates.of,
         .template_count = templates.count,
@@ -165,9 +170,12 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     if (backend == NULL || !store_open(err))
         return false;
 
+    templates.backends[ISOLATION_NAMESPACES] = backend;
+    templates.backends[ISOLATION_GVISOR] = gvisor_backend(backend);
+
     work_init();
     runtime.proof.done = on_proof;
-    runtime.has_sessions = sessions_start(backend, &runtime.proof, err);
+    runtime.has_sessions = sessions_start(&runtime.proof, err);
     return runtime.has_sessions;
 }
 

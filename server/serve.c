@@ -28,11 +28,18 @@ enum { CLEAN_UP_MS = 10000 }; /* After the pause: the last replies, the store an
 static void report_layers(void)
 {
     OWNED_BUFFER names = { 0 };
-    for (const char *const *layer = guest_backend->layers(); *layer != NULL; layer++)
+    for (const char *const *layer = templates_backend(templates.of)->layers(); *layer != NULL;
+         layer++)
         buffer_printf(&names, " %s", *layer);
     log_line("sandbox layers:%s", names.data);
-    if (!slice_has_word(buffer_slice(&names), ' ', slice_of("landlock")))
+    if (templates.of->isolation == ISOLATION_NAMESPACES &&
+        !slice_has_word(buffer_slice(&names), ' ', slice_of("landlock")))
         log_line("Landlock is missing: " LANDLOCK_REMEDY);
+
+    struct error err;
+    for (size_t i = 0; i < templates.count; i++)
+        if (!templates_check_usable(&templates.of[i], &err))
+            log_line("%s", err.message);
 }
 
 /* In one step, so that a client never reads half of it. */

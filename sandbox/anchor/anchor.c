@@ -4,10 +4,13 @@
  * The server execs it with an empty environment, so nothing forked from here has seen a key. It
  * builds the root, keeps a launcher and a template alive, and exits when the server has gone,
  * whereupon Linux kills all the rest. It does no more than that, because its crash would too.
+ *
+ * Started by runsc, it is instead one sandbox's init.
  */
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -18,6 +21,7 @@
 #include "sandbox/anchor/launcher.h"
 #include "sandbox/control.h"
 #include "sandbox/environment.h"
+#include "sandbox/init/gvisor.h"
 #include "sandbox/layers/rootfs.h"
 #include "sandbox/reaper.h"
 
@@ -70,6 +74,8 @@ static void note_exit(struct helper *helper, int status)
 int main(int count, char **given)
 {
     arguments = given;
+    if (getpid() == 1 && count == 2 && strcmp(arguments[1], GVISOR_INIT_FLAG) == 0)
+        gvisor_init_main();
     if (getpid() != 1 || count <= ARGUMENT_FIRST_SOURCE)
         die("warmcell-sandbox is a part of warmcell; run `warmcell serve`");
     prctl(PR_SET_NAME, "warmcell-anchor");
@@ -82,20 +88,23 @@ int main(int count, char **given)
     if (close_range(FD_FIRST_SOURCE, ~0U, 0) < 0)
         die("cannot close descriptors: %m");
 
+    /* No kernel can be forked into gVisor. */
+    bool for_gvisor = strcmp(arguments[ARGUMENT_ISOLATION], ANCHOR_FOR_GVISOR) == 0;
     struct helper helpers[] = {
+        { .name = "launcher", .run = for_gvisor ? launcher_main_gvisor : launcher_main },
         { .name = "template", .run = template_main },
-        { .name = "launcher", .run = launcher_main },
     };
+    size_t helper_count = for_gvisor ? 1 : LENGTH(helpers);
     struct pollfd waits[] = { { FD_REPORTS, POLLRDHUP, 0 }, { reaper_open(), POLLIN, 0 } };
     while (waits[0].revents == 0) {
         int status;
         for (pid_t pid; (pid = reaper_next(waits[1].fd, &status)) != 0;)
-            for (size_t i = 0; i < LENGTH(helpers); i++)
+            for (size_t i = 0; i < helper_count; i++)
                 if (helpers[i].pid == pid)
                     note_exit(&helpers[i], status);
 
         bool all_running = true;
-        for (size_t i = 0; i < LENGTH(helpers); i++) {
+        for (size_t i = 0; i < helper_count; i++) {
             start_if_due(&helpers[i]);
             all_running &= helpers[i].pid > 0;
         }

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "sandbox/gvisor/keeper.h"
 #include "sandbox/init/init.h"
 #include "sandbox/layers/confine.h"
 #include "sandbox/layers/landlock.h"
@@ -22,17 +23,23 @@ static bool tell_server(int door_fd, bool ok, const struct error *err, const int
     return packet_send(door_fd, &reply, sizeof reply, fd, ok && fd != NULL) && ok;
 }
 
+static void announce(int door_fd)
+{
+    struct error err = { 0 };
+    int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    bool exists = self >= 0 || fail_errno(&err, "cannot open a descriptor");
+    if (!tell_server(door_fd, exists, &err, &self))
+        _exit(1);
+}
+
 static _Noreturn void become_init(const struct launch_request *request, const int *fds,
                                   const struct sock_fprog *filter)
 {
     prctl(PR_SET_NAME, "warmcell-init");
     struct error err = { 0 };
     int door = fds[CREATE_FD_DOOR];
-    int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
     int null = open("/dev/null", O_RDWR);
-    bool exists = (self >= 0 && null >= 0) || fail_errno(&err, "cannot open a descriptor");
-    if (!tell_server(door, exists, &err, &self))
-        _exit(1);
+    announce(door);
 
     /* No request is read, and no kernel is let in, before init_main. */
     bool confined = confine_init(request, fds + REQUEST_FIRST_CGROUP_FD, filter, &err);
@@ -42,18 +49,28 @@ static _Noreturn void become_init(const struct launch_request *request, const in
     init_main(3, 4);
 }
 
-static void create(const struct launch_request *request, const int *fds,
-                   const struct sock_fprog *filter)
+static _Noreturn void become_keeper(const struct launch_request *request, const int *fds)
+{
+    struct error err = { 0 };
+    announce(fds[CREATE_FD_DOOR]);
+    bool confined = keeper_confine(request, fds + REQUEST_FIRST_CGROUP_FD, &err);
+    if (!tell_server(fds[CREATE_FD_DOOR], confined, &err, NULL) ||
+        !fd_arrange(&fds[CREATE_FD_LINK], 1, 3))
+        _exit(1);
+    keeper_main(3, request->folder);
+}
+
+/* Returns true in the child, which is PID 1 of a new namespace. */
+static bool split(const int *fds)
 {
     /* A fork with a flag, which libc does not offer. */
     long pid = syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (pid == 0)
-        become_init(request, fds, filter);
     if (pid < 0) {
         struct error err = { 0 };
         error_set_errno(&err, "cannot create a PID namespace");
         (void)tell_server(fds[CREATE_FD_DOOR], false, &err, NULL);
     }
+    return pid == 0;
 }
 
 /* In a child, because the launcher must never be in a session's mount namespace. */
@@ -68,11 +85,23 @@ static void resize(const struct launch_request *request, const int *fds)
     _exit(0);
 }
 
-void launcher_main(void)
+static void begin(void)
 {
     prctl(PR_SET_NAME, "warmcell-launch");
     signal(SIGCHLD, SIG_IGN); /* Linux reaps them; the server watches each init's pidfd. */
+}
 
+static struct launch_request receive(int fds[PACKET_MAX_FDS])
+{
+    struct launch_request request;
+    if (!packet_receive(FD_LAUNCH_REQUESTS, &request, sizeof request, fds))
+        _exit(errno == EPIPE ? 0 : 1);
+    return request;
+}
+
+void launcher_main(void)
+{
+    begin();
     (void)landlock_version(); /* Before any filter can hide it from an init. */
 
     struct error err;
@@ -81,14 +110,26 @@ void launcher_main(void)
         die("launcher: %s", err.message);
 
     for (;;) {
-        struct launch_request request;
         int fds[PACKET_MAX_FDS];
-        if (!packet_receive(FD_LAUNCH_REQUESTS, &request, sizeof request, fds))
-            _exit(errno == EPIPE ? 0 : 1);
-        if (request.action == LAUNCH_CREATE)
-            create(&request, fds, &filter);
-        else
+        const struct launch_request request = receive(fds);
+        if (request.action == LAUNCH_RESIZE)
             resize(&request, fds);
+        else if (split(fds))
+            become_init(&request, fds, &filter);
+        fd_drop_all(fds, LENGTH(fds));
+    }
+}
+
+void launcher_main_gvisor(void)
+{
+    begin();
+    for (;;) {
+        int fds[PACKET_MAX_FDS];
+        const struct launch_request request = receive(fds);
+
+        /* gVisor cannot resize its /dev/shm. */
+        if (request.action == LAUNCH_CREATE && split(fds))
+            become_keeper(&request, fds);
         fd_drop_all(fds, LENGTH(fds));
     }
 }

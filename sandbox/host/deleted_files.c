@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <search.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -18,6 +21,8 @@ struct search {
     bool thorough;
     void *counted; /* Inodes. */
     int64_t bytes;
+    long first_threads[4]; /* Each with a table of its own. */
+    size_t first_count;
     unsigned closed_threads;
     bool evasive;
 };
@@ -78,11 +83,23 @@ static bool maps_uncounted_file(struct search *search, long thread)
     return found;
 }
 
+/* Under gVisor, dozens of threads share one table of hundreds of descriptors. */
+static bool has_new_table(struct search *search, long thread)
+{
+    for (size_t i = 0; i < search->first_count; i++)
+        if (syscall(SYS_kcmp, search->first_threads[i], thread, KCMP_FILES, 0UL, 0UL) == 0)
+            return false;
+    if (search->first_count < LENGTH(search->first_threads))
+        search->first_threads[search->first_count++] = thread;
+    return true;
+}
+
 static void search_thread(struct search *search, long thread)
 {
     OWNED_STRING path = xasprintf("/proc/%ld/fd", thread);
-    OWNED_DIR dir = dir_open(AT_FDCWD, path);
-    search->closed_threads += dir == NULL && errno == EACCES;
+    bool is_new = has_new_table(search, thread);
+    OWNED_DIR dir = is_new ? dir_open(AT_FDCWD, path) : NULL;
+    search->closed_threads += is_new && dir == NULL && errno == EACCES;
     for (struct dirent *entry; dir != NULL && (entry = dir_next(dir)) != NULL;) {
         struct stat file;
         if (fstatat(dirfd(dir), entry->d_name, &file, 0) < 0)

@@ -18,14 +18,12 @@
 #include "sandbox/host/outer.h"
 #include "sandbox/host/spawner.h"
 #include "sandbox/layers/landlock.h"
+#include "sandbox/protocol.h"
 
 /* Enough for a new sandbox and its first cell. */
 #define ADMISSION_BYTES ((int64_t)(64 * MIB))
 
 enum { LAUNCH_PATIENCE_S = 30 };
-
-/* A twin, its maker, and the twin before it, which may still be dying. */
-enum { TWIN_PROCESSES = 3 };
 
 /* A sandbox only moves down this list. Once destroyed, it goes on to the end by itself. */
 enum phase {
@@ -443,7 +441,8 @@ const struct backend *namespaces_start(const struct namespaces_config *config, s
     for (size_t i = 0; i < config->template_count; i++) {
         const struct anchor *anchor = &host.outer.anchors[i];
         setsockopt(anchor->launch_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-        host.spawners[i] = spawner_start(anchor->reports_fd, &events);
+        host.spawners[i] = spawner_start(
+            anchor->reports_fd, config->templates[i].isolation == ISOLATION_NAMESPACES, &events);
     }
     return &backend;
 }

@@ -12,6 +12,7 @@ struct namespaces_config {
     uid_t uid;            /* Who runs everything: the caller, unless that is root. */
     gid_t gid;
     const char *authorities; /* A file of certificates in place of the host's, or NULL. */
+    const char *runsc;       /* For templates with ISOLATION_GVISOR, or NULL. */
     const char *program_folder, *sessions_folder;
     const struct template *templates;
     size_t template_count;

@@ -90,7 +90,7 @@ static bool enter_user_namespace(int clone_flags, struct error *err)
 }
 
 /* What an anchor is started with. */
-enum { MAX_SOURCES = 6 + TEMPLATE_DATA_MAX };
+enum { MAX_SOURCES = 8 + TEMPLATE_DATA_MAX };
 struct provisions {
     char *arguments[ARGUMENT_FIRST_SOURCE + MAX_SOURCES + 1];
     int fds[FD_FIRST_SOURCE - FD_REPORTS + MAX_SOURCES +
@@ -118,6 +118,15 @@ static bool add_source(struct provisions *provisions, const char *path, const ch
     return true;
 }
 
+/* Without runsc the anchor still starts, and no sandbox of its does. */
+static bool provide_gvisor(struct provisions *provisions, const struct namespaces_config *config,
+                           struct error *err)
+{
+    OWNED_STRING init = xasprintf("%s/warmcell-sandbox", config->program_folder);
+    return add_source(provisions, init, ROOTFS_INIT, err) &&
+           (config->runsc == NULL || add_source(provisions, config->runsc, ROOTFS_RUNSC, err));
+}
+
 static bool provide(struct provisions *provisions, const struct namespaces_config *config,
                     const struct template *template, struct error *err)
 {
@@ -127,7 +136,10 @@ static bool provide(struct provisions *provisions, const struct namespaces_confi
     provisions->arguments[ARGUMENT_NAME] = xstrdup(template->name);
     provisions->arguments[ARGUMENT_PRELOAD] =
         xstrdup(template->preload != NULL ? template->preload : "");
+    bool for_gvisor = template->isolation == ISOLATION_GVISOR;
+    provisions->arguments[ARGUMENT_ISOLATION] = xstrdup(for_gvisor ? ANCHOR_FOR_GVISOR : "");
     bool ok = add_source(provisions, config->sessions_folder, ROOTFS_SESSIONS, err) &&
+              (!for_gvisor || provide_gvisor(provisions, config, err)) &&
               add_source(provisions, template->python_env, ROOTFS_PYTHON_ENV, err) &&
               add_source(provisions, kernel, ROOTFS_KERNEL, err) &&
               add_source(provisions, shell, ROOTFS_SHELL, err) &&

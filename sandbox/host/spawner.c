@@ -24,7 +24,7 @@ struct spawner {
     struct watch reports;
     struct timer pump;
     int template_fd;
-    bool ever_ready;
+    bool awaits_first;
     struct list waiting, asked, running;
     size_t asked_count;
     uint64_t last_ticket;
@@ -86,7 +86,7 @@ static void on_template_ready(struct spawner *spawner, int fd)
 {
     fd_drop(&spawner->template_fd);
     spawner->template_fd = fd;
-    spawner->ever_ready = true;
+    spawner->awaits_first = false;
     spawner->asked_count = 0;
     list_for_each (spawn, &spawner->asked, struct spawn, node) {
         if (spawn->owner != NULL)
@@ -117,7 +117,7 @@ static void on_spawned(struct spawner *spawner, const struct report *report)
 static void on_reaped(struct spawner *spawner, const struct report *report)
 {
     /* Before there has been a template, only one that failed to start can have ended. */
-    if (!spawner->ever_ready)
+    if (spawner->awaits_first)
         spawner->events.lost();
 
     list_for_each (spawn, &spawner->running, struct spawn, node) {
@@ -150,11 +150,13 @@ static void on_report(struct watch *watch, uint32_t events)
     timer_start(&spawner->pump, 0, on_pump);
 }
 
-struct spawner *spawner_start(int reports_fd, const struct spawner_events *events)
+struct spawner *spawner_start(int reports_fd, bool has_template,
+                              const struct spawner_events *events)
 {
     struct spawner *spawner = xcalloc(1, sizeof *spawner);
     spawner->events = *events;
     spawner->template_fd = -1;
+    spawner->awaits_first = has_template;
     list_init(&spawner->waiting);
     list_init(&spawner->asked);
     list_init(&spawner->running);

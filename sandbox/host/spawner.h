@@ -16,8 +16,9 @@ struct spawner_events {
     void (*lost)(void);
 };
 
-/* It lasts as long as the process. */
-struct spawner *spawner_start(int reports_fd, const struct spawner_events *events);
+/* It lasts as long as the process. For an anchor that has no template, it only reports `lost`. */
+struct spawner *spawner_start(int reports_fd, bool has_template,
+                              const struct spawner_events *events);
 
 bool spawner_is_up(const struct spawner *spawner);
 

@@ -12,6 +12,8 @@
 #include "base/fd.h"
 #include "sandbox/environment.h"
 #include "sandbox/init/kernel.h"
+#include "sandbox/init/processes.h"
+#include "sandbox/init/warden.h"
 #include "sandbox/layers/confine.h"
 #include "sandbox/paths.h"
 
@@ -83,7 +85,10 @@ static void on_channel(struct watch *watch, uint32_t events)
         return;
     }
     watch_stop(&start->errors);
-    kernel_adopt(start->link, &start->hello, start->fds, 0);
+
+    /* The warden's limit has an allowance for what a kernel starts with. A cgroup's has none. */
+    kernel_adopt(start->link, &start->hello, start->fds,
+                 warden_is_on_duty() ? process_held_bytes(start->hello.pid) : 0);
     start_free(start);
 }
 

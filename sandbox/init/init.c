@@ -9,6 +9,7 @@
 #include "sandbox/init/kernel.h"
 #include "sandbox/init/processes.h"
 #include "sandbox/init/proxy.h"
+#include "sandbox/init/warden.h"
 #include "sandbox/protocol.h"
 #include "sandbox/reaper.h"
 
@@ -66,6 +67,8 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
     case MESSAGE_KILL_BACKGROUND:
         kernels_kill_background();
         return true;
+    case MESSAGE_LIMITS:
+        return warden_set_limits(fields);
     case MESSAGE_START_KERNEL:
         return cold_start(link, stream, fields);
     case MESSAGE_WAKE_TWIN:
@@ -124,7 +127,8 @@ void init_main(int link_fd, int door_fd)
     watch_start(&children, reaper_open(), EPOLLIN, on_children);
     link_open(&server, link_fd, &events);
     proxy_start(&server);
-    watch_start(&door, door_fd, EPOLLIN, on_door);
+    if (door_fd >= 0)
+        watch_start(&door, door_fd, EPOLLIN, on_door);
     for (;;)
         loop_turn();
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -66,17 +67,27 @@ void process_set_expendable(pid_t pid, bool expendable)
     (void)file_write(AT_FDCWD, path, "%d", expendable ? 1000 : 0);
 }
 
+bool process_is_expendable(pid_t pid)
+{
+    char score[16];
+    OWNED_STRING path = xasprintf("/proc/%d/oom_score_adj", pid);
+    return file_read(AT_FDCWD, path, score, sizeof score) && score[0] != '0';
+}
+
+static int64_t status_bytes(const char *status, const char *field)
+{
+    const char *line = strstr(status, field);
+    return line != NULL ? strtoll(line + strlen(field), NULL, 10) * (int64_t)KIB : 0;
+}
+
 int64_t process_held_bytes(pid_t pid)
 {
-    static const char *const kinds[] = { "\nRssAnon:", "\nRssShmem:" };
     OWNED_STRING path = xasprintf("/proc/%d/status", pid);
     char status[4096] = "";
     (void)file_read(AT_FDCWD, path, status, sizeof status);
 
-    int64_t kib = 0;
-    for (size_t i = 0; i < LENGTH(kinds); i++) {
-        const char *line = strstr(status, kinds[i]);
-        kib += line != NULL ? strtoll(line + strlen(kinds[i]), NULL, 10) : 0;
-    }
-    return kib * (int64_t)KIB;
+    /* gVisor gives only two bounds: all that is resident, and all that is private. */
+    if (strstr(status, "\nRssAnon:") == NULL)
+        return MIN(status_bytes(status, "\nVmRSS:"), status_bytes(status, "\nVmData:"));
+    return status_bytes(status, "\nRssAnon:") + status_bytes(status, "\nRssShmem:");
 }

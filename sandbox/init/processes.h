@@ -36,6 +36,7 @@ void processes_kill(const struct selection *selection);
 
 /* Whether Linux should kill it first when memory runs out, as it should any that runs user code. */
 void process_set_expendable(pid_t pid, bool expendable);
+bool process_is_expendable(pid_t pid);
 
 /* Its pages that no file on disk backs, shared or not. 0 if it has gone. */
 int64_t process_held_bytes(pid_t pid);

@@ -44,7 +44,7 @@ static struct {
     size_t node_count;
     void *by_watch;
     int inotify_fd;
-    bool inotify_refused; /* For good: it ran out of watches. */
+    bool inotify_refused; /* For good, as when it ran out of watches. */
     bool abandoned;       /* For good: the workspace is too large to index. */
     bool has_blind_spot;  /* Some folder cannot be read. */
     int64_t newest_ns;
@@ -315,4 +315,9 @@ void survey_arm(void)
         clock_sleep_ms(1);
     }
     survey.newest_ns = 0; /* The clock was set back. */
+}
+
+void survey_forgo_inotify(void)
+{
+    survey.inotify_refused = true;
 }

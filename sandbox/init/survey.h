@@ -20,3 +20,6 @@ bool survey_update(survey_handler *changed);
 
 /* Returns once any write from now on is sure to be seen by the next update. */
 void survey_arm(void);
+
+/* Makes every update read the whole workspace. */
+void survey_forgo_inotify(void);

@@ -113,6 +113,28 @@ bool confine_init(const struct launch_request *request, const int *cgroup_fds,
            syscalls_restrict(filter, err);
 }
 
+bool confine_keeper_enter(const struct launch_request *request, const int *cgroup_fds,
+                          struct error *err)
+{
+    /* runsc mounts a /proc of its own, which Linux allows only with a whole one in sight. */
+    return join_cgroups(cgroup_fds, err) && create_namespaces(err) &&
+           rootfs_for_session(request->folder, 1 * MIB, err) && rootfs_unmask_proc(err);
+}
+
+bool confine_keeper_seal(struct error *err)
+{
+    return identity_enter_as_root(CLONE_NEWNS, err) && limit_process(err) &&
+           set_inspectable(false, err);
+}
+
+bool confine_gvisor_init(const struct sock_fprog *filter, struct error *err)
+{
+    /* runsc shows the session's files as root's, and the user namespace makes them the user's. */
+    return enter_workspace(err) && identity_enter_namespace(0, err) &&
+           set_inspectable(false, err) && identity_keep_only(0, err) &&
+           syscalls_restrict(filter, err);
+}
+
 /* When memory or CPU runs short, user code must suffer before init, which has to stop it. */
 static bool yield_to_init(struct error *err)
 {

@@ -19,6 +19,15 @@ bool confine_init(const struct launch_request *request, const int *cgroup_fds,
 bool confine_kernel_enter(const int *fds, struct error *err);
 bool confine_kernel_seal(const struct sock_fprog *filter, struct error *err);
 
+/*
+ * For gVisor. The first two make a sandbox for runsc, in which it has the rights to confine itself,
+ * and between them the caller can still change the mounts. The third is for init, inside gVisor.
+ */
+bool confine_keeper_enter(const struct launch_request *request, const int *cgroup_fds,
+                          struct error *err);
+bool confine_keeper_seal(struct error *err);
+bool confine_gvisor_init(const struct sock_fprog *filter, struct error *err);
+
 /* For a child of init that has closed init's descriptors: adds what init itself goes without. */
 bool confine_command(struct error *err);
 

@@ -20,7 +20,7 @@ bool identity_leave_root(uid_t uid, gid_t gid, struct error *err)
            fail_errno(err, "cannot become user %u", uid);
 }
 
-bool identity_enter_namespace(int clone_flags, struct error *err)
+static bool enter_as(int id, int clone_flags, struct error *err)
 {
     uid_t uid = geteuid();
     gid_t gid = getegid();
@@ -28,11 +28,23 @@ bool identity_enter_namespace(int clone_flags, struct error *err)
     /* After a change of user, /proc/self belongs to root until the process is dumpable again. */
     if (prctl(PR_SET_DUMPABLE, 1) < 0 || unshare(CLONE_NEWUSER | clone_flags) < 0)
         return fail_errno(err, "cannot create a user namespace");
-    if (!file_write(AT_FDCWD, "/proc/self/setgroups", "deny") ||
-        !file_write(AT_FDCWD, "/proc/self/uid_map", "%d %u 1", SANDBOX_ID, uid) ||
-        !file_write(AT_FDCWD, "/proc/self/gid_map", "%d %u 1", SANDBOX_ID, gid))
+
+    /* gVisor has no such file. Where Linux needs it written, the group's map fails without it. */
+    (void)file_write(AT_FDCWD, "/proc/self/setgroups", "deny");
+    if (!file_write(AT_FDCWD, "/proc/self/uid_map", "%d %u 1", id, uid) ||
+        !file_write(AT_FDCWD, "/proc/self/gid_map", "%d %u 1", id, gid))
         return fail_errno(err, "cannot map the user in a user namespace");
     return true;
+}
+
+bool identity_enter_namespace(int clone_flags, struct error *err)
+{
+    return enter_as(SANDBOX_ID, clone_flags, err);
+}
+
+bool identity_enter_as_root(int clone_flags, struct error *err)
+{
+    return enter_as(0, clone_flags, err);
 }
 
 /* Sets the capabilities, and reads them back to be sure. */

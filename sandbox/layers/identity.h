@@ -17,6 +17,9 @@ bool identity_leave_root(uid_t uid, gid_t gid, struct error *err);
  */
 bool identity_enter_namespace(int clone_flags, struct error *err);
 
+/* The same, but the caller is that namespace's root, as runsc must be. */
+bool identity_enter_as_root(int clone_flags, struct error *err);
+
 /* Lets these capabilities outlive an exec, which would otherwise clear them all. */
 bool identity_pass_on(uint64_t capabilities, struct error *err);
 

@@ -246,6 +246,14 @@ static bool replace_proc(struct error *err)
     return true;
 }
 
+bool rootfs_unmask_proc(struct error *err)
+{
+    for (size_t i = 0; i < LENGTH(masked_paths); i++)
+        if (umount2(masked_paths[i], 0) < 0 && errno != ENOENT)
+            return fail_errno(err, "cannot unmask %s", masked_paths[i]);
+    return true;
+}
+
 /* Only the server can write to the folders above `part`, so no link can lie on the way. */
 static bool bind_own(const char *folder, const char *part, const char *target, struct error *err)
 {

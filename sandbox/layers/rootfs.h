@@ -21,4 +21,5 @@ bool rootfs_for_session(const char *folder, int64_t shared_memory_bytes, struct 
 bool rootfs_for_template(struct error *err);
 
 /* In a session's mount namespace. */
+bool rootfs_unmask_proc(struct error *err);
 bool rootfs_resize_shared_memory(int64_t bytes, struct error *err);

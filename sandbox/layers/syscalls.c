@@ -227,9 +227,10 @@ static bool export_program(scmp_filter_ctx filter, struct sock_fprog *program)
 bool syscalls_compile(struct sock_fprog *program, struct error *err)
 {
     enum { BINARY_TREE = 2 }; /* Loads four times as fast as the default list. */
+    /* gVisor can kill only the thread. */
+    uint32_t foreign = seccomp_api_get() >= 3 ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_KILL_THREAD;
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    bool ok = filter != NULL &&
-              seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
+    bool ok = filter != NULL && seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, foreign) == 0 &&
               seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
               add_plain_rules(filter) && add_argument_rules(filter) && add_socket_rules(filter) &&
               add_limit_rules(filter) && export_program(filter, program);

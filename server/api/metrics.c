@@ -182,9 +182,10 @@ static double resident_bytes(void)
 /* Blocks: Linux adds up every sandbox's cgroup. */
 static void write_sandboxes(struct page *page)
 {
-    if (guest_backend->total_usage == NULL)
+    const struct backend *backend = templates_backend(templates.of);
+    if (backend->total_usage == NULL)
         return;
-    struct sandbox_usage usage = guest_backend->total_usage();
+    struct sandbox_usage usage = backend->total_usage();
     single(page, "gauge", "warmcell_sandbox_memory_bytes",
            "Memory of all sandboxes, without the page cache.", (double)usage.memory_bytes);
     single(page, "counter", "warmcell_sandbox_cpu_seconds_total",

@@ -64,8 +64,9 @@ static json_t *operators_rules(void)
 
 void service_info(struct request *request, struct session *session)
 {
+    const struct backend *backend = templates_backend(templates.of);
     json_t *layers = json_array();
-    for (const char *const *layer = guest_backend->layers(); *layer != NULL; layer++)
+    for (const char *const *layer = backend->layers(); *layer != NULL; layer++)
         json_array_append_new(layers, json_string(*layer));
     json_t *values = json_object();
     for (const struct limit *limit = limit_table; limit->name != NULL; limit++)
@@ -74,7 +75,7 @@ void service_info(struct request *request, struct session *session)
     // clang-format off
     reply_json(request, 200, json_pack("{s:s, s:{s:s, s:o}, s:{s:I, s:I}, s:{s:o}, s:o, s:o, s:o*}",
         "version", WARMCELL_VERSION,
-        "sandbox", "isolation", guest_backend->name, "layers", layers,
+        "sandbox", "isolation", backend->name, "layers", layers,
         "pool", "size", (json_int_t)templates.details[0].pool, "ready", (json_int_t)pool_ready(&templates.of[0]),
         "network", "allow", operators_rules(),
         "packages", index_describe(),

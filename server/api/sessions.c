@@ -50,7 +50,7 @@ static json_t *describe_usage(const struct session *session)
 {
     const struct guest *guest = guest_running(session);
     struct sandbox_usage usage =
-        guest != NULL ? guest_backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
+        guest != NULL ? guest->backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
     // clang-format off
     return json_pack("{s:f, s:f, s:I, s:f, s:I}",
         "memory_mb", megabytes(usage.memory_bytes),

@@ -17,10 +17,11 @@ static json_t *describe(const struct template *template)
             json_array_append_new(preload, fields_repaired_text(name));
 
     // clang-format off
-    return json_pack("{s:s, s:o?, s:s, s:o, s:o, s:{s:I, s:I}, s:O}",
+    return json_pack("{s:s, s:o?, s:s, s:s?, s:o, s:o, s:{s:I, s:I}, s:O}",
         "name", template->name,
         "description", details->description != NULL ? fields_repaired_text(details->description) : NULL,
-        "isolation", guest_backend->name,
+        "isolation", templates_backend(template)->name,
+        "problem", details->problem,
         "preload", preload,
         "data", data,
         "pool", "size", (json_int_t)details->pool, "ready", (json_int_t)pool_ready(template),

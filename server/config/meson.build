@@ -1,6 +1,7 @@
 server_sources += files(
   'installation.c',
   'options.c',
+  'runsc.c',
   'secret.c',
   'services.c',
   'templates.c',

@@ -26,6 +26,9 @@ static const struct text_option {
       "Host names to answer to, besides addresses, localhost and the public URL's" },
     { "python_env", offsetof(struct options, python_env), "DIR",
       "the virtual environment that sessions use (the one built with the server)" },
+    { "isolation", offsetof(struct options, isolation), "KIND",
+      "namespaces or gvisor, for the templates that do not say (namespaces)" },
+    { "runsc", offsetof(struct options, runsc), "FILE", "gVisor's program (runsc, on the PATH)" },
     { "user", offsetof(struct options, user), "NAME",
       "whom root becomes (the state folder's owner; else warmcell; else uid 65520)" },
     { "log_format", offsetof(struct options, log_format), "FORMAT", "text or json (text)" },
@@ -142,7 +145,7 @@ static bool names_a_path(const char *written)
 {
     OWNED_STRING name = with_separator(written, '-', '_');
     return strncmp(name, "data.", strlen("data.")) == 0 ||
-           slice_has_word(slice_of("state_dir python_env warm_up ca_file secret_file"), ' ',
+           slice_has_word(slice_of("state_dir python_env warm_up runsc ca_file secret_file"), ' ',
                           slice_of(name));
 }
 

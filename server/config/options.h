@@ -11,7 +11,7 @@ struct options {
     const char *config, *listen, *state_dir, *python_env, *public_url, *allow_hosts, *user;
     const char *log_format, *access_log;
     struct policy_options network;
-    const char *ca_file;
+    const char *ca_file, *isolation, *runsc;
     const char *package_index, *package_hosts, *package_policy, *allow_packages;
     const char *words[4]; /* What is not a flag. */
     size_t word_count;

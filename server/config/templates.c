@@ -31,6 +31,13 @@ const struct template *templates_find(const char *name)
     return NULL;
 }
 
+bool templates_check_usable(const struct template *template, struct error *err)
+{
+    const char *problem = templates.details[templates_index(template)].problem;
+    return problem == NULL || fail(err, ERROR_UNAVAILABLE, "the template \"%s\" cannot be used: %s",
+                                   template->name, problem);
+}
+
 /* Reading */
 
 static bool is_name(const char *name)
@@ -95,6 +102,8 @@ static const char **text_setting(struct template *template, const char *name)
 {
     if (strcmp(name, "description") == 0)
         return &templates.details[templates_index(template)].description;
+    if (strcmp(name, "isolation") == 0)
+        return &templates.details[templates_index(template)].isolation;
     if (strcmp(name, "preload") == 0)
         return &template->preload;
     if (strcmp(name, "python_env") == 0 || strcmp(name, "python-env") == 0)
@@ -122,8 +131,8 @@ bool templates_set(struct template *template, const char *name, const char *valu
     if (setting == NULL)
         return fail(
             err, ERROR_INVALID_REQUEST,
-            "a template has no setting \"%s\", only description, python_env, preload, warm_up, "
-            "data.NAME and pool. The server's own settings go before the first template",
+            "a template has no setting \"%s\", only description, isolation, python_env, preload, "
+            "warm_up, data.NAME and pool. The server's own settings go before the first template",
             name);
     if (*setting != NULL)
         return fail(err, ERROR_INVALID_REQUEST, "%s is set already", name);
@@ -199,10 +208,21 @@ static bool resolve_one(struct template *template, const char *python_env, struc
     return ok;
 }
 
-bool templates_resolve(const char *python_env, struct error *err)
+static bool resolve_isolation(struct template *template, const char *usual, struct error *err)
+{
+    const char *own = templates.details[templates_index(template)].isolation;
+    const char *name = own != NULL ? own : usual != NULL ? usual : "namespaces";
+    template->isolation = strcmp(name, "namespaces") == 0 ? ISOLATION_NAMESPACES : ISOLATION_GVISOR;
+    return template->isolation == ISOLATION_NAMESPACES || strcmp(name, "gvisor") == 0 ||
+           fail(err, ERROR_INVALID_REQUEST, "isolation must be namespaces or gvisor, not \"%s\"",
+                name);
+}
+
+bool templates_resolve(const char *python_env, const char *isolation, struct error *err)
 {
     for (size_t i = 0; i < templates.count; i++)
-        if (!resolve_one(&templates.of[i], python_env, err))
+        if (!resolve_isolation(&templates.of[i], isolation, err) ||
+            !resolve_one(&templates.of[i], python_env, err))
             return fail_within(err, "template %s", templates.of[i].name);
     return true;
 }

@@ -19,7 +19,7 @@ struct reading {
 static struct sandbox_usage usage_of(const struct session *sandbox)
 {
     const struct guest *guest = guest_running(sandbox);
-    return guest != NULL ? guest_backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
+    return guest != NULL ? guest->backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
 }
 
 static void on_watched(struct timer *timer)

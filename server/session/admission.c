@@ -37,7 +37,7 @@ static bool check_room(int64_t more, struct error *err)
                     "the server would pass its limit of %" PRId64
                     " live sessions (max_sessions); pause or delete one, or try again later",
                     limits.max_sessions);
-    return !guest_backend->exhausted() ||
+    return !templates_backend(templates.of)->exhausted() ||
            fail(err, ERROR_SERVER_FULL,
                 "the server is low on memory (memory_reserve_mb); try again later");
 }
@@ -50,7 +50,8 @@ static bool check_live(const char *tenant, const struct settings *settings, int6
                     "this server no longer has the session's template, \"%s\". Its files can still "
                     "be read, and a fork can name another `template`",
                     settings->template);
-    return check_memory_quota(tenant, count * tally_memory_mb(settings), err) &&
+    return templates_check_usable(templates_find(settings->template), err) &&
+           check_memory_quota(tenant, count * tally_memory_mb(settings), err) &&
            check_room(count, err);
 }
 
@@ -75,9 +76,11 @@ static bool check_paused(int64_t more, struct error *err)
 
 bool admission_check_server(struct error *err)
 {
-    return sessions_check_serving(err) && drain_check(err) && check_room(1, err) &&
+    const struct backend *backend = templates_backend(templates.of);
+    return sessions_check_serving(err) && drain_check(err) &&
+           templates_check_usable(templates.of, err) && check_room(1, err) &&
            disk_check_host(err) &&
-           (guest_backend->template_is_up == NULL || guest_backend->template_is_up(0) ||
+           (backend->template_is_up == NULL || backend->template_is_up(0) ||
             fail(err, ERROR_UNAVAILABLE, "the default template is starting again"));
 }
 

@@ -9,8 +9,8 @@
 
 bool session_adopt_settings(struct session *session, struct settings *settings, struct error *err)
 {
-    const struct guest *guest = guest_running(session);
-    if (guest != NULL && !guest_backend->set_limits(guest->sandbox, &settings->limits, err))
+    struct guest *guest = guest_running(session);
+    if (guest != NULL && !guest_set_limits(guest, &settings->limits, err))
         return false;
 
     struct settings old = session->settings;

@@ -33,6 +33,7 @@ static const struct tree_size UPLOAD_OVERHEAD = { 64 * KIB, 16 };
 struct count {
     struct job job;
     struct session *session;
+    const struct backend *backend;
     char *token; /* Of its sandbox, or NULL. */
     bool clear_tmp, settles;
     struct save_list saves; /* As they were accepted. */
@@ -285,7 +286,7 @@ static void run_count(struct job *job)
     count->size.bytes =
         MAX(count->size.bytes + added_to_save(count) - MAX(free_before, free_after), 0);
     if (count->token != NULL)
-        count->size.bytes += guest_backend->deleted_bytes(
+        count->size.bytes += count->backend->deleted_bytes(
             count->token, host.device, count->shortage != 0 ? &count->evasive : NULL);
     count->cost_us = clock_thread_us() - before_us;
 }
@@ -308,7 +309,8 @@ static void start_count(struct session *session)
     look_at_host();
     *count = (struct count){
         .session = session_ref(session),
-        .token = guest != NULL ? xstrdup(guest_backend->identify(guest->sandbox)) : NULL,
+        .backend = guest != NULL ? guest->backend : NULL,
+        .token = guest != NULL ? xstrdup(guest->backend->identify(guest->sandbox)) : NULL,
         .clear_tmp = disk->clear_tmp,
         .settles = disk->settling,
         .saves = saves_list(session),
@@ -475,7 +477,7 @@ static enum finding look_at(struct session *session, int64_t now_us)
         return NOT_DUE;
 
     /* One that has not run since it was last counted has not written. */
-    int64_t cpu_us = guest_backend->cpu_us(session->guest->sandbox);
+    int64_t cpu_us = session->guest->backend->cpu_us(session->guest->sandbox);
     bool stirred = cpu_us != disk->cpu_mark_us || disk->shortage != host.shortage;
     disk->cpu_mark_us = cpu_us;
     if (stirred) {

@@ -1,5 +1,7 @@
 #include "server/session/guest.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/limits/limits.h"
@@ -9,7 +11,6 @@
 #include "server/workspace/save_files.h"
 #include "server/workspace/workspace.h"
 
-const struct backend *guest_backend;
 static size_t guest_count;
 
 bool guests_all_gone(void)
@@ -48,7 +49,7 @@ void guest_drop(struct session *session)
     timer_stop(&guest->head_start);
     egress_stop(&guest->egress);
     if (guest->sandbox != NULL)
-        guest_backend->destroy(guest->sandbox, on_gone, guest);
+        guest->backend->destroy(guest->sandbox, on_gone, guest);
 }
 
 struct guest *guest_running(const struct session *session)
@@ -61,10 +62,61 @@ uint32_t guest_new_stream(struct guest *guest)
     return ++guest->last_stream;
 }
 
+static int64_t room_mb(const struct guest *guest, const struct sandbox_limits *own)
+{
+    return own->memory_mb + guest->twin_mb + guest->backend->allowance_mb;
+}
+
+static int64_t used_mb(const struct guest *guest)
+{
+    return guest->backend->usage(guest->sandbox).memory_bytes / (int64_t)MIB;
+}
+
+static void tell_warden(struct guest *guest, const struct sandbox_limits *own)
+{
+    if (!guest->backend->needs_warden)
+        return;
+    OWNED_BUFFER fields = { 0 };
+    wire_put_number(&fields, (uint64_t)mb_to_bytes(room_mb(guest, own)));
+    wire_put_number(&fields, (uint64_t)own->processes + (guest->twin_mb > 0 ? TWIN_PROCESSES : 0));
+    link_send(&guest->link, STREAM_SANDBOX, MESSAGE_LIMITS, buffer_slice(&fields));
+}
+
+bool guest_set_limits(struct guest *guest, const struct sandbox_limits *wanted, struct error *err)
+{
+    /* The warden would kill to make it fit. */
+    bool lowers = wanted->memory_mb < guest->session->settings.limits.memory_mb;
+    if (guest->backend->needs_warden && lowers && used_mb(guest) >= room_mb(guest, wanted))
+        return fail(err, ERROR_CONFLICT,
+                    "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
+                    "free some memory or restart the session first",
+                    used_mb(guest));
+    if (!guest->backend->set_limits(guest->sandbox, wanted, err))
+        return false;
+    tell_warden(guest, wanted);
+    return true;
+}
+
+void guest_make_room(struct guest *guest, int64_t twin_mb)
+{
+    /* Room that is in use is not taken back, and a cgroup that has more to give cannot tell. */
+    int64_t less_mb = guest->twin_mb - twin_mb;
+    if (less_mb == 0 ||
+        (less_mb > 0 && guest->backend->needs_warden && !guest_has_headroom(guest, less_mb)))
+        return;
+    guest->twin_mb = guest->backend->make_room(guest->sandbox, twin_mb);
+    tell_warden(guest, &guest->session->settings.limits);
+}
+
+bool guest_has_headroom(const struct guest *guest, int64_t mb)
+{
+    return used_mb(guest) + mb < room_mb(guest, &guest->session->settings.limits);
+}
+
 struct sandbox_refusals guest_refusals_since(const struct guest *guest,
                                              struct sandbox_refusals before)
 {
-    struct sandbox_refusals now = guest_backend->refusals(guest->sandbox);
+    struct sandbox_refusals now = guest->backend->refusals(guest->sandbox);
     return (struct sandbox_refusals){ now.memory_kills - before.memory_kills,
                                       now.forks - before.forks,
                                       now.memory_limit_hits - before.memory_limit_hits };
@@ -80,8 +132,8 @@ void guest_last_deadline(struct timer *timer, int64_t stop_in_ms, timer_handler 
 
 static void set_giving_way(struct guest *guest, bool gives_way)
 {
-    if (guest->gives_way != gives_way && guest_backend->give_way != NULL)
-        guest_backend->give_way(guest->sandbox, gives_way);
+    if (guest->gives_way != gives_way && guest->backend->give_way != NULL)
+        guest->backend->give_way(guest->sandbox, gives_way);
     guest->gives_way = gives_way;
 }
 
@@ -163,7 +215,7 @@ static void on_started(void *owner, int link_fd)
     disk_watch(guest->session);
 
     /* They may have been changed since the sandbox was ordered. */
-    if (guest_backend->set_limits(guest->sandbox, &guest->session->settings.limits, &guest->error))
+    if (guest_set_limits(guest, &guest->session->settings.limits, &guest->error))
         kernel_guest_started(guest->session);
     else
         on_failed(guest, &guest->error);
@@ -191,7 +243,7 @@ static void on_prepared(struct job *job)
     struct guest *guest = CONTAINER_OF(job, struct guest, job);
     struct session *session = guest->session;
     if (guest->prepared && !guest->dropped) {
-        guest->sandbox = guest_backend->create(
+        guest->sandbox = guest->backend->create(
             session->id, templates_index(templates_find(session->settings.template)),
             &session->settings.limits, &events, guest);
         return;
@@ -210,6 +262,7 @@ static void on_counted(struct waiter *waiter, const struct error *err)
 void guest_start(struct session *session)
 {
     struct guest *guest = xcalloc(1, sizeof *guest);
+    guest->backend = templates_backend(templates_find(session->settings.template));
     guest->session = session_ref(session); /* Its files stay until no process can be using them. */
     session->guest = guest;
     session->guests++;

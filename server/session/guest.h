@@ -11,6 +11,7 @@ struct session;
 
 struct guest {
     struct session *session;
+    const struct backend *backend;
     struct sandbox *sandbox; /* NULL while the session's folders are being made. */
     bool started, dropped;
     struct link link;
@@ -25,9 +26,6 @@ struct guest {
     bool prepared;
 };
 
-/* The back end that all sessions use. Set once, by sessions_start. */
-extern const struct backend *guest_backend;
-
 /* Sets session->guest. The session's kernel then hears kernel_guest_started or kernel_guest_lost.
  */
 void guest_start(struct session *session);
@@ -39,6 +37,13 @@ void guest_drop(struct session *session);
 struct guest *guest_running(const struct session *session);
 
 uint32_t guest_new_stream(struct guest *guest);
+
+/* These need one that has started. The first leaves the session's settings to the caller. */
+bool guest_set_limits(struct guest *guest, const struct sandbox_limits *wanted, struct error *err);
+void guest_make_room(struct guest *guest, int64_t twin_mb);
+
+/* Whether it could take this much more memory. */
+bool guest_has_headroom(const struct guest *guest, int64_t mb);
 
 struct sandbox_refusals guest_refusals_since(const struct guest *guest,
                                              struct sandbox_refusals before);

@@ -135,7 +135,7 @@ static void spawn(struct kernel *kernel)
     if (kernel->twin_of != 0)
         link_send_number(&guest->link, kernel->stream, MESSAGE_WAKE_TWIN, kernel->twin_of);
     else if (!kernel->cold)
-        guest_backend->spawn_kernel(guest->sandbox, kernel->stream);
+        guest->backend->spawn_kernel(guest->sandbox, kernel->stream);
 }
 
 void kernel_start(struct kernel *kernel)
@@ -178,7 +178,8 @@ void kernel_dispatch(struct kernel *kernel, struct execution *execution)
     int64_t timeout_ms = seconds_to_ms(execution->request.timeout_s);
     kernel->state = KERNEL_BUSY;
     kernel->running = execution;
-    kernel->refusals_before = guest_backend->refusals(kernel->session->guest->sandbox);
+    kernel->refusals_before =
+        kernel->session->guest->backend->refusals(kernel->session->guest->sandbox);
     execution->stream = guest_new_stream(kernel->session->guest);
     execution->count = execution->request.silent ? 0 : ++kernel->count;
     history_started(kernel->session, execution);

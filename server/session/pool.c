@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
 #include "server/limits/limits.h"
 
 enum {
@@ -12,9 +13,11 @@ enum {
 
 static struct {
     struct list ready;
-    struct session *warming; /* One at a time, to leave room for the sessions in use. */
+
+    /* One at a time, to leave room for the sessions in use. But none waits for gVisor's start. */
+    struct session *warming[ISOLATION_COUNT];
     struct waiter *proven;
-    size_t proven_count; /* Of templates. */
+    size_t tried_count; /* Of templates. */
     struct timer refill;
     bool stopped;
 } pool = { .ready = { &pool.ready, &pool.ready } };
@@ -46,69 +49,111 @@ static int64_t shortfall(const struct template *template)
 
 static void on_refill(struct timer *timer);
 
+/* A server can do without gVisor, as long as some template works. */
+static bool go_without(const struct template *template, const struct error *err)
+{
+    if (template->isolation != ISOLATION_GVISOR)
+        return false;
+    log_line("a first sandbox did not work: %s", err->message);
+    templates.details[templates_index(template)].problem =
+        "its first sandbox did not work under gVisor; the server's log says why";
+    return true;
+}
+
+static void end_proof(const struct error *err)
+{
+    struct waiter *proven = pool.proven;
+    pool.proven = NULL;
+    proven->done(proven, err);
+}
+
 static void on_warm(struct execution *execution)
 {
-    struct session *session = pool.warming;
+    struct session *session = execution->request.context;
+    const struct template *template = templates_find(session->settings.template);
     struct error err;
     bool ok = execution->status == STATUS_OK;
     error_set(&err, ERROR_INTERNAL, "%s", buffer_slice(&execution->error[ERROR_MESSAGE].head).data);
     if (templates.count > 1)
-        error_prefix(&err, "template %s", session->settings.template);
+        error_prefix(&err, "template %s", template->name);
     execution_unref(execution);
-    pool.warming = NULL;
+    pool.warming[template->isolation] = NULL;
     if (pool.stopped)
         return;
 
-    if (ok && shortfall(templates_find(session->settings.template)) > 0)
+    if (ok && shortfall(template) > 0)
         list_append(&pool.ready, &session->node);
     else
         discard(session);
     timer_start(&pool.refill, ok ? 0 : CHECK_INTERVAL_MS, on_refill);
-
-    struct waiter *proven = pool.proven;
-    if (proven != NULL && (!ok || ++pool.proven_count == templates.count)) {
-        pool.proven = NULL;
-        proven->done(proven, ok ? NULL : &err);
-    }
+    if (pool.proven != NULL && !ok && !go_without(template, &err))
+        end_proof(&err);
 }
 
 static void warm_one(const struct template *template)
 {
+    struct session *session = pool.warming[template->isolation] = session_new(NULL);
     const struct execution_request empty = {
         .code = slice_of(""),
         .timeout_s = WARM_UP_TIMEOUT_S,
         .max_output_chars = 1000,
         .silent = true,
         .done = on_warm,
+        .context = session,
     };
     struct error unused;
-    struct session *session = pool.warming = session_new(NULL);
     snprintf(session->settings.template, sizeof session->settings.template, "%s", template->name);
     kernel_enqueue(&session->kernel, execution_new(&empty, &unused));
 }
 
-/* In turns, so that a template that has stopped working keeps no other's pool empty. Or NULL. */
-static const struct template *next_to_fill(void)
+static bool can_warm(const struct template *template)
 {
-    static size_t last;
-    for (size_t tried = 0; tried < templates.count; tried++)
-        if (shortfall(&templates.of[last = (last + 1) % templates.count]) > 0)
-            return &templates.of[last];
-    return NULL;
+    struct error unused;
+    return pool.warming[template->isolation] == NULL && templates_check_usable(template, &unused);
+}
+
+static void prove_next(void)
+{
+    struct error err;
+    for (size_t i = 0; i < ISOLATION_COUNT; i++)
+        if (pool.warming[i] != NULL)
+            return;
+    while (pool.tried_count < templates.count) {
+        const struct template *template = &templates.of[pool.tried_count++];
+        if (can_warm(template)) {
+            warm_one(template);
+            return;
+        }
+    }
+    bool any_works = false;
+    for (size_t i = 0; i < templates.count; i++)
+        any_works |= templates_check_usable(&templates.of[i], &err);
+    end_proof(any_works ? NULL : &err);
+}
+
+/* In turns, so that a template that has stopped working keeps no other's pool empty. */
+static void refill(void)
+{
+    static size_t last[ISOLATION_COUNT];
+    struct error unused;
+    for (enum isolation kind = 0; kind < ISOLATION_COUNT; kind++) {
+        for (size_t tried = 0; tried < templates.count && pool.warming[kind] == NULL; tried++) {
+            last[kind] = (last[kind] + 1) % templates.count;
+            const struct template *template = &templates.of[last[kind]];
+            if (template->isolation == kind && can_warm(template) && shortfall(template) > 0 &&
+                disk_check_host(&unused) && !templates_backend(template)->exhausted())
+                warm_one(template);
+        }
+    }
 }
 
 static void on_refill(struct timer *timer)
 {
-    struct error unused;
-    const struct template *template;
     timer_start(timer, CHECK_INTERVAL_MS, on_refill);
-    if (pool.warming != NULL)
-        return;
     if (pool.proven != NULL)
-        warm_one(&templates.of[pool.proven_count]);
-    else if ((template = next_to_fill()) != NULL && disk_check_host(&unused) &&
-             !guest_backend->exhausted())
-        warm_one(template);
+        prove_next();
+    if (pool.proven == NULL)
+        refill();
 }
 
 struct session *pool_claim(const char *template)
@@ -127,7 +172,7 @@ struct session *pool_claim(const char *template)
 void pool_start(struct waiter *proven)
 {
     pool.proven = proven;
-    pool.proven_count = 0;
+    pool.tried_count = 0;
     on_refill(&pool.refill);
 }
 
@@ -135,8 +180,9 @@ void pool_stop(void)
 {
     pool.stopped = true;
     timer_stop(&pool.refill);
-    if (pool.warming != NULL)
-        discard(pool.warming);
+    for (size_t i = 0; i < ISOLATION_COUNT; i++)
+        if (pool.warming[i] != NULL)
+            discard(pool.warming[i]);
     list_for_each (session, &pool.ready, struct session, node)
         discard(session);
 }

@@ -58,9 +58,7 @@ void query_cancel(struct query_to_kernel *query)
 static bool check_headroom(const struct session *session, struct error *err)
 {
     const struct guest *guest = guest_running(session);
-    return guest == NULL ||
-           guest_backend->usage(guest->sandbox).memory_bytes + mb_to_bytes(HEADROOM_MB) <=
-               mb_to_bytes(session->settings.limits.memory_mb + guest->twin_mb) ||
+    return guest == NULL || guest_has_headroom(guest, HEADROOM_MB) ||
            fail(err, ERROR_CONFLICT,
                 "the session is within %d MiB of its `limits.memory_mb`, too close to look at its "
                 "variables safely; free some memory, or raise the limit",

@@ -468,9 +468,8 @@ static void remove_strays(void)
     incoming_discard_all();
 }
 
-bool sessions_start(const struct backend *backend, struct waiter *proven, struct error *err)
+bool sessions_start(struct waiter *proven, struct error *err)
 {
-    guest_backend = backend;
     disk_start();
     hoarding_start();
     if (!journal_recover(err) || !records_load(restore, err))

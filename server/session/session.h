@@ -84,7 +84,7 @@ void sessions_set_node(const char *node);
 const char *sessions_node(void);
 
 /* Loads the stored sessions and fills the pool. `proven` hears whether a first sandbox worked. */
-bool sessions_start(const struct backend *backend, struct waiter *proven, struct error *err);
+bool sessions_start(struct waiter *proven, struct error *err);
 
 /* From now on nothing new is accepted. See shutdown.h. */
 void sessions_refuse(void);

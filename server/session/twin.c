@@ -32,7 +32,7 @@ static int64_t room_mb(const struct session *session)
 
     /* Init cannot see how much of a template's data the kernel has changed, and so holds itself. */
     if (templates_find(session->settings.template)->warm_up != NULL)
-        bytes = MAX(bytes, guest_backend->usage(session->guest->sandbox).memory_bytes);
+        bytes = MAX(bytes, session->guest->backend->usage(session->guest->sandbox).memory_bytes);
     int64_t mb = MIN(bytes / (int64_t)MIB, cap_mb(&session->settings));
     return roundup(mb + mb / PAGE_TABLE_SHARE + twins * PROCESS_MB, STEP_MB);
 }
@@ -44,7 +44,7 @@ static void order(struct kernel *kernel, bool wanted)
     if (!wanted && guest->twin_mb == 0)
         return;
     kernel->twinned = wanted;
-    guest->twin_mb = guest_backend->make_room(guest->sandbox, room_mb(kernel->session));
+    guest_make_room(guest, room_mb(kernel->session));
     link_send_number(&guest->link, kernel->stream, MESSAGE_TWIN, wanted);
 }
 

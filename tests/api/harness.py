@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -15,6 +16,11 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("WARMCELL_BINARY", ROOT / "build/release/warmcell")).resolve()
 LAUNCH_PREFIX = shlex.split(os.environ.get("WARMCELL_LAUNCH_PREFIX", ""))
 ADMIN_KEY = "admin-key-for-tests"
+
+# The back end of every server's templates. gVisor's is the one on the PATH, or else Debian's.
+ISOLATION = os.environ.get("WARMCELL_TEST_ISOLATION", "namespaces")
+RUNSC = shutil.which("runsc") or shutil.which(ROOT / "build/runsc/usr/bin/runsc")
+ISOLATION_FLAGS = [] if ISOLATION == "namespaces" else ["--isolation", ISOLATION, "--runsc", RUNSC]
 
 # Multiplies every wait, for slow machines such as an emulator. No test asserts on speed.
 PATIENCE = float(os.environ.get("WARMCELL_TEST_PATIENCE", "1"))
@@ -119,7 +125,7 @@ class Server:
         self.log_path = Path(folder) / "log"
         self.env = {"WARMCELL_TOKEN": ADMIN_KEY} if env is None else env
         self.command = [*prefix, BINARY, "serve", "--listen", "127.0.0.1:0"]
-        self.command += ["--state-dir", self.state, *map(str, flags)]
+        self.command += ["--state-dir", self.state, *map(str, (*ISOLATION_FLAGS, *flags))]
         self.process = None
         self.clients = []
 

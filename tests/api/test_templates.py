@@ -125,6 +125,7 @@ def test_the_list_describes_each_template_and_has_none_of_the_hosts_paths(server
         "name": "shop",
         "description": "Prices # and «rates»",
         "isolation": "namespaces",
+        "problem": None,
         "preload": ["pricing", "wave", "colorsys"],
         "data": ["/data/rates", "/data/usual-packages"],
         "packages": {"shop-pricing": "1.2.post1"},

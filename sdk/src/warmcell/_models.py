@@ -93,6 +93,8 @@ class Template(Model):
     name: str
     description: str | None
     isolation: str
+    problem: str | None
+    """Why it can have no sessions."""
     preload: list[str]
     data: list[str]
     pool: dict[str, int]

@@ -1,0 +1,5 @@
+#pragma once
+
+/* Init's start as the first process under gVisor, where it must confine itself. Stdin is the link.
+ */
+_Noreturn void gvisor_init_main(void);

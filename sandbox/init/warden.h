@@ -1,0 +1,14 @@
+/*
+ * Holds a sandbox's processes to its limits where no cgroup can tell them apart, as under gVisor.
+ * It is a kindness and not a defence: whatever gets past it loses the whole sandbox to the cgroup.
+ */
+#pragma once
+
+#include "sandbox/wire.h"
+
+/* `fields` are those of a LIMITS. False if they are malformed. The first puts it on duty. */
+bool warden_set_limits(struct wire *fields);
+bool warden_is_on_duty(void);
+
+/* How many processes it has killed for memory. */
+unsigned warden_kills(void);
