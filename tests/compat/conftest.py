@@ -7,6 +7,7 @@ from e2b_code_interpreter import AsyncSandbox, Sandbox
 
 from tests.api.harness import ADMIN_KEY, Server, Session, finish
 from tests.compat.e2b_clients import LONG, environment, plain_client, traffic_headers
+from tests.compat.e2b_files import new_folder
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +57,12 @@ def shared(server):
     """A sandbox for those of a module's tests that do it no harm."""
     with Sandbox.create(timeout=LONG) as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def folder(shared):
+    """A new one in the shared sandbox."""
+    return new_folder(shared)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import os
 from itertools import count
 
-from tests.api.harness import Session, read_proc
+from tests.api.harness import read_proc
 
 numbers = count()
 
@@ -12,10 +12,6 @@ def new_folder(sandbox):
     name = f"folder{next(numbers)}"
     assert sandbox.files.make_dir(name)
     return name
-
-
-def native(server, sandbox):
-    return Session(server.client, {"id": sandbox.sandbox_id})
 
 
 def shell(sandbox, command):

@@ -9,7 +9,7 @@ import time
 import pytest
 from e2b import SandboxException, TimeoutException
 
-from tests.api.containment import processes_of
+from tests.api.containment import the_process
 from tests.api.harness import read_proc, wait_until
 from tests.api.rollback import the_twin
 from tests.api.running_cells import has_file, until_file, wait_for_file
@@ -169,7 +169,7 @@ def test_a_rollback_between_cells_is_told(server, sandbox):
     session = native(server, sandbox)
     assert ok(sandbox, "x = 1").logs.stderr == []
     assert the_twin(server, session)
-    [kernel] = processes_of(server, session, "python")
+    kernel = the_process(server, session, "python")
     os.kill(kernel, signal.SIGKILL)
     wait_until(lambda: not read_proc(kernel, "stat"), "its end has been noticed")
     assert "rolled back" in "".join(ok(sandbox, "x").logs.stderr)

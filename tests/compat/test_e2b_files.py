@@ -15,16 +15,12 @@ from e2b import (
     NotEnoughSpaceException,
 )
 
-from tests.compat.e2b_files import native, new_folder, shell
+from tests.compat.e2b_cells import native
+from tests.compat.e2b_files import shell
 
 LARGE = random.Random(0).randbytes(3 * 2**20 + 17)
 ODD_NAMES = ["a b+c", "100%", "é 数据 🙂", 'say "hi"', "back\\slash", "a;b=c", "?x#y&z", "-", "~"]
 ODD_NAMES += ["line\r\nend", "..x", "n" * 255]
-
-
-@pytest.fixture
-def folder(shared):
-    return new_folder(shared)
 
 
 def names(entries):

@@ -8,16 +8,10 @@ import pytest
 
 from tests.api.harness import wait_until
 from tests.compat.e2b_clients import plain_client, traffic_headers
-from tests.compat.e2b_files import new_folder
 
 FORM = {"Content-Type": "multipart/form-data; boundary=B"}
 GZIP = {"Content-Encoding": "gzip"}
 END = b"--B--\r\n"
-
-
-@pytest.fixture
-def folder(shared):
-    return new_folder(shared)
 
 
 @pytest.fixture(scope="module")

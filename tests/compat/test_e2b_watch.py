@@ -12,13 +12,9 @@ from e2b import (
 )
 
 from tests.api.harness import ADMIN_KEY, PATIENCE, Server, finish, wait_until
+from tests.compat.e2b_cells import native
 from tests.compat.e2b_clients import options
-from tests.compat.e2b_files import kernel_watches, native, new_folder, shell
-
-
-@pytest.fixture
-def folder(shared):
-    return new_folder(shared)
+from tests.compat.e2b_files import kernel_watches, shell
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from tests.api.containment import processes_of, sandbox_cgroups, set_limits
+from tests.api.containment import sandbox_cgroups, set_limits, the_process
 from tests.api.harness import wait_until
 
 
@@ -122,7 +122,7 @@ def test_a_return_to_an_earlier_save_is_told_once(raw, server):
     assert raw.python("x = 'newer'; x", session="earlier").text == "'newer'"
 
     cgroups = sandbox_cgroups(server, session).values()
-    os.kill(*processes_of(server, session, "warmcell-init"), signal.SIGKILL)
+    os.kill(the_process(server, session, "warmcell-init"), signal.SIGKILL)
     wait_until(lambda: not any(path.exists() for path in cgroups), "its end has been noticed")
     text = raw.python("x", session="earlier").text
     assert text.startswith("'saved'\n") and text.count("as they were at the last pause") == 1

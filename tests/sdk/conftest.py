@@ -8,6 +8,7 @@ from warmcell import Client
 from tests.api.harness import Server, finish
 
 from .proxy import Proxy
+from .wcell import Wcell
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +49,11 @@ def shared(client):
     """A session for the tests of a module that can live with one another's leavings."""
     with client.session() as made:
         yield made
+
+
+@pytest.fixture
+def wcell(server):
+    return Wcell(server.state)
 
 
 @pytest.fixture

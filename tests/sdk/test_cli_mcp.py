@@ -34,11 +34,6 @@ BRIDGE = ["mcp", "--listen", "127.0.0.1:0"]
 BLOCK = f"open('began', 'w').close()\n{gate('never')}"
 
 
-@pytest.fixture
-def wcell(server):
-    return Wcell(server.state)
-
-
 class Bridge:
     def __init__(self, process):
         self.process = process

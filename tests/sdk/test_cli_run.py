@@ -32,11 +32,6 @@ fail()
 FOREVER = "import time; open('so-far', 'w').close(); print('began')\nwhile True: time.sleep(0.01)"
 
 
-@pytest.fixture
-def wcell(server):
-    return Wcell(server.state)
-
-
 def write(path, content):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(content)

@@ -8,13 +8,6 @@ import pytest
 from warmcell import SessionEndedError
 from warmcell._cli import arguments, main
 
-from .wcell import Wcell
-
-
-@pytest.fixture
-def wcell(server):
-    return Wcell(server.state)
-
 
 def test_every_command_has_help(capsys):
     for command in (*main.COMMANDS, "mcp"):
