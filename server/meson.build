@@ -12,6 +12,7 @@ server_sources = files(
 subdir('api')
 subdir('audit')
 subdir('backup')
+subdir('cluster')
 subdir('config')
 subdir('e2b')
 subdir('egress')

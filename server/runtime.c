@@ -13,6 +13,7 @@
 #include "sandbox/gvisor/backend.h"
 #include "sandbox/host/namespaces.h"
 #include "server/audit/audit.h"
+#include "server/cluster/cluster.h"
 #include "server/config/installation.h"
 #include "server/config/runsc.h"
 #include "server/config/secret.h"
@@ -205,11 +206,19 @@ static bool all_done(bool (*drained)(void))
     return guests_all_gone() && work_idle() && (drained == NULL || drained());
 }
 
+/* Cells on other nodes, whose replies pass through this one, get as long as its own. */
+static bool is_relaying(int64_t drained_us)
+{
+    return cluster_is_forwarding() && runtime.signalled < 2 && clock_now_us() < drained_us;
+}
+
 /* A second signal interrupts the cells, and a third gives up on the variables. */
 static void pause_sessions(void)
 {
     shutdown_begin();
-    while (!runtime.failed && !shutdown_is_over() && runtime.signalled < 3) {
+    int64_t drained_us = clock_now_us() + seconds_to_ms(limits.drain_s) * 1000;
+    while (!runtime.failed && runtime.signalled < 3 &&
+           (!shutdown_is_over() || is_relaying(drained_us))) {
         if (runtime.signalled == 2)
             shutdown_hurry();
         loop_turn();

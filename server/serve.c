@@ -9,6 +9,7 @@
 #include "server/api/metrics.h"
 #include "server/api/rest.h"
 #include "server/audit/audit.h"
+#include "server/cluster/cluster.h"
 #include "server/commands.h"
 #include "server/http/access_log.h"
 #include "server/http/listen.h"
@@ -73,6 +74,9 @@ static void serve(const char *url, const char *public_url, const struct state *s
 {
     if (!runtime_prove())
         return;
+    while (!cluster_has_caught_up())
+        if (!runtime_turn())
+            return;
     service_set_ready(true);
     report_layers();
     if (token == NULL)
@@ -121,13 +125,13 @@ bool command_serve(const struct options *options, struct error *err)
     /* First, since it is the likeliest to fail, and a low port needs the root that we give up. */
     OWNED_STRING url = NULL;
     int listen_fd = listen_open(options->listen, &url, err);
-    if (listen_fd < 0)
+    if (listen_fd < 0 || !cluster_configure(options, url, err))
         return false;
 
     supervisor_connect();
     static struct state state;
     bool ok = runtime_start(options, &state, err) && keys_start(token, err) &&
-              http_start(listen_fd, router_handle, err);
+              cluster_start(token != NULL, err) && http_start(listen_fd, router_handle, err);
     if (ok) {
         audit_start();
         reply_observe_errors(request_audit_refusal);

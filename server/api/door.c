@@ -31,5 +31,6 @@ const struct door rest_door = {
     .routes = rest_routes,
     .admit = admit,
     .find = find_session,
+    .divert = rest_divert,
     .guard = idempotency_guard,
 };

@@ -4,6 +4,7 @@ server_sources += files(
   'archive_upload.c',
   'audit.c',
   'completion.c',
+  'divert.c',
   'document.c',
   'door.c',
   'drain.c',

@@ -29,6 +29,11 @@ route_handler upload_begin;
 route_handler archive_upload, archive_download;
 route_handler links_create;
 
+/* The door's `divert`. */
+bool rest_divert(struct request *request);
+
+enum { SESSIONS_USUAL_PAGE = 100 };
+
 /* For a request with an Idempotency-Key that has been seen before. */
 void sessions_repeat(struct request *request, struct session *session, unsigned status);
 void execute_repeat(struct request *request, struct session *session, const char *id);

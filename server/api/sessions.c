@@ -3,6 +3,7 @@
 
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
+#include "server/cluster/cluster.h"
 #include "server/session/pause.h"
 
 const char *sessions_state(const struct session *session)
@@ -151,7 +152,7 @@ static bool passes_filters(const struct session *session, const struct query *qu
 void sessions_list(struct request *request, struct session *session)
 {
     struct error err;
-    int64_t most = 100;
+    int64_t most = SESSIONS_USUAL_PAGE;
     int64_t after = 0;
     const char *state = query_get(&request->query, "state");
     if (!parameter_whole(request, "limit", 1, 1000, &most, &err) ||
@@ -163,7 +164,7 @@ void sessions_list(struct request *request, struct session *session)
     }
 
     json_t *page = json_array();
-    json_t *next = json_null();
+    OWNED_JSON next = json_null();
     size_t bytes = 0;
     list_for_each (listed, sessions_all(), struct session, node) {
         if (listed->serial <= after || listed->phase != SESSION_OPEN || listed->one_shot ||
@@ -177,10 +178,12 @@ void sessions_list(struct request *request, struct session *session)
         }
         json_t *description = sessions_describe(listed);
         bytes += json_dumpb(description, NULL, 0, JSON_COMPACT);
+        cluster_mark_item(request, description, listed->serial);
         json_array_append_new(page, description);
         after = listed->serial;
     }
-    reply_json(request, 200, json_pack("{s:o, s:o}", "sessions", page, "next", next));
+    if (!cluster_reply_part(request, page, !json_is_null(next)))
+        reply_json(request, 200, json_pack("{s:o, s:O}", "sessions", page, "next", next));
 }
 
 void sessions_get(struct request *request, struct session *session)

@@ -1,9 +1,11 @@
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
+#include "server/cluster/cluster.h"
 #include "server/store/keys.h"
 
 struct key_change {
     struct job job;
+    struct waiter shared;
     struct request *request;
     char *tenant; /* Of the key to create, or NULL to revoke request->id. */
     struct key key;
@@ -49,24 +51,39 @@ static void audit(const struct key_change *change, const char *action)
                                  .detail = detail });
 }
 
+static void finish(struct key_change *change)
+{
+    free(change->tenant);
+    free(change);
+}
+
+static void on_shared(struct waiter *waiter, const struct error *unused)
+{
+    struct key_change *change = CONTAINER_OF(waiter, struct key_change, shared);
+    if (change->tenant == NULL) {
+        reply_empty(change->request, 204);
+    } else {
+        json_t *description = describe(&change->key);
+        json_object_set_new(description, "key", json_string(change->key.secret));
+        reply_json(change->request, 201, description);
+    }
+    finish(change);
+}
+
 static void on_changed(struct job *job)
 {
     struct key_change *change = CONTAINER_OF(job, struct key_change, job);
     if (!change->ok) {
         idempotency_forget(change->request);
         reply_error(change->request, &change->error);
-    } else if (change->tenant == NULL) {
-        audit(change, "key.revoke");
-        permit_sweep();
-        reply_empty(change->request, 204);
-    } else {
-        audit(change, "key.create");
-        json_t *description = describe(&change->key);
-        json_object_set_new(description, "key", json_string(change->key.secret));
-        reply_json(change->request, 201, description);
+        finish(change);
+        return;
     }
-    free(change->tenant);
-    free(change);
+    audit(change, change->tenant != NULL ? "key.create" : "key.revoke");
+    if (change->tenant == NULL)
+        permit_sweep();
+    change->shared.done = on_shared;
+    cluster_share_key(change->key.id, &change->shared);
 }
 
 static void submit(struct request *request, const char *tenant, struct permit permit)

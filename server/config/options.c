@@ -34,6 +34,10 @@ static const struct text_option {
     { "log_format", offsetof(struct options, log_format), "FORMAT", "text or json (text)" },
     { "access_log", offsetof(struct options, access_log), "SWITCH",
       "on or off: whether each request has a line in the log (on)" },
+    { "cluster", offsetof(struct options, cluster), "FILE",
+      "a cluster's nodes, as lines of `ID URL`; it is read again every second (none)" },
+    { "node", offsetof(struct options, node), "ID",
+      "which of them this server is: up to 4 hex digits, which begin its sessions' ids" },
     { "allow_network", offsetof(struct options, network.allow_network), "RULE,...",
       "what sessions may be allowed to reach: host, host:port, *.domain or * (nothing)" },
     { "allow_addresses", offsetof(struct options, network.allow_addresses), "RANGE,...",
@@ -145,8 +149,9 @@ static bool names_a_path(const char *written)
 {
     OWNED_STRING name = with_separator(written, '-', '_');
     return strncmp(name, "data.", strlen("data.")) == 0 ||
-           slice_has_word(slice_of("state_dir python_env warm_up runsc ca_file secret_file"), ' ',
-                          slice_of(name));
+           slice_has_word(
+               slice_of("state_dir cluster python_env warm_up runsc ca_file secret_file"), ' ',
+               slice_of(name));
 }
 
 /* A relative path starts at the config file's folder, wherever the server was started. */

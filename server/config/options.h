@@ -10,6 +10,7 @@
 struct options {
     const char *config, *listen, *state_dir, *python_env, *public_url, *allow_hosts, *user;
     const char *log_format, *access_log;
+    const char *cluster, *node;
     struct policy_options network;
     const char *ca_file, *isolation, *runsc;
     const char *package_index, *package_hosts, *package_policy, *allow_packages;

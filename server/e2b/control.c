@@ -1,6 +1,8 @@
 /* The routes of the control API, which takes the same keys as the native one. */
 #include "server/e2b/control.h"
 
+#include "server/e2b/divert.h"
+
 static void no_builds(struct request *request, struct session *sandbox)
 {
     reply_failure(request, ERROR_UNSUPPORTED,
@@ -91,6 +93,7 @@ const struct door e2b_control_door = {
     .routes = routes,
     .admit = admit,
     .find = find,
+    .divert = divert_control,
     .refuse = refuse,
     .lenient = true,
 };

@@ -21,6 +21,8 @@ typedef json_t *describer(const struct session *session);
 /* What an SDK needs to reach a sandbox, tokens included. */
 describer inventory_introduce;
 
+enum { INVENTORY_PAGE_MOST = 100 };
+
 /* Replies with the page that the query asks for, of the tenant's sessions that are `wanted`. */
 void inventory_reply_page(struct request *request,
                           bool (*wanted)(const struct session *session, const void *filter),
@@ -35,6 +37,9 @@ json_t *create_read_size(const struct fields *fields);
 
 /* The server's template that an E2B name stands for, or NULL. */
 const char *create_template_named(const char *name);
+
+/* For the caller to free. */
+char *snapshots_with_tag(const char *name);
 
 /* Borrowed, or NULL. */
 struct session *snapshots_find(const char *tenant, const char *reference);

@@ -2,6 +2,7 @@
 #include "server/e2b/files.h"
 
 #include "server/e2b/access.h"
+#include "server/e2b/divert.h"
 #include "server/e2b/files_signature.h"
 #include "server/http/reply.h"
 #include "server/routing/download.h"
@@ -45,6 +46,7 @@ const struct door e2b_files_door = {
     .routes = routes,
     .admit = admit,
     .find = access_find,
+    .divert_unread = signature_divert,
     .refuse = refuse,
     .lenient = true,
 };

@@ -7,12 +7,17 @@
 
 #include "base/clock.h"
 #include "server/e2b/access.h"
+#include "server/e2b/divert.h"
 #include "server/e2b/sandbox.h"
 #include "server/limits/limits.h"
 
 #define VERSION "v1_"
 
 enum { DIGEST_DIGITS = 43, SECOND_US = 1000000 };
+
+static const struct error no_signer = {
+    ERROR_UNAUTHORIZED, "invalid signature: the URL has been changed, or its sandbox is gone"
+};
 
 /* The signed text is path:operation:user:token, and then :expiration if there is one. */
 struct claim {
@@ -93,8 +98,7 @@ static const struct session *find_signer(const struct claim *claim, struct error
         if (sandbox_is(session) && is_signed_by(claim, session))
             return session;
     }
-    error_set(err, ERROR_UNAUTHORIZED,
-              "invalid signature: the URL has been changed, or its sandbox is gone");
+    *err = no_signer;
     return NULL;
 }
 
@@ -107,4 +111,29 @@ bool signature_admit(struct request *request, struct error *err)
         return fail(err, ERROR_UNAUTHORIZED, "signature is already expired"); /* E2B's words. */
     const struct session *sandbox = find_signer(&claim, err);
     return sandbox != NULL && access_grant(request, sandbox, err);
+}
+
+/* In a cluster, a signed URL is asked after by the name METHOD?QUERY. */
+static int64_t find_serial(const char *tenant, const char *name)
+{
+    struct error unused;
+    struct claim claim = { 0 };
+    struct slice query = slice_of(name);
+    struct request asked = { slice_is(slice_split(&query, '?'), "POST") ? "POST" : "GET" };
+    bool valid = query_parse(&asked.query, query, &unused) && read_claim(&asked, &claim, &unused);
+    const struct session *sandbox = valid ? find_signer(&claim, &unused) : NULL;
+    query_drop(&asked.query);
+    return sandbox != NULL ? sandbox->serial : 0;
+}
+
+const struct directory signature_directory = { "e2b signature", find_serial };
+
+bool signature_divert(struct request *request)
+{
+    struct error unused;
+    struct claim claim = { 0 };
+    if (!read_claim(request, &claim, &unused) || claim.expires_s < clock_wall_ms() / 1000)
+        return false;
+    OWNED_STRING name = xasprintf("%s%s", request->method, strchr(request->target, '?'));
+    return cluster_divert_unread(request, &signature_directory, name, &no_signer);
 }

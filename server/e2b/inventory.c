@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "server/cluster/cluster.h"
 #include "server/e2b/control.h"
 
 /* The SDKs decide by this version what they may send. */
@@ -10,8 +11,6 @@
 
 /* The SDKs build a port's address from this. Left to themselves, they would use E2B's domain. */
 #define DOMAIN "warmcell-exposes-no-ports.invalid"
-
-enum { PAGE_MOST = 100 };
 
 static json_t *identify(const struct session *sandbox)
 {
@@ -94,10 +93,10 @@ void inventory_reply_page(struct request *request,
 {
     struct error err;
     bool ascending;
-    int64_t most = PAGE_MOST;
+    int64_t most = INVENTORY_PAGE_MOST;
     int64_t last = 0; /* The serial of the last one that the client has. */
     if (!read_order(request, &ascending, &err) ||
-        !parameter_whole(request, "limit", 1, PAGE_MOST, &most, &err) ||
+        !parameter_whole(request, "limit", 1, INVENTORY_PAGE_MOST, &most, &err) ||
         !parameter_whole(request, "nextToken", 1, INT64_MAX, &last, &err)) {
         reply_error(request, &err);
         return;
@@ -116,9 +115,12 @@ void inventory_reply_page(struct request *request,
             break;
         json_t *description = describe(session);
         bytes += json_dumpb(description, NULL, 0, JSON_COMPACT);
+        cluster_mark_item(request, description, session->serial);
         json_array_append_new(page, description);
         last = session->serial;
     }
+    if (cluster_reply_part(request, page, node != all))
+        return;
     reply_json(request, 200, page);
     if (node != all) {
         OWNED_STRING token = xasprintf("%" PRId64, last);

@@ -5,6 +5,7 @@ server_sources += files(
   'contexts.c',
   'control.c',
   'create.c',
+  'divert.c',
   'envelope.c',
   'files.c',
   'files_entry.c',

@@ -1,11 +1,11 @@
 /* A snapshot is a fork that stays paused. A sandbox that is made from it is a fork of that. */
 #include "server/e2b/control.h"
+#include "server/e2b/divert.h"
 #include "server/session/fork.h"
 
 enum { NAME_MAX_BYTES = 256 };
 
-/* For the caller to free. */
-static char *with_tag(const char *name)
+char *snapshots_with_tag(const char *name)
 {
     return xasprintf("%s%s", name, strchr(name, ':') != NULL ? "" : ":default");
 }
@@ -25,7 +25,7 @@ static bool has_id(const struct session *session, const char *tenant, const char
 /* The newest, since the server may have died before it had deleted one that was replaced. */
 struct session *snapshots_find(const char *tenant, const char *reference)
 {
-    OWNED_STRING id = with_tag(reference);
+    OWNED_STRING id = snapshots_with_tag(reference);
     struct session *found = NULL;
     list_for_each (session, sessions_all(), struct session, node)
         if (has_id(session, tenant, id))
@@ -40,12 +40,30 @@ static json_t *describe(const struct session *snapshot)
     return json_pack("{s:s, s:[s*]}", "snapshotID", id, "names", named ? id : NULL);
 }
 
+static void retire(const char *tenant, const char *id, int64_t serial)
+{
+    list_for_each (session, sessions_all(), struct session, node)
+        if (session->serial < serial && has_id(session, tenant, id))
+            session_end(session, BY_SERVER, "a newer snapshot took its name", 0, NULL);
+}
+
+static int64_t find_serial(const char *tenant, const char *id)
+{
+    const struct session *snapshot = snapshots_find(tenant, id);
+    return snapshot != NULL ? snapshot->serial : 0;
+}
+
+static const char *name_of(const struct session *session)
+{
+    return sandbox_notes(session).snapshot;
+}
+
+const struct directory snapshot_directory = { "e2b snapshot", find_serial, name_of, retire };
+
 static void end_earlier(const struct session *snapshot)
 {
-    const char *id = sandbox_notes(snapshot).snapshot;
-    list_for_each (session, sessions_all(), struct session, node)
-        if (session->serial < snapshot->serial && has_id(session, snapshot->tenant, id))
-            session_end(session, BY_SERVER, "a newer snapshot took its name", 0, NULL);
+    retire(snapshot->tenant, name_of(snapshot), snapshot->serial);
+    cluster_retire(&snapshot_directory, snapshot->tenant, name_of(snapshot), snapshot->serial);
 }
 
 /* Only once it is safely stored does it replace one of the same name. */
@@ -81,7 +99,7 @@ static struct session *take(struct session *sandbox, const char *by, const struc
         sandbox, by, &settings, 1, FORK_PAUSED | (memory ? 0 : FORK_FILES_ONLY), fields->err);
     if (snapshot == NULL)
         return NULL;
-    OWNED_STRING id = with_tag(name != NULL ? name : snapshot->id);
+    OWNED_STRING id = snapshots_with_tag(name != NULL ? name : snapshot->id);
     json_object_set_new(snapshot->settings.metadata, "e2b_snapshot", json_string(id));
     sandbox_annotate(snapshot, &(struct notes){ sandbox_notes(sandbox).template, .snapshot = id });
     return snapshot;

@@ -1,6 +1,7 @@
 #include "server/jupyter/door.h"
 
 #include "base/clock.h"
+#include "server/cluster/cluster.h"
 #include "server/http/reply.h"
 #include "server/jupyter/channel.h"
 #include "server/jupyter/marks.h"
@@ -108,11 +109,16 @@ static void create_kernel(struct request *request, struct session *session)
 static void list_kernels(struct request *request, struct session *session)
 {
     json_t *kernels = json_array();
-    list_for_each (listed, sessions_all(), struct session, node)
-        if (listed->phase == SESSION_OPEN && strcmp(listed->tenant, request->tenant) == 0 &&
-            permit_reaches(&request->permit, listed->id) && mark_is_set(listed, MARK_OWN))
-            json_array_append_new(kernels, describe(listed));
-    reply_json(request, 200, kernels);
+    list_for_each (listed, sessions_all(), struct session, node) {
+        if (listed->phase != SESSION_OPEN || strcmp(listed->tenant, request->tenant) != 0 ||
+            !permit_reaches(&request->permit, listed->id) || !mark_is_set(listed, MARK_OWN))
+            continue;
+        json_t *description = describe(listed);
+        cluster_mark_item(request, description, listed->serial);
+        json_array_append_new(kernels, description);
+    }
+    if (!cluster_reply_part(request, kernels, false))
+        reply_json(request, 200, kernels);
 }
 
 static void get_kernel(struct request *request, struct session *session)
@@ -163,6 +169,23 @@ static void get_spec(struct request *request, struct session *session)
         reply_error(request, &err);
 }
 
+/* In a cluster */
+
+static void reply_kernels(struct request *request, json_t *items, const char *next, json_t *missing)
+{
+    reply_json(request, 200, json_incref(items));
+}
+
+static bool divert(struct request *request)
+{
+    static const struct list_shape shape = { .reply = reply_kernels };
+    route_handler *handle = ((const struct route *)request->route)->handle;
+    if (handle == list_kernels)
+        return cluster_gather(request, &shape, false);
+    return handle == create_kernel &&
+           cluster_divert(request, &(struct whereabouts){ .creates = true });
+}
+
 // clang-format off
 static const struct route routes[] = {
     { "GET",    "/api/kernelspecs",            list_specs,        ACCESS_KEY,     BODY_NONE, NULL, ANY_KEY },
@@ -182,6 +205,7 @@ const struct door jupyter_door = {
     .routes = routes,
     .admit = admit,
     .find = find_session,
+    .divert = divert,
     .refuse = refuse,
     .lenient = true,
 };

@@ -10,4 +10,6 @@ static const struct route routes[] = {
 };
 // clang-format on
 
-const struct door mcp_door = { .routes = routes, .admit = router_admit_bearer };
+const struct door mcp_door = { .routes = routes,
+                               .admit = router_admit_bearer,
+                               .divert = mcp_divert };

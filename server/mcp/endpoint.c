@@ -1,6 +1,7 @@
 #include "server/mcp/endpoint.h"
 
 #include "base/hex.h"
+#include "server/cluster/cluster.h"
 #include "server/egress/policy.h"
 #include "server/http/reply.h"
 #include "server/mcp/call.h"
@@ -42,6 +43,7 @@ void mcp_delete(struct request *request, struct session *session)
     }
     connection_close(request, connection);
     call_cancel(request, connection, NULL);
+    cluster_repeat(request);
     OWNED_STRING name = xasprintf("mcp-%s", connection);
     session = session_find_named(request->tenant, name);
     if (session != NULL && permit_allows(&request->permit, MAY_MANAGE) &&
@@ -61,7 +63,7 @@ static void initialize(const struct message *message)
                          rpc_has_handshake(offered) ? offered : HANDSHAKE_VERSION, "capabilities",
                          "tools", "serverInfo", rpc_identity(), "instructions", INSTRUCTIONS));
     char connection[CONNECTION_DIGITS + 1];
-    random_hex(connection, CONNECTION_DIGITS);
+    random_hex(stpcpy(connection, sessions_node()), CONNECTION_DIGITS - SESSION_NODE_DIGITS);
     reply_add_header(message->request, "Mcp-Session-Id", connection);
 }
 
@@ -135,8 +137,10 @@ void mcp_post(struct request *request, struct session *session)
     if (message.id == NULL) {
         OWNED_JSON cancelled = rpc_copy_id(json_object_get(message.params, "requestId"));
         if (strcmp(message.method, "notifications/cancelled") == 0 && message.connection != NULL &&
-            cancelled != NULL)
+            cancelled != NULL) {
             call_cancel(request, message.connection, cancelled);
+            cluster_repeat(request);
+        }
         reply_empty(request, 202);
         return;
     }
@@ -149,4 +153,46 @@ void mcp_post(struct request *request, struct session *session)
     }
     rpc_refuse(&message, message.stateless ? 404 : 200, RPC_NO_METHOD,
                "there is no such method; this server has only tools", NULL);
+}
+
+/* In a cluster */
+
+/* As a result, which a model gets to read. An HTTP error would end its client's connection. */
+static void refuse_call(struct request *request, const struct error *err, unsigned status,
+                        const char *code)
+{
+    struct message message;
+    if (!rpc_read(request, &message))
+        return;
+    json_t *response = rpc_new_response(&message);
+    json_object_update_new(json_object_get(response, "result"),
+                           json_pack("{s:[{s:s, s:o}], s:b}", "content", "type", "text", "text",
+                                     json_sprintf("Error: %s.", err->message), "isError", true));
+    reply_json(request, 200, response);
+}
+
+static bool divert_call(const struct message *message)
+{
+    const char *given = rpc_text(json_object_get(message->params, "arguments"), "session");
+    OWNED_STRING usual = usual_session(message);
+    OWNED_JSON repaired = fields_repaired_text(given != NULL && given[0] != '\0' ? given : usual);
+    const char *name = json_string_value(repaired);
+    return cluster_divert(
+        message->request,
+        hex_is_id(name, SESSION_ID_DIGITS)
+            ? &(struct whereabouts){ name, .refuse = refuse_call }
+            : &(struct whereabouts){ NULL, &session_directory, name, true, refuse_call });
+}
+
+bool mcp_divert(struct request *request)
+{
+    struct message message;
+    if (strcmp(request->method, "DELETE") == 0) {
+        const char *connection = request_header(request, "Mcp-Session-Id");
+        OWNED_STRING name = connection != NULL ? xasprintf("mcp-%s", connection) : NULL;
+        return cluster_divert(request, &(struct whereabouts){ NULL, &session_directory, name });
+    }
+    if (!rpc_read(request, &message))
+        return true;
+    return message.id != NULL && strcmp(message.method, "tools/call") == 0 && divert_call(&message);
 }

@@ -4,3 +4,6 @@
 #include "server/routing/router.h"
 
 route_handler mcp_post, mcp_delete;
+
+/* The door's `divert`. */
+bool mcp_divert(struct request *request);

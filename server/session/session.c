@@ -21,8 +21,7 @@
 #include "server/store/state.h"
 #include "server/workspace/workspace.h"
 
-/* The first digits of an id name its node, so that a proxy can route without a database. */
-#define NODE_PREFIX "0000"
+static const char *own_node = "0000";
 
 static struct {
     void *by_id;   /* Every one that has a tenant and is still referenced. */
@@ -31,6 +30,16 @@ static struct {
     int64_t last_serial;
     bool stopped;
 } sessions = { .all = { &sessions.all, &sessions.all } };
+
+void sessions_set_node(const char *node)
+{
+    own_node = node;
+}
+
+const char *sessions_node(void)
+{
+    return own_node;
+}
 
 const struct list *sessions_all(void)
 {
@@ -77,7 +86,7 @@ struct session *session_new(const char *id)
     if (id != NULL)
         snprintf(session->id, sizeof session->id, "%s", id);
     else
-        random_hex(stpcpy(session->id, NODE_PREFIX), SESSION_ID_DIGITS - strlen(NODE_PREFIX));
+        random_hex(stpcpy(session->id, own_node), SESSION_ID_DIGITS - SESSION_NODE_DIGITS);
     session->references = 1;
     session->settings = settings_default();
     list_init(&session->node);

@@ -13,4 +13,4 @@ static const struct route routes[] = {
 };
 // clang-format on
 
-const struct door web_door = { .routes = routes };
+const struct door web_door = { .routes = routes, .divert = sign_in_divert };

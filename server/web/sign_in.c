@@ -51,14 +51,13 @@ char *sign_in_make_link(const char *url, struct error *err)
     return xasprintf("%s/#code=%s", base, code);
 }
 
-static bool spend(const char *code)
+static bool is_valid(const char *code)
 {
     char expected[CODE_DIGITS];
     struct stat status;
     OWNED_FD fd = open(STATE_SIGN_IN, O_RDONLY | O_CLOEXEC);
     return fd >= 0 && fstat(fd, &status) == 0 && fd_read_all(fd, expected, CODE_DIGITS) &&
            strlen(code) == CODE_DIGITS && memeql_sec(code, expected, CODE_DIGITS) &&
-           unlink(STATE_SIGN_IN) == 0 &&
            clock_wall_ms() - timespec_ms(status.st_mtim) < SIGN_IN_MINUTES * 60000L;
 }
 
@@ -77,10 +76,23 @@ void sign_in_exchange(struct request *request, struct session *session)
     const char *code = "";
     if (!fields_only(&fields, "code") || !fields_text(&fields, "code", &code))
         reply_error(request, &err);
-    else if (spend(code))
+    else if (is_valid(code) && unlink(STATE_SIGN_IN) == 0)
         give_key(request);
     else
         reply_failure(request, ERROR_UNAUTHORIZED,
                       "this link has been used or has expired; `warmcell link`, or `./run link`, "
                       "prints a new one");
+}
+
+static int64_t find_code(const char *tenant, const char *code)
+{
+    return is_valid(code);
+}
+
+const struct directory sign_in_directory = { "sign-in", find_code };
+
+bool sign_in_divert(struct request *request)
+{
+    const char *code = json_string_value(json_object_get(request->json, "code"));
+    return cluster_divert(request, &(struct whereabouts){ NULL, &sign_in_directory, code });
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "server/routing/router.h"
+#include "server/cluster/cluster.h"
 
 enum { SIGN_IN_MINUTES = 10 };
 
@@ -16,3 +16,7 @@ void sign_in_start(const char *admin_key);
 char *sign_in_make_link(const char *url, struct error *err);
 
 route_handler sign_in_exchange;
+
+/* In a cluster, a code is on the node where it was made. */
+extern const struct directory sign_in_directory;
+bool sign_in_divert(struct request *request);

@@ -1,0 +1,300 @@
+/* Taking a request to where it belongs, when only its body or other nodes can say where that is. */
+#include <stdio.h>
+
+#include "server/cluster/forward.h"
+#include "server/cluster/names.h"
+#include "server/http/reply.h"
+#include "server/store/receipts.h"
+
+enum { MOST_TRIES = 4, MOST_NAME_BYTES = 16 * KIB };
+
+struct errand {
+    struct request *request;
+    json_t *json;
+    struct buffer body;
+    struct charge charge;
+    error_wording *refuse;
+
+    char *name; /* Or NULL. */
+    struct lookup lookup;
+    struct node *owner; /* The one that it must end at, or NULL. */
+    struct node *tried;
+    unsigned tries;
+};
+
+/* Ending */
+
+static void finish(struct errand *errand)
+{
+    names_release(&errand->lookup);
+    json_decref(errand->json);
+    buffer_drop(&errand->body);
+    budget_set(&errand->charge, 0);
+    free(errand->name);
+    free(errand);
+}
+
+static void swap_body(struct errand *errand)
+{
+    struct request *request = errand->request;
+    json_t *json = request->json;
+    struct buffer body = request->body;
+    request->json = errand->json;
+    request->body = errand->body;
+    errand->json = json;
+    errand->body = body;
+}
+
+static void refuse(struct errand *errand, const struct error *err)
+{
+    if (errand->refuse != NULL)
+        errand->request->refuse = errand->refuse;
+    swap_body(errand);
+    reply_error(errand->request, err);
+    swap_body(errand);
+    finish(errand);
+}
+
+static void refuse_as_down(struct errand *errand)
+{
+    struct error err;
+    nodes_fail_down(errand->tried, &err);
+    refuse(errand, &err);
+}
+
+static void handle_here(struct errand *errand)
+{
+    struct request *request = errand->request;
+    swap_body(errand);
+    router_resume(request);
+    swap_body(errand);
+    finish(errand);
+
+    /* It may have gone while there was nobody to tell. */
+    request_handler *client_gone = request->client_gone;
+    if (request->hung_up && client_gone != NULL) {
+        request->client_gone = NULL;
+        client_gone(request);
+    }
+}
+
+static void pass_on(struct errand *errand, struct forward_terms terms)
+{
+    errand->tried = terms.node;
+    errand->tries++;
+    terms.body = buffer_slice(&errand->body);
+    terms.context = errand;
+    forward_start(errand->request, &terms);
+}
+
+static void on_delivered(void *errand, enum forward_outcome outcome)
+{
+    if (outcome == FORWARD_RELAYED)
+        finish(errand);
+    else
+        refuse_as_down(errand);
+}
+
+static void deliver(struct errand *errand, struct node *node)
+{
+    if (node == this_node)
+        handle_here(errand);
+    else
+        pass_on(errand, (struct forward_terms){ node, LEG_LAST, .ended = on_delivered });
+}
+
+/* Placing a new session. A home remembers where each Idempotency-Key went, for its repeats. */
+
+static const char *idempotency_key(const struct errand *errand)
+{
+    const char *key = request_header(errand->request, "Idempotency-Key");
+    return errand->name == NULL && key != NULL && key[0] != '\0' ? key : NULL;
+}
+
+static struct receipt placement_of(const struct errand *errand)
+{
+    struct receipt receipt = { 0 };
+    OWNED_STRING text =
+        xasprintf("placement\n%s\n%s", errand->request->tenant, idempotency_key(errand));
+    keys_sign(slice_of(text), receipt.key);
+    return receipt;
+}
+
+/* With no `node`, forgets. */
+static void note_placement(const struct errand *errand, const struct node *node)
+{
+    struct error unused;
+    if (idempotency_key(errand) == NULL || !receipts_check_room(&unused))
+        return;
+    struct receipt receipt = placement_of(errand);
+    snprintf(receipt.session, sizeof receipt.session, "%s", node != NULL ? node->id : "");
+    receipts_keep(&receipt);
+}
+
+static struct node *recall_placement(const struct errand *errand)
+{
+    if (idempotency_key(errand) == NULL)
+        return NULL;
+    struct receipt receipt = placement_of(errand);
+    return receipts_find(&receipt) ? nodes_find(slice_of(receipt.session)) : NULL;
+}
+
+static void place(struct errand *errand);
+
+static void on_placed(void *context, enum forward_outcome outcome)
+{
+    struct errand *errand = context;
+    if (errand->name != NULL && outcome != FORWARD_UNSENT)
+        names_mark(errand->tried, &errand->lookup);
+    if (outcome == FORWARD_RELAYED || outcome == FORWARD_IN_DOUBT || errand->owner != NULL) {
+        on_delivered(errand, outcome);
+        return;
+    }
+    errand->tried->has_room = false;
+    note_placement(errand, NULL);
+    if (errand->name != NULL)
+        names_look_up(&errand->lookup); /* One that is stopping may have made it all the same. */
+    else
+        place(errand);
+}
+
+/* Where there is no room, the handler here says why. */
+static void place(struct errand *errand)
+{
+    if (errand->owner == NULL)
+        errand->owner = peer_chosen_node(errand->request);
+    struct node *node = errand->owner != NULL        ? errand->owner
+                        : errand->tries < MOST_TRIES ? nodes_choose_by_load()
+                                                     : NULL;
+    if (node != NULL)
+        note_placement(errand, node);
+    if (node == NULL || node == this_node) {
+        handle_here(errand);
+        return;
+    }
+    node->live++;
+    pass_on(errand,
+            (struct forward_terms){ node, LEG_LAST, .may_decline = errand->owner == NULL,
+                                    .outlasts_client = errand->name != NULL, .ended = on_placed });
+}
+
+static void create_unnamed(struct errand *errand);
+
+static void on_sent_to_key_home(void *context, enum forward_outcome outcome)
+{
+    struct errand *errand = context;
+    if (outcome != FORWARD_UNSENT) {
+        on_delivered(errand, outcome);
+        return;
+    }
+    errand->tried->up = false;
+    create_unnamed(errand);
+}
+
+static void create_unnamed(struct errand *errand)
+{
+    const struct request *request = errand->request;
+    const char *key = idempotency_key(errand);
+    struct node *home = key != NULL && request->leg < LEG_HOME
+                            ? nodes_choose_by_hash(names_hash("key", request->tenant, key), true)
+                            : this_node;
+    struct node *earlier = home == this_node ? recall_placement(errand) : NULL;
+    if (home != this_node)
+        pass_on(errand, (struct forward_terms){ home, LEG_HOME, .ended = on_sent_to_key_home });
+    else if (earlier != NULL)
+        deliver(errand, earlier);
+    else
+        place(errand);
+}
+
+/* Names */
+
+static void on_looked_up(struct lookup *lookup)
+{
+    static const struct error taken = {
+        ERROR_CONFLICT, "you have a session with that `name`; delete it, or choose another"
+    };
+    struct errand *errand = CONTAINER_OF(lookup, struct errand, lookup);
+    struct node *holder = lookup->holder;
+    bool may_be_newer = lookup->directory->retire != NULL;
+    if (lookup->in_doubt && (holder == NULL || may_be_newer))
+        refuse(errand, &lookup->doubt);
+    else if (holder != NULL && errand->owner != NULL && holder != errand->owner)
+        refuse(errand, &taken);
+    else if (holder != NULL)
+        deliver(errand, holder);
+    else if (lookup->granted != NULL)
+        place(errand);
+    else if (errand->tried != NULL)
+        refuse_as_down(errand);
+    else
+        handle_here(errand);
+}
+
+/* Without its home a name cannot be made, but it can still be found. */
+static void on_sent_to_name_home(void *context, enum forward_outcome outcome)
+{
+    struct errand *errand = context;
+    if (outcome == FORWARD_UNSENT)
+        names_look_up(&errand->lookup);
+    else
+        on_delivered(errand, outcome);
+}
+
+static void create_named(struct errand *errand)
+{
+    struct node *home = names_home(&errand->lookup);
+    if (home == this_node)
+        names_claim(&errand->lookup, names_look_up);
+    else if (errand->request->leg < LEG_HOME)
+        pass_on(errand, (struct forward_terms){ home, LEG_HOME, .ended = on_sent_to_name_home });
+    else
+        refuse(errand, &(struct error){ ERROR_UNAVAILABLE, "the nodes do not have the same list of "
+                                                           "members yet; try again shortly" });
+}
+
+/* Beginning */
+
+static bool belongs_here(const struct request *request, const struct whereabouts *to,
+                         const struct node *owner)
+{
+    /* A key for one session has been brought to that session's node, and reaches no other. */
+    if (request->leg >= LEG_LAST || request->permit.session[0] != '\0' ||
+        (to->id != NULL && owner == NULL))
+        return true;
+    if (to->name == NULL)
+        return !to->creates ? owner == NULL || owner == this_node : cluster_node_is_chosen(request);
+    if (strlen(to->name) > MOST_NAME_BYTES)
+        return true;
+    return to->directory->retire == NULL && (owner == NULL || owner == this_node) &&
+           to->directory->find(request->tenant != NULL ? request->tenant : "", to->name) > 0;
+}
+
+bool cluster_divert(struct request *request, const struct whereabouts *to)
+{
+    struct node *owner = nodes_owner(to->id);
+    if (belongs_here(request, to, owner))
+        return false;
+
+    struct errand *errand = xcalloc(1, sizeof *errand);
+    *errand = (struct errand){ request, .charge.account = request->charge.account,
+                               .refuse = to->refuse, .owner = owner };
+    if (to->name != NULL) {
+        errand->name = xstrdup(to->name);
+        errand->lookup =
+            (struct lookup){ to->directory, request->tenant != NULL ? request->tenant : "",
+                             errand->name, on_looked_up };
+    }
+    swap_body(errand);
+    budget_set(&errand->charge, 2 * errand->body.length); /* And as much for its tree. */
+
+    if (to->creates && errand->name != NULL)
+        create_named(errand);
+    else if (to->creates)
+        create_unnamed(errand);
+    else if (errand->name != NULL)
+        names_look_up(&errand->lookup);
+    else
+        deliver(errand, owner);
+    return true;
+}

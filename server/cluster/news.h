@@ -1,0 +1,10 @@
+/* Every second each node asks each other one for its news: its load, its keys and its names. */
+#pragma once
+
+#include "server/routing/router.h"
+
+#define NEWS_PATH "/cluster/v1/news"
+
+void news_start(void);
+
+route_handler news_answer;

@@ -1,0 +1,74 @@
+#include "server/cluster/share.h"
+
+#include "server/cluster/cluster.h"
+#include "server/cluster/round.h"
+#include "server/http/reply.h"
+#include "server/store/key_changes.h"
+
+/* Sending */
+
+struct sending {
+    struct round round;
+    struct waiter *waiter;
+};
+
+static void on_sent(struct round *round)
+{
+    struct sending *sending = CONTAINER_OF(round, struct sending, round);
+    round_drop(round);
+    sending->waiter->done(sending->waiter, NULL);
+    free(sending);
+}
+
+void cluster_share_key(const char *id, struct waiter *waiter)
+{
+    struct error unused;
+    OWNED_JSON changes = cluster_is_on() ? key_changes_of(id, &unused) : NULL;
+    if (changes == NULL) {
+        waiter->done(waiter, NULL);
+        return;
+    }
+    OWNED_JSON body = json_pack("{s:O}", "keys", changes);
+    struct sending *sending = xcalloc(1, sizeof *sending);
+    sending->waiter = waiter;
+    round_begin(&sending->round, ROOM_FOR_OURSELVES, on_sent);
+    round_ask_others(&sending->round, SHARE_PATH, body);
+}
+
+/* Receiving */
+
+struct delivery {
+    struct job job;
+    struct request *request;
+    json_t *body;
+    bool merged;
+    struct error error;
+};
+
+static void merge(struct job *job)
+{
+    struct delivery *delivery = CONTAINER_OF(job, struct delivery, job);
+    delivery->merged = key_changes_merge(json_object_get(delivery->body, "keys"), &delivery->error);
+}
+
+static void on_merged(struct job *job)
+{
+    struct delivery *delivery = CONTAINER_OF(job, struct delivery, job);
+    permit_sweep();
+    if (delivery->merged)
+        reply_empty(delivery->request, 204);
+    else
+        reply_error(delivery->request, &delivery->error);
+    json_decref(delivery->body);
+    free(delivery);
+}
+
+/* Parsed again, because request->json has every number as a real. */
+void share_answer(struct request *request, struct session *session)
+{
+    struct slice text = buffer_slice(&request->body);
+    struct delivery *delivery = xcalloc(1, sizeof *delivery);
+    delivery->request = request;
+    delivery->body = json_loadb(text.data, text.length, 0, NULL);
+    work_submit(LANE_STORE, &delivery->job, merge, on_merged);
+}

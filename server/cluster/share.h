@@ -1,0 +1,9 @@
+/* A key that is made or revoked through the API goes to the other nodes at once, ahead of the news.
+ */
+#pragma once
+
+#include "server/routing/router.h"
+
+#define SHARE_PATH "/cluster/v1/keys"
+
+route_handler share_answer;
