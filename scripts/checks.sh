@@ -52,22 +52,17 @@ test_units_sanitized() {
     TMPDIR=$folder UBSAN_OPTIONS=print_stacktrace=1 "$BUILD/sanitize/tests/unit/unit-tests"
 }
 
-# Collecting first leaves the bytecode that each worker would otherwise make for itself.
-test_python() {
-    local -a pytest=("$BUILD/tools/bin/python" -m pytest --ignore=tests/guest)
-    "${pytest[@]}" --collect-only >/dev/null 2>&1 || :
-    "${pytest[@]}" --numprocesses "$PYTEST_WORKERS" --dist loadscope --no-loadscope-reorder \
-        --tb short --durations 10
-}
-
 # The emulated guest's clock runs on while it waits for a processor. So the checks that need only
 # one go first, and leave it the other.
 check_all() {
-    check_in_background "pytest on cgroup v2, under qemu" \
-        "$BUILD/tools/bin/python" -m pytest tests/guest
+    local -a pytest=("$BUILD/tools/bin/python" -m pytest)
+    # This leaves the bytecode that the guest and each worker would otherwise make for themselves.
+    "${pytest[@]}" --collect-only >/dev/null 2>&1 || :
+    check_in_background "pytest on cgroup v2, under qemu" "${pytest[@]}" tests/guest
     check_lint
     check "unit tests" "$BUILD/release/tests/unit/unit-tests"
     check "unit tests under ASan and UBSan" test_units_sanitized
     check "fuzzing" fuzz_briefly
-    check "pytest" test_python
+    check "pytest" "${pytest[@]}" --ignore=tests/guest --tb short --durations 10 \
+        --numprocesses "$PYTEST_WORKERS" --dist loadscope --no-loadscope-reorder
 }
