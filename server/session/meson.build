@@ -6,6 +6,8 @@ server_sources += files(
   'cold.c',
   'commands.c',
   'disk.c',
+  'disk_count.c',
+  'disk_watch.c',
   'dispatch.c',
   'display.c',
   'drain.c',

@@ -13,6 +13,16 @@ struct tree_size {
     int64_t entries;
 };
 
+static inline struct tree_size tree_sum(struct tree_size a, struct tree_size b)
+{
+    return (struct tree_size){ a.bytes + b.bytes, a.entries + b.entries };
+}
+
+static inline bool tree_exceeds(struct tree_size size, struct tree_size bound)
+{
+    return size.bytes > bound.bytes || size.entries > bound.entries;
+}
+
 enum { TREE_MAX_DEPTH = 256 };
 
 /* Adds what lies beneath `name`. Stops past `most_entries`, which too deep a tree counts as. */
