@@ -47,7 +47,12 @@ static bool holds_lock(pid_t kernel, int fd)
     char path[48];
     char info[256];
     snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", kernel, fd);
-    return file_read(AT_FDCWD, path, info, sizeof info) && strstr(info, "\nlock:") != NULL;
+    if (file_read(AT_FDCWD, path, info, sizeof info) && strstr(info, "\nlock:") != NULL)
+        return true;
+
+    /* gVisor shows no locks there. This finds all kinds but flock's. */
+    struct flock lock = { .l_type = F_WRLCK };
+    return fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid == kernel;
 }
 
 /* /dev/null and its like have no state, and init's pipes are the twin's too. */

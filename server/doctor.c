@@ -26,7 +26,9 @@ static const struct check {
       "assert sum(name.isdigit() for name in os.listdir('/proc')) == 2 and os.getuid() == 1000",
       STATUS_OK, NULL },
     { "read-only root",
-      REFUSED("open('/usr/doctor', 'w')", "errno.EROFS,") "\nassert not os.path.exists('/root')",
+      REFUSED("open('/opt/doctor', 'w')",
+              "errno.EROFS,") "\nassert not os.path.exists('/root')"
+                              "\nassert os.statvfs('/usr').f_flag & os.ST_RDONLY",
       STATUS_OK, NULL },
     { "no network",
       "assert [name for _, name in socket.if_nameindex()][0] == 'lo' and "

@@ -71,6 +71,16 @@ static void linger(struct command *command)
     timer_stop(&run->deadline);
 }
 
+/* gVisor has only the way by name. */
+static int open_peer(int master, int flags)
+{
+    char path[32];
+    int peer = ioctl(master, TIOCGPTPEER, flags);
+    return peer < 0 && errno == ENOTTY && ptsname_r(master, path, sizeof path) == 0
+               ? open(path, flags)
+               : peer;
+}
+
 /* These two leave -1 for what there is none of, and what they have opened even if they fail. */
 
 static bool open_pipes(bool listens, int ours[STDIO_COUNT], int theirs[STDIO_COUNT])
@@ -94,7 +104,7 @@ static bool open_terminal(const struct winsize *size, int ours[STDIO_COUNT],
         (ours[STDIN_FILENO] = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0)
         return false;
     for (int fd = 0; fd < STDIO_COUNT; fd++)
-        if ((theirs[fd] = ioctl(master, TIOCGPTPEER, flags)) < 0)
+        if ((theirs[fd] = open_peer(master, flags)) < 0)
             return false;
     return true;
 }

@@ -27,7 +27,7 @@ void gvisor_init_main(void)
     struct sock_fprog filter;
     prctl(PR_SET_NAME, "warmcell-init");
     umask(022);
-    if (!syscalls_compile(&filter, &err) || !confine_gvisor_init(&filter, &err))
+    if (!syscalls_compile_for_gvisor(&filter, &err) || !confine_gvisor_init(&filter, &err))
         give_up(&err);
 
     /* gVisor's inotify hears nothing of what the server writes. */

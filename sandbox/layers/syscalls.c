@@ -224,19 +224,35 @@ static bool export_program(scmp_filter_ctx filter, struct sock_fprog *program)
     return fd_read_all(fd, program->filter, program->len * sizeof *program->filter);
 }
 
-bool syscalls_compile(struct sock_fprog *program, struct error *err)
+static bool add_warden_rule(scmp_filter_ctx filter)
+{
+    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 3, SCMP_A0(SCMP_CMP_NE, 0),
+                            SCMP_A1(SCMP_CMP_EQ, RLIMIT_NPROC), SCMP_A2(SCMP_CMP_NE, 0)) == 0;
+}
+
+static bool compile(struct sock_fprog *program, bool for_gvisor, struct error *err)
 {
     enum { BINARY_TREE = 2 }; /* Loads four times as fast as the default list. */
-    /* gVisor can kill only the thread. */
-    uint32_t foreign = seccomp_api_get() >= 3 ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_KILL_THREAD;
+    uint32_t foreign = for_gvisor ? SCMP_ACT_KILL_THREAD : SCMP_ACT_KILL_PROCESS; /* All it has. */
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     bool ok = filter != NULL && seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, foreign) == 0 &&
               seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
               add_plain_rules(filter) && add_argument_rules(filter) && add_socket_rules(filter) &&
-              add_limit_rules(filter) && export_program(filter, program);
+              add_limit_rules(filter) && (!for_gvisor || add_warden_rule(filter)) &&
+              export_program(filter, program);
     seccomp_release(filter);
     return ok || fail(err, ERROR_INTERNAL,
                       "cannot build the seccomp filter; Linux needs CONFIG_SECCOMP_FILTER");
+}
+
+bool syscalls_compile(struct sock_fprog *program, struct error *err)
+{
+    return compile(program, false, err);
+}
+
+bool syscalls_compile_for_gvisor(struct sock_fprog *program, struct error *err)
+{
+    return compile(program, true, err);
 }
 
 bool syscalls_restrict(const struct sock_fprog *program, struct error *err)

@@ -11,6 +11,7 @@ import pytest
 
 from .harness import (
     ADMIN_KEY,
+    ISOLATION,
     LAUNCH_PREFIX,
     PATIENCE,
     Server,
@@ -22,6 +23,9 @@ from .harness import (
 from .running_cells import has_file, in_background
 
 MIB = 1 << 20
+
+# Of a sandbox, as the host sees it.
+FIRST_PROCESS = "warmcell-keeper" if ISOLATION == "gvisor" else "warmcell-init"
 
 # No pool, and time to spare: with the usual grace, a stalled machine turns "kept" to "rolled_back".
 QUIET_AND_PATIENT = ("--pool", 0, "--timeout-s", 60 * PATIENCE, "--grace-s", 3 * PATIENCE)
@@ -121,7 +125,7 @@ def the_process(server, session, name):
 
 
 def sandbox_cgroups(server, session):
-    init = the_process(server, session, "warmcell-init")
+    init = the_process(server, session, FIRST_PROCESS)
     return {name: path for name, path in cgroups_of(init).items() if session.id in path.name}
 
 
@@ -141,6 +145,14 @@ def descriptors_of(pid):
 
 PARTS = ["anchor", "init", "janito", "launch", "templ", "twin"]
 AT_REST = ["python\n", *(f"warmcell-{part}\n" for part in PARTS)]
+if ISOLATION == "gvisor":
+    AT_REST = [f"warmcell-{part}\n" for part in ("anchor", "janito", "keeper", "launch")]
+
+
+def process_names(server):
+    """Without gVisor's own, which come and go."""
+    names = sorted(read_proc(pid, "comm") for pid in server.processes())
+    return [name for name in names if ISOLATION != "gvisor" or name.startswith("warmcell-")]
 
 
 class Bystander:
@@ -166,7 +178,7 @@ class Bystander:
         return {
             "folders": os.listdir(server.state / "sessions"),
             "uploads": unfinished_uploads(server),
-            "processes": sorted(read_proc(pid, "comm") for pid in server.processes()),
+            "processes": process_names(server),
             "descriptors": descriptors_of(server.pid),
             "mounts": read_proc(server.pid, "mounts").count("\n"),
             "cgroups": {
