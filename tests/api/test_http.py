@@ -244,7 +244,11 @@ def test_each_request_is_one_log_line_without_secrets(server, new_session):
 @pytest.mark.parametrize("trick", ["%0D%0Aforged", "\x1b[2Jforged", "\x0bforged", "\xc2\x85forged"])
 def test_a_path_cannot_add_lines_or_control_codes_to_the_log(server, trick):
     mark = uuid.uuid4().hex
-    assert exchange(server, head("GET", f"/{mark}{trick}")).status in (400, 404)
+    status = exchange(server, head("GET", f"/{mark}{trick}")).status
+    if status == 301:  # From 1.0 on, libmicrohttpd itself asks for blanks to be encoded.
+        assert mark not in server.log()
+        return
+    assert status in (400, 404)
     (line,) = log_lines_with(server, mark)
     assert "forged" in line
     assert line.isprintable()
