@@ -63,6 +63,7 @@ sandbox = static_library(
   'sandbox/link.c',
   'sandbox/reaper.c',
   'sandbox/relay.c',
+  'sandbox/shunt.c',
   'sandbox/wire.c',
   'sandbox/layers/confine.c',
   'sandbox/layers/identity.c',

@@ -7,9 +7,12 @@
 #include "base/loop.h"
 
 static const int lane_threads[LANE_COUNT] = {
-    [LANE_FILES] = 8,   [LANE_SETUP] = 2,   [LANE_JSON] = 1,          [LANE_STORE] = 1,
-    [LANE_HISTORY] = 1, [LANE_MEASURE] = 2, [LANE_MEASURE_LARGE] = 2, [LANE_SAVE] = 4,
-    [LANE_CLEANUP] = 2, [LANE_RESOLVE] = 8, [LANE_WATCH] = 2,         [LANE_AUDIT] = 1,
+    [LANE_FILES] = 8,         [LANE_SETUP] = 2,
+    [LANE_JSON] = 1,          [LANE_STORE] = 1,
+    [LANE_HISTORY] = 1,       [LANE_MEASURE] = 2,
+    [LANE_MEASURE_LARGE] = 2, [LANE_SAVE] = 4,
+    [LANE_CLEANUP] = 2,       [LANE_RESOLVE] = RESOLVE_THREADS,
+    [LANE_WATCH] = 2,         [LANE_AUDIT] = 1,
 };
 
 struct queue {

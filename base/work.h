@@ -22,6 +22,8 @@ enum lane {
     LANE_COUNT,
 };
 
+enum { RESOLVE_THREADS = 16 };
+
 struct job;
 typedef void job_handler(struct job *job);
 

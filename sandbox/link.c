@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "sandbox/protocol.h"
+#include "sandbox/shunt.h"
 
 /* An honest peer's windows keep `out` far below this. One that never reads would not. */
 #define MAX_UNSENT_BYTES (32 * MIB)
@@ -55,16 +56,16 @@ static void free_stream(struct stream *stream)
     free(stream);
 }
 
-static struct link_header header_for(uint32_t stream, unsigned type, bool more, struct slice body)
+static struct link_header header_for(uint32_t stream, unsigned type, bool more, size_t length)
 {
-    return (struct link_header){ htole32((uint32_t)body.length), htole32(stream),
+    return (struct link_header){ htole32((uint32_t)length), htole32(stream),
                                  htole16((uint16_t)type), htole16(more) };
 }
 
 static void put_frame(struct buffer *out, uint32_t stream, unsigned type, bool more,
                       struct slice body)
 {
-    struct link_header header = header_for(stream, type, more, body);
+    struct link_header header = header_for(stream, type, more, body.length);
     buffer_append(out, &header, sizeof header);
     buffer_add(out, body);
 }
@@ -97,9 +98,8 @@ bool link_has_room(struct link *link, struct waiter *waiter)
     return !is_crowded(link);
 }
 
-static void on_flush(struct timer *timer)
+static void write_queue(struct link *link)
 {
-    struct link *link = CONTAINER_OF(timer, struct link, flush);
     ssize_t sent = send(link->fd, link->out.data, link->out.length, MSG_NOSIGNAL);
 
     /* If the peer has gone, reading finds that out, after its last words. */
@@ -108,6 +108,12 @@ static void on_flush(struct timer *timer)
     buffer_consume(&link->out, (size_t)sent);
     if (link->out.length == 0)
         buffer_drop(&link->out);
+}
+
+static void on_flush(struct timer *timer)
+{
+    struct link *link = CONTAINER_OF(timer, struct link, flush);
+    write_queue(link);
     while (!is_crowded(link) && !list_empty(&link->waiters)) {
         struct waiter *waiter = list_first(&link->waiters, struct waiter, node);
         list_remove(&waiter->node);
@@ -147,7 +153,7 @@ static void release_frames(struct link *link, struct stream *stream)
 /* A large frame is copied only if the socket does not take it at once. */
 static void send_for_relay(struct link *link, uint32_t id, unsigned type, struct slice body)
 {
-    struct link_header header = header_for(id, type, false, body);
+    struct link_header header = header_for(id, type, false, body.length);
     struct iovec parts[] = { { &header, sizeof header }, { (char *)body.data, body.length } };
     const struct msghdr frame = { .msg_iov = parts, .msg_iovlen = LENGTH(parts) };
     bool is_direct = link->out.length == 0 && body.length >= LINK_FRAME_BYTES / 4;
@@ -157,6 +163,23 @@ static void send_for_relay(struct link *link, uint32_t id, unsigned type, struct
     put_frame(&link->out, id, type, false, body);
     buffer_consume(&link->out, (size_t)MAX(sent, 0));
     flush_soon(link);
+}
+
+void link_send_shunted(struct link *link, uint32_t id, unsigned type, size_t length)
+{
+    struct link_header header = header_for(id, type, false, length);
+    buffer_append(&link->out, &header, sizeof header);
+    write_queue(link);
+    ssize_t poured = link->out.length == 0 ? shunt_pour(link->fd, length) : 0;
+    size_t left = length - (size_t)MAX(poured, 0);
+    if (left == 0)
+        return;
+    shunt_empty(buffer_reserve(&link->out, left), left);
+    buffer_commit(&link->out, left);
+    if (link->fd >= 0)
+        flush_soon(link);
+    else
+        buffer_drop(&link->out);
 }
 
 void link_send(struct link *link, uint32_t id, unsigned type, struct slice fields)
@@ -325,17 +348,18 @@ static void on_socket(struct watch *watch, uint32_t events)
     /* One read for each turn, so that a flood cannot starve the other links. */
     static char bytes[HEADER_BYTES + LINK_RELAY_FRAME_BYTES];
     /* One that ends a cut frame goes no further, or the next would be cut too. */
-    size_t most = link->in.length >= HEADER_BYTES
-                      ? frame_size(buffer_slice(&link->in)) - link->in.length
-                      : sizeof bytes;
-    ssize_t count = read(link->fd, bytes, most);
+    bool is_cut = link->in.length >= HEADER_BYTES;
+    size_t most = is_cut ? frame_size(buffer_slice(&link->in)) - link->in.length : sizeof bytes;
+    ssize_t count = read(link->fd, is_cut ? buffer_reserve(&link->in, most) : bytes, most);
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (count <= 0) {
         break_link(link, NULL);
         return;
     }
-    const char *why = take_frames(link, (struct slice){ bytes, (size_t)count });
+    if (is_cut)
+        buffer_commit(&link->in, (size_t)count);
+    const char *why = take_frames(link, (struct slice){ bytes, is_cut ? 0 : (size_t)count });
     if (why != NULL)
         break_link(link, why);
 }

@@ -66,6 +66,9 @@ void link_close(struct link *link);
 void link_send(struct link *link, uint32_t id, unsigned type, struct slice fields);
 void link_send_number(struct link *link, uint32_t id, unsigned type, uint64_t number);
 
+/* For a relay. The message is all that the shunt holds, which is then empty. */
+void link_send_shunted(struct link *link, uint32_t id, unsigned type, size_t length);
+
 /* Bytes that wait for the stream's window. A producer pauses while this is large. */
 size_t link_backlog(struct link *link, uint32_t id);
 

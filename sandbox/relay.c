@@ -9,11 +9,15 @@
 
 #include "base/fd.h"
 #include "sandbox/protocol.h"
+#include "sandbox/shunt.h"
 
 enum { KEEPALIVE_S = 30 };
 
 /* For what an owner says without looking at the window. */
 #define OVERDRAFT_BYTES (16 * KIB)
+
+/* Less is copied: a few shunted bytes could keep a whole page of the network's in use. */
+#define LEAST_SHUNTED_BYTES (64 * KIB)
 
 static void on_turn(struct waiter *waiter, const struct error *err);
 
@@ -141,10 +145,24 @@ static bool read_socket(struct relay *relay)
     static char bytes[LINK_RELAY_FRAME_BYTES];
     if (!may_read(relay) || !link_has_room(relay->link, &relay->turn))
         return true;
-    ssize_t count = read(relay->fd, bytes, MIN(sizeof bytes, (size_t)relay->window));
+    size_t most = MIN(sizeof bytes, (size_t)relay->window);
+    bool shunts = relay->opaque && relay->streaming && shunt_exists();
+    ssize_t count = shunts ? shunt_fill(relay->fd, most) : read(relay->fd, bytes, most);
+    relay->streaming = count >= (ssize_t)LEAST_SHUNTED_BYTES;
     if (count < 0)
         return errno == EAGAIN || errno == EINTR;
-    if (!passes(relay, (size_t)count) || (count == 0 && relay->was_reset))
+    if (shunts && count == 0)
+        return true; /* Urgent data stops it too, so only a read can say that this is the end. */
+
+    bool passed = passes(relay, (size_t)count);
+    if (shunts && passed && relay->streaming) {
+        relay->window -= count;
+        link_send_shunted(relay->link, relay->stream, MESSAGE_RELAY_DATA, (size_t)count);
+        return true;
+    }
+    if (shunts)
+        shunt_empty(bytes, (size_t)count);
+    if (!passed || (count == 0 && relay->was_reset))
         return false;
     if (count == 0)
         relay_shut(relay);

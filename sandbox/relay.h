@@ -38,6 +38,7 @@ struct relay {
     struct buffer waiting; /* The peer's. */
     size_t cleared;        /* How many of those may be written. */
     bool peer_shut;
+    bool opaque; /* Set by the owner: what is read from now on need not be `heard`. */
 
     int fd;
     struct watch watch;
@@ -46,6 +47,7 @@ struct relay {
     size_t most_waiting, most_window;
     int64_t window;
     size_t unreported; /* Taken, but too little to be worth a message. */
+    bool streaming;    /* The last read was large. */
     bool deaf;         /* The socket takes no more. */
     bool was_reset;    /* A write found that out, so reading will seem to end well. */
     bool shut, closed, peer_closed;

@@ -1,4 +1,6 @@
 #include "server/runtime.h"
+#include "sandbox/link.h"
+#include "sandbox/shunt.h"
 
 #include <libgen.h>
 #include <signal.h>
@@ -174,6 +176,7 @@ bool runtime_start(const struct options *options, struct state *state, struct er
     templates.backends[ISOLATION_NAMESPACES] = backend;
     templates.backends[ISOLATION_GVISOR] = gvisor_backend(backend);
 
+    shunt_open(LINK_RELAY_FRAME_BYTES);
     work_init();
     runtime.proof.done = on_proof;
     runtime.has_sessions = sessions_start(&runtime.proof, err);

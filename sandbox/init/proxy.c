@@ -1,6 +1,7 @@
 #include "sandbox/init/proxy.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "base/log.h"
@@ -68,6 +69,9 @@ void proxy_start(struct link *link)
     if (proxy.fd < 0 || bind(proxy.fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
         listen(proxy.fd, SOMAXCONN) < 0)
         die("init: cannot listen on the proxy's port: %m");
+
+    /* Loopback has no congestion, and a host's BBR would spend time pacing it. */
+    setsockopt(proxy.fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     on_nap_over(&proxy.nap);
 }
 

@@ -16,14 +16,16 @@ enum { MOST_LOOKUPS = 2, MOST_ADDRESSES = 8 };
 enum { LOOKUP_MS = 20000, ATTEMPT_MS = 4000, LAST_ATTEMPT_MS = 20000 };
 
 struct dial_queue {
-    struct list waiting;
     unsigned lookups;
     bool freed;
 };
 
+static struct list waiting = { &waiting, &waiting }; /* Dials whose lookups have yet to start. */
+
 struct dial {
     struct list node;
     struct dial_queue *queue;
+    struct share *share;
     struct destination destination;
     const struct upstream *upstream;
     bool tunnels;
@@ -233,25 +235,25 @@ static void look_up(struct job *job)
 
 static void on_looked_up(struct job *job);
 
-static void advance(struct dial_queue *queue)
+static void look_up_if_allowed(struct dial *dial)
 {
-    struct dial *next = list_first(&queue->waiting, struct dial, node);
-    if (next != NULL && queue->lookups < MOST_LOOKUPS) {
-        list_remove(&next->node);
-        queue->lookups++;
-        next->looking_up = true;
-        work_submit(LANE_RESOLVE, &next->job, look_up, on_looked_up);
-    }
-    if (queue->freed && queue->lookups == 0)
-        free(queue);
+    if (dial->queue->lookups == MOST_LOOKUPS || !share_take_resolver(dial->share))
+        return;
+    list_remove(&dial->node);
+    dial->queue->lookups++;
+    dial->looking_up = true;
+    work_submit(LANE_RESOLVE, &dial->job, look_up, on_looked_up);
 }
 
 static void on_looked_up(struct job *job)
 {
     struct dial *dial = CONTAINER_OF(job, struct dial, job);
     dial->looking_up = false;
-    dial->queue->lookups--;
-    advance(dial->queue);
+    share_return_resolver(dial->share);
+    if (--dial->queue->lookups == 0 && dial->queue->freed)
+        free(dial->queue);
+    list_for_each (next, &waiting, struct dial, node)
+        look_up_if_allowed(next);
     if (dial->cancelled)
         dial_cancel(dial);
     else
@@ -271,22 +273,23 @@ static void on_lookup_deadline(struct timer *timer)
 
 struct dial_queue *dial_queue_new(void)
 {
-    struct dial_queue *queue = xcalloc(1, sizeof *queue);
-    list_init(&queue->waiting);
-    return queue;
+    return xcalloc(1, sizeof(struct dial_queue));
 }
 
 void dial_queue_free(struct dial_queue *queue)
 {
     queue->freed = true;
-    advance(queue);
+    if (queue->lookups == 0)
+        free(queue);
 }
 
-struct dial *dial_start(struct dial_queue *queue, const struct destination *destination,
-                        bool tunnels, dial_handler *done, void *owner)
+struct dial *dial_start(struct dial_queue *queue, struct share *share,
+                        const struct destination *destination, bool tunnels, dial_handler *done,
+                        void *owner)
 {
     struct dial *dial = xcalloc(1, sizeof *dial);
     *dial = (struct dial){ .queue = queue,
+                           .share = share,
                            .destination = *destination,
                            .upstream = policy_upstream(destination),
                            .tunnels = tunnels,
@@ -294,7 +297,7 @@ struct dial *dial_start(struct dial_queue *queue, const struct destination *dest
                            .owner = owner,
                            .fd = -1 };
     timer_start(&dial->deadline, LOOKUP_MS, on_lookup_deadline);
-    list_append(&queue->waiting, &dial->node);
-    advance(queue);
+    list_append(&waiting, &dial->node);
+    look_up_if_allowed(dial);
     return dial;
 }

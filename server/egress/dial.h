@@ -5,10 +5,12 @@
 #pragma once
 
 #include "server/egress/policy.h"
+#include "server/egress/share.h"
 
 struct dial;
 
-/* A sandbox's lookups go a few at a time, so that slow names cannot take every worker. */
+/* A sandbox's lookups go a few at a time, so that slow names leave workers for the tenant's others.
+ */
 struct dial_queue;
 
 struct dial_queue *dial_queue_new(void);
@@ -23,6 +25,7 @@ typedef void dial_handler(void *owner, int fd, const struct error *err);
  * `done` is called once, and later. With `tunnels`, an upstream proxy is asked to CONNECT, and
  * without it the socket leads to the proxy itself.
  */
-struct dial *dial_start(struct dial_queue *queue, const struct destination *destination,
-                        bool tunnels, dial_handler *done, void *owner);
+struct dial *dial_start(struct dial_queue *queue, struct share *share,
+                        const struct destination *destination, bool tunnels, dial_handler *done,
+                        void *owner);
 void dial_cancel(struct dial *dial);

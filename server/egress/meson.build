@@ -15,5 +15,6 @@ server_sources += files(
   'service_reply.c',
   'service_request.c',
   'services.c',
+  'share.c',
   'tunnel.c',
 )

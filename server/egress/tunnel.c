@@ -11,8 +11,6 @@
 
 enum { PORT_HTTP = 80, PORT_HTTPS = 443, PATIENCE_MS = 30000 };
 
-static int64_t counted_in_all;
-
 /* Ending */
 
 static void note(struct tunnel *tunnel, const struct error *err)
@@ -25,7 +23,8 @@ static void note(struct tunnel *tunnel, const struct error *err)
 
 static void uncount(struct tunnel *tunnel)
 {
-    counted_in_all -= tunnel->counted;
+    if (tunnel->counted)
+        share_return_connection(tunnel->share);
     tunnel->counted = false;
 }
 
@@ -119,16 +118,9 @@ static bool count(struct tunnel *tunnel, struct error *err)
                     "the session has its limit of %" PRId64
                     " connections open (max_session_egress); close some",
                     limits.max_session_egress);
-    if (counted_in_all >= limits.max_egress)
-        return fail(err, ERROR_QUOTA,
-                    "the server has its limit of %" PRId64
-                    " connections out (max_egress); try again later",
-                    limits.max_egress);
-    if (!budget_check(tunnel->charge.account, err))
-        return false;
-    counted_in_all++;
-    tunnel->counted = true;
-    return true;
+    tunnel->counted =
+        budget_check(tunnel->charge.account, err) && share_take_connection(tunnel->share, err);
+    return tunnel->counted;
 }
 
 /* There one address serves many names, and a plain request's Host would go unread. */
@@ -187,8 +179,8 @@ static bool begin(struct tunnel *tunnel, struct slice text, struct error *err)
     if (head.kind == HEAD_FORWARD)
         proxy_head_forward(&head, upstream != NULL ? upstream->authorization : NULL,
                            &tunnel->relay.preface);
-    tunnel->dial = dial_start(egress->dials, &tunnel->destination, head.kind != HEAD_FORWARD,
-                              on_dialled, tunnel);
+    tunnel->dial = dial_start(egress->dials, tunnel->share, &tunnel->destination,
+                              head.kind != HEAD_FORWARD, on_dialled, tunnel);
     return true;
 }
 
@@ -303,6 +295,7 @@ static void on_heard(struct relay *relay, struct slice bytes)
         relay_send(relay, slice_of(ANSWER_CLOSING));
     }
     relay_send(relay, slice_from(bytes, before));
+    relay->opaque = !is_forwarded || tunnel->answer.is_past;
 }
 
 void tunnel_open(struct egress *egress, uint32_t stream)
@@ -311,6 +304,7 @@ void tunnel_open(struct egress *egress, uint32_t stream)
     struct tunnel *tunnel = xcalloc(1, sizeof *tunnel);
     tunnel->egress = egress;
     tunnel->charge.account = egress->owner->account(egress);
+    tunnel->share = share_of(tunnel->charge.account);
     list_append(&egress->tunnels, &tunnel->node);
     egress->count++;
     relay_init(&tunnel->relay, egress->link, stream, false, &events);

@@ -24,6 +24,7 @@ struct tunnel {
     struct chunks body;
     struct answer answer;
     struct charge charge;
+    struct share *share;
     struct dial *dial;         /* Or NULL. */
     struct service_call *call; /* Or NULL. */
     bool counted;              /* Towards the limits on connections. */

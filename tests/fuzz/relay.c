@@ -21,12 +21,14 @@ static struct dial {
 } dials[STREAMS];
 static bool narrowed;
 
-struct dial *__wrap_dial_start(struct dial_queue *queue, const struct destination *destination,
-                               bool tunnels, dial_handler *done, void *owner);
+struct dial *__wrap_dial_start(struct dial_queue *queue, struct share *share,
+                               const struct destination *destination, bool tunnels,
+                               dial_handler *done, void *owner);
 void __wrap_dial_cancel(struct dial *dial);
 
-struct dial *__wrap_dial_start(struct dial_queue *queue, const struct destination *destination,
-                               bool tunnels, dial_handler *done, void *owner)
+struct dial *__wrap_dial_start(struct dial_queue *queue, struct share *share,
+                               const struct destination *destination, bool tunnels,
+                               dial_handler *done, void *owner)
 {
     struct dial *dial = &dials[((struct tunnel *)owner)->relay.stream - STREAM_FIRST_RELAY];
     require(!narrowed && strcmp(destination->host, "a.test") == 0 && dial->owner == NULL);

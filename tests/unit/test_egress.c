@@ -1,9 +1,13 @@
 /* The server's end of the relays. The test plays init, and an origin on loopback. */
 #include <poll.h>
+#include <signal.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "sandbox/protocol.h"
+#include "sandbox/shunt.h"
 #include "server/egress/tunnel.h"
 #include "server/limits/limits.h"
 #include "tests/unit/outside.h"
@@ -24,6 +28,7 @@ static struct {
     bool shut, closed;
 } heard[STREAMS];
 static size_t heard_bytes, heard_before_stop;
+static size_t traffic_left = SIZE_MAX;
 
 static struct account *account(const struct egress *unused)
 {
@@ -39,6 +44,9 @@ static bool permits(const struct egress *unused, const struct destination *desti
 
 static bool spend(struct egress *unused, size_t bytes, struct error *err)
 {
+    if (bytes > traffic_left)
+        return fail(err, ERROR_QUOTA, "no more");
+    traffic_left -= bytes;
     return true;
 }
 
@@ -59,7 +67,7 @@ static bool near_take(struct link *link, uint32_t stream, unsigned type, struct 
 
 static int64_t far_admit(struct link *link, uint32_t stream, unsigned type)
 {
-    return LINK_FRAME_BYTES;
+    return LINK_RELAY_FRAME_BYTES;
 }
 
 static bool far_take(struct link *link, uint32_t stream, unsigned type, struct wire *fields)
@@ -101,6 +109,9 @@ static void start(void)
               getsockname(listener, (struct sockaddr *)&address, &size) == 0);
     port = ntohs(address.sin_port);
     ck_assert(policy_configure(&(struct policy_options){ .pin_hosts = "a.test=127.0.0.1" }, &err));
+
+    signal(SIGPIPE, SIG_IGN);
+    shunt_open(LINK_RELAY_FRAME_BYTES);
 
     int ends[2];
     ck_assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
@@ -257,6 +268,121 @@ TEST(slow_lookups_take_two_workers_and_are_given_up)
         steps++;
     ck_assert_int_eq(steps, 4); /* Each is run, and then reported. */
     ck_assert(accept(listener, NULL, NULL) < 0);
+}
+
+static void on_dialled(void *owner, int fd, const struct error *err)
+{
+    ++*(int *)owner;
+    fd_drop(&fd);
+}
+
+TEST(one_tenants_lookups_leave_workers_for_another)
+{
+    int greedy = 0;
+    int modest = 0;
+    start();
+    outside_stalled[LANE_RESOLVE] = true;
+    const struct destination there = { .host = "a.test", .port = port };
+    struct dial_queue *sandboxes[RESOLVE_THREADS];
+    for (int i = 0; i < RESOLVE_THREADS; i++) {
+        sandboxes[i] = dial_queue_new();
+        dial_start(sandboxes[i], share_of(budget_account("greedy")), &there, false, on_dialled,
+                   &greedy);
+    }
+    dial_start(egress.dials, share_of(account(NULL)), &there, false, on_dialled, &modest);
+
+    outside_stalled[LANE_RESOLVE] = false;
+    turn_until(modest == 1);
+    ck_assert_int_le(greedy, RESOLVE_THREADS / 2 + 1);
+    turn_until(greedy == RESOLVE_THREADS);
+    for (int i = 0; i < RESOLVE_THREADS; i++)
+        dial_queue_free(sandboxes[i]);
+}
+
+static int take_connections(const char *tenant, struct error *err)
+{
+    int count = 0;
+    while (share_take_connection(share_of(budget_account(tenant)), err))
+        count++;
+    return count;
+}
+
+TEST(each_tenant_leaves_connections_for_the_next)
+{
+    struct error err;
+    limits.max_egress = 64;
+    ck_assert_int_eq(take_connections("first", &err), 56);
+    assert_mentions(err.message, "other tenants");
+    ck_assert_int_eq(take_connections("second", &err), 4);
+    ck_assert_int_eq(take_connections("third", &err), 2);
+    share_return_connection(share_of(budget_account("third")));
+    ck_assert_int_eq(take_connections("first", &err), 0);
+    ck_assert_int_eq(take_connections("third", &err), 1);
+}
+
+/* Sends what fits of the rest, before the server reads any of it. */
+static void offer(int origin, struct slice *rest)
+{
+    ssize_t count = send(origin, rest->data, MIN(rest->length, 200 * KIB), MSG_NOSIGNAL);
+    *rest = slice_from(*rest, (size_t)MAX(count, 0));
+}
+
+TEST(shunted_downloads_arrive_whole_and_apart)
+{
+    enum { DOWNLOADS = 2, BYTES = 900 * KIB };
+    static char sent[DOWNLOADS][BYTES];
+    struct slice rest[DOWNLOADS];
+    int origins[DOWNLOADS];
+    start();
+    ck_assert(shunt_exists());
+    setsockopt(near.fd, SOL_SOCKET, SO_SNDBUF, &(int){ 40 * KIB }, sizeof(int));
+    for (uint32_t i = 0; i < DOWNLOADS; i++) {
+        for (size_t k = 0; k < BYTES; k++)
+            sent[i][k] = (char)(k % (251 - i));
+        rest[i] = (struct slice){ sent[i], BYTES };
+        origins[i] = connect_through(i);
+    }
+    while (rest[0].length + rest[1].length > 0) {
+        for (size_t i = 0; i < DOWNLOADS; i++)
+            offer(origins[i], &rest[i]);
+        turn(1);
+    }
+    for (size_t i = 0; i < DOWNLOADS; i++) {
+        close(origins[i]);
+        turn_until(heard[i].shut);
+        ck_assert(slice_equal(buffer_slice(&heard[i].data), (struct slice){ sent[i], BYTES }));
+    }
+}
+
+TEST(urgent_data_is_not_taken_for_the_end)
+{
+    static const char block[200 * KIB];
+    start();
+    int origin = connect_through(0);
+    const struct relay *relay = &list_first(&egress.tunnels, struct tunnel, node)->relay;
+    struct slice rest = { block, sizeof block };
+    for (size_t sent = 0; !relay->streaming; rest = (struct slice){ block, sizeof block }) {
+        offer(origin, &rest);
+        sent += sizeof block - rest.length;
+        turn_until(heard[0].data.length == sent);
+    }
+    ck_assert(send(origin, "!", 1, MSG_OOB) == 1 && fd_write_all(origin, "end", 3));
+    close(origin);
+    buffer_drop(&heard[0].data);
+    turn_until(heard[0].shut);
+    ck_assert_str_eq(buffer_slice(&heard[0].data).data, "end");
+}
+
+TEST(a_download_that_is_cut_leaves_nothing_in_the_shunt)
+{
+    static const char block[900 * KIB];
+    start();
+    int origin = connect_through(0);
+    traffic_left = sizeof block / 2;
+    for (struct slice rest = { block, sizeof block }; !heard[0].closed; turn(1))
+        offer(origin, &rest);
+    ck_assert_uint_le(heard[0].data.length, sizeof block / 2);
+    ck_assert(shunt_pour(near.fd, 1) < 0);
 }
 
 TEST(a_reset_that_a_write_finds_is_not_taken_for_the_end)
