@@ -13,7 +13,8 @@ char *snapshots_with_tag(const char *name)
 /* NULL unless the session is a snapshot that is ready. */
 static const char *id_of(const struct session *session)
 {
-    return session->phase == SESSION_OPEN ? sandbox_notes(session).snapshot : NULL;
+    bool may_be = session->phase == SESSION_OPEN && session->parent_id[0] != '\0';
+    return may_be ? sandbox_notes(session).snapshot : NULL;
 }
 
 static bool has_id(const struct session *session, const char *tenant, const char *id)
@@ -33,11 +34,15 @@ struct session *snapshots_find(const char *tenant, const char *reference)
     return found;
 }
 
+static bool is_named(const struct session *snapshot)
+{
+    return strncmp(sandbox_notes(snapshot).snapshot, snapshot->id, SESSION_ID_DIGITS) != 0;
+}
+
 static json_t *describe(const struct session *snapshot)
 {
     const char *id = sandbox_notes(snapshot).snapshot;
-    bool named = strncmp(id, snapshot->id, SESSION_ID_DIGITS) != 0;
-    return json_pack("{s:s, s:[s*]}", "snapshotID", id, "names", named ? id : NULL);
+    return json_pack("{s:s, s:[s*]}", "snapshotID", id, "names", is_named(snapshot) ? id : NULL);
 }
 
 static void retire(const char *tenant, const char *id, int64_t serial)
@@ -69,7 +74,7 @@ static void end_earlier(const struct session *snapshot)
 /* Only once it is safely stored does it replace one of the same name. */
 static void publish(struct request *request, struct session *snapshot)
 {
-    if (snapshot->phase == SESSION_OPEN)
+    if (snapshot->phase == SESSION_OPEN && is_named(snapshot))
         end_earlier(snapshot);
     reply_json(request, 201, describe(snapshot));
 }

@@ -1,7 +1,7 @@
 """A server starts on a state folder with many paused sessions, and lists them all.
 
 The sessions are snapshots of a pandas session, since the E2B door makes those without a sandbox.
-Each has its own record, folders and save, like any paused session. Folders of three sizes take
+Each has a record, folders and a save, like any paused session. Folders of three sizes take
 turns. The server answers before its template has imported the libraries, so the time until a first
 cell's result is given apart. The files are in the page cache.
 """
@@ -40,6 +40,7 @@ def _make_snapshots(server: Warmcell, count: int) -> None:
         terms = {"templateID": "code-interpreter-v1", "timeout": 3600}
         source = client.request("POST", "/v2/sandboxes", terms, key)["sandboxID"]
         client.request("POST", f"/v1/sessions/{source}/execute", {"code": FRAME})
+        client.request("POST", f"/v1/sessions/{source}/pause")  # Or each would need a save.
         for _ in range(count):
             client.request("POST", f"/sandboxes/{source}/snapshots", {}, key)
         client.request("DELETE", f"/v1/sessions/{source}")
