@@ -253,10 +253,15 @@ static void on_prepared(struct job *job)
     on_gone(guest);
 }
 
-static void on_counted(struct waiter *waiter, const struct error *err)
+static void on_tidy(struct waiter *step, const struct error *err)
 {
-    work_submit(LANE_SETUP, &CONTAINER_OF(waiter, struct guest, counted)->job, prepare,
-                on_prepared);
+    work_submit(LANE_SETUP, &CONTAINER_OF(step, struct guest, step)->job, prepare, on_prepared);
+}
+
+static void on_counted(struct waiter *step, const struct error *err)
+{
+    step->done = on_tidy;
+    leftovers_wait(CONTAINER_OF(step, struct guest, step)->session, step);
 }
 
 void guest_start(struct session *session)
@@ -269,9 +274,9 @@ void guest_start(struct session *session)
     guest_count++;
 
     /* What a loaded or forked session's first count finds is taken to have been there before. */
-    guest->counted.done = on_counted;
+    guest->step.done = on_counted;
     if (session->disk.counted)
-        on_counted(&guest->counted, NULL);
+        on_counted(&guest->step, NULL);
     else
-        disk_count(session, &guest->counted);
+        disk_count(session, &guest->step);
 }

@@ -20,7 +20,7 @@ struct guest {
     int64_t twin_mb; /* What its memory limit has been raised by. */
     struct timer head_start;
     bool gives_way;
-    struct waiter counted;
+    struct waiter step;
     struct job job;
     struct error error;
     bool prepared;

@@ -26,6 +26,7 @@ server_sources += files(
   'kernel_process.c',
   'kernels.c',
   'lease.c',
+  'leftovers.c',
   'network.c',
   'packages.c',
   'packages_request.c',

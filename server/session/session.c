@@ -28,6 +28,7 @@ static struct {
     void *by_name; /* Those of `all` that have a name. */
     struct list all;
     int64_t last_serial;
+    struct waiter proof, *proven;
     bool stopped;
 } sessions = { .all = { &sessions.all, &sessions.all } };
 
@@ -91,6 +92,7 @@ struct session *session_new(const char *id)
     session->settings = settings_default();
     list_init(&session->node);
     list_init(&session->share.node);
+    list_init(&session->leftovers.node);
     list_init(&session->waiters);
     list_init(&session->pause_waiters);
     session->lease.notes = json_object();
@@ -146,6 +148,7 @@ void session_unref(struct session *session)
         return;
     tdelete(session, &sessions.by_id, compare_ids);
     tally_forget(session);
+    list_remove(&session->leftovers.node);
     events_drop(&session->events);
     work_submit(LANE_HISTORY, &session->removal, remove_history, on_history_removed);
 }
@@ -460,6 +463,7 @@ static bool restore(const struct record *record, struct error *err)
     if (!standing_load(session, record, err))
         return false;
     sort_in(session);
+    leftovers_suspect(session);
     take_name(session);
     session_start_lifetime(session);
     lease_start(session);
@@ -477,6 +481,12 @@ static void remove_strays(void)
     incoming_discard_all();
 }
 
+static void on_proven(struct waiter *proof, const struct error *err)
+{
+    leftovers_remove(); /* Any sooner, it would slow the start. */
+    sessions.proven->done(sessions.proven, err);
+}
+
 bool sessions_start(struct waiter *proven, struct error *err)
 {
     disk_start();
@@ -484,7 +494,9 @@ bool sessions_start(struct waiter *proven, struct error *err)
     if (!journal_recover(err) || !records_load(restore, err))
         return false;
     remove_strays();
-    pool_start(proven);
+    sessions.proven = proven;
+    sessions.proof.done = on_proven;
+    pool_start(&sessions.proof);
     return true;
 }
 

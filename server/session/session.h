@@ -14,6 +14,7 @@
 #include "server/session/history.h"
 #include "server/session/kernels.h"
 #include "server/session/lease.h"
+#include "server/session/leftovers.h"
 #include "server/session/settings.h"
 #include "server/session/tally.h"
 #include "server/session/trail.h"
@@ -61,6 +62,7 @@ struct session {
     struct list kernels;
     bool halted; /* See halt.h. */
     struct saves_shared saves;
+    struct leftovers leftovers;
     struct list commands, installs;
     struct execution *installs_for; /* If it is an installer, and not over. See packages.h. */
     struct disk disk;

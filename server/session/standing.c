@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/workspace/save_files.h"
 #include "server/workspace/workspace.h"
 
 /* These two are stored, so a key is never renamed, and any may be missing. */
@@ -137,8 +136,6 @@ bool standing_load(struct session *session, const struct record *record, struct 
         struct error unused;
         (void)workspace_prepare(session->id, &unused);
     }
-    const struct save_list saves = saves_list(session);
-    save_files_tidy(session->id, &saves);
     return true;
 }
 

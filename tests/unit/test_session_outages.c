@@ -4,6 +4,8 @@
 #include "server/limits/limits.h"
 #include "server/session/shutdown.h"
 #include "server/store/journal.h"
+#include "server/store/state.h"
+#include "server/store/store.h"
 #include "tests/unit/core.h"
 
 /* Its variables are 1. */
@@ -169,6 +171,35 @@ TEST(sessions_keep_their_order)
         session_end(next, BY_SERVER, "it was deleted", 0, NULL);
     }
     finish(session);
+}
+
+static void have_a_crowd_and_a_leftover(void)
+{
+    open_a_crowd();
+    OWNED_STRING path =
+        xasprintf(STATE_SESSIONS "/%s/saves/7", session_find_named("tenant", "7")->id);
+    write_file(path, "cut short");
+}
+
+TEST(a_session_is_rid_of_leftovers_before_it_gets_a_sandbox_and_waits_for_no_others)
+{
+    struct error err;
+    struct answer proof;
+    struct cell cell;
+    core_live_earlier(have_a_crowd_and_a_leftover);
+    ck_assert(store_open(&err) && sessions_start(answer_await(&proof), &err));
+    struct session *last = session_find_named("tenant", "7");
+    ck_assert_int_eq(core_count_files(last, "saves"), 1);
+    ck_assert(cell_submit_marked(&cell, last, 2));
+    while (sandbox_of(last) == NULL) {
+        for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+            outside_step_lane(lane);
+        outside_turn();
+    }
+    ck_assert_int_eq(core_count_files(last, "saves"), 0);
+    ck_assert(!list_empty(&session_find_named("tenant", "6")->leftovers.node));
+    shutdown_finish();
+    core_settle();
 }
 
 static void run_a_cell_that_waited_for_a_save(void)
