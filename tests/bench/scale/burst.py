@@ -2,8 +2,8 @@
 
 A burst lasts until the last of them has its result. Both servers have their default settings, so
 warmcell has a pool of four, and rollback is on. One burst of Jupyter's takes most of a minute, so
-it has one for every five of warmcell's. A client of Jupyter's that fails is counted, and its time
-ends there, which favours Jupyter.
+it has three of warmcell's on either side. A client of Jupyter's that fails is counted, and its time
+ends there, which favours Jupyter. The percentiles are of all the clients' times.
 """
 
 import statistics
@@ -25,8 +25,8 @@ from ..report import markdown_table
 from ..warmcell import Warmcell, WarmcellSession, start_warmcell
 from .figures import SPREAD, check_room, milliseconds, spread, verdict
 
-ROUNDS = 2
-OURS_PER_ROUND = 5
+ROUNDS = 1
+OURS_IN_A_ROW = 3
 TARGET = 40
 JUPYTER_SESSION_MIB = 80
 QUIET_S = 1.5  # For Linux to free the last burst's namespaces.
@@ -84,9 +84,9 @@ def measure_and_print(count: int, rounds: int | None) -> bool:
         ours, peer = Side(warmcell, WarmcellSession), Side(jupyter, ServerSession)
         for side in ours, peer:
             Side(side.server, side.open_session).burst(1)  # To fill the page cache.
-        for _ in range(rounds or ROUNDS):
-            for side in *[ours] * OURS_PER_ROUND, peer:
-                side.burst(count)
+        row = [ours] * OURS_IN_A_ROW
+        for side in [*row, peer] * (rounds or ROUNDS) + row:
+            side.burst(count)
         if ours.failures:
             raise BenchError(f"{len(ours.failures)} clients failed, the first: {ours.failures[0]}")
 

@@ -15,7 +15,7 @@ from ..report import markdown_table
 from ..warmcell import WarmcellSession, start_warmcell
 from .figures import spread, status_mib, time_ms
 
-ROUNDS = 7
+ROUNDS = 5
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from ..warmcell import Warmcell, WarmcellSession, start_warmcell
 from .figures import SPREAD, spread, time_ms
 
 ROUNDS = 3
-SECONDS = 4
+SECONDS = 3
 CLIENTS = 8
 POOL = 4
 

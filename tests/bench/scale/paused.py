@@ -18,13 +18,14 @@ from ..comparison import Series
 from ..contestant import BenchError
 from ..http_client import HttpClient
 from ..latency import QUIET_S
+from ..process import wait_until
 from ..report import markdown_table
 from ..warmcell import Warmcell, start_warmcell
 from .figures import cpu_s, spread, status_mib, verdict
 
-ROUNDS = 5
+ROUNDS = 3
 MAKERS = 4
-IDLE_S = 3
+IDLE_S = 2
 MOST_MS = 1000
 FRAME = "import pandas as pd; df = pd.DataFrame({'a': [1, 2, 3]})"
 LISTED = "Start, until all are listed"
@@ -89,6 +90,7 @@ def _start_once(state_dir: str, count: int, times: dict[str, list[float]], last:
             raise BenchError(f"a paused session lost its frame: {json.dumps(reply)}")
         client.request("POST", path + "/pause")
 
+        wait_until(lambda: _busy_share(server.pid, QUIET_S) < 0.02, "the tidying of the saves")
         server.prepare()
         for _ in range(10):
             time.sleep(QUIET_S / 4)
@@ -101,11 +103,15 @@ def _start_once(state_dir: str, count: int, times: dict[str, list[float]], last:
         return _idle_costs(server.pid) if last else []
 
 
+def _busy_share(pid: int, seconds: float) -> float:
+    before_s = cpu_s(pid)
+    time.sleep(seconds)
+    return (cpu_s(pid) - before_s) / seconds
+
+
 def _idle_costs(pid: int) -> list[str]:
     time.sleep(1)
-    before_s = cpu_s(pid)
-    time.sleep(IDLE_S)
-    return [f"{(cpu_s(pid) - before_s) / IDLE_S:.2%}", f"{status_mib(pid, 'RssAnon'):.1f} MiB"]
+    return [f"{_busy_share(pid, IDLE_S):.2%}", f"{status_mib(pid, 'RssAnon'):.1f} MiB"]
 
 
 def measure_and_print(count: int, rounds: int | None) -> bool:

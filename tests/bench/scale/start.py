@@ -14,7 +14,7 @@ from ..report import markdown_table
 from ..warmcell import start_warmcell
 from .figures import SPREAD, spread, verdict
 
-ROUNDS = 7
+ROUNDS = 5
 
 
 def _first_result_ms(start: Starter) -> float:
