@@ -137,14 +137,26 @@ static void set_giving_way(struct guest *guest, bool gives_way)
     guest->gives_way = gives_way;
 }
 
+enum { HEAD_START_MS = 50, LONGEST_HEAD_START_MS = 1000 };
+
+/* On a crowded server even a quick cell takes longer, so what counts is the processor's time. */
 static void on_head_start_over(struct timer *timer)
 {
-    set_giving_way(CONTAINER_OF(timer, struct guest, head_start), true);
+    struct guest *guest = CONTAINER_OF(timer, struct guest, head_start);
+    int64_t cpu_us = guest->backend->cpu_us(guest->sandbox);
+    bool awaited = guest->session->phase == SESSION_OPENING || session_is_running(guest->session);
+    if (awaited && cpu_us - guest->cpu_mark_us < HEAD_START_MS * 1000L &&
+        clock_now_us() - guest->head_start_us < LONGEST_HEAD_START_MS * 1000L) {
+        timer_start(timer, HEAD_START_MS, on_head_start_over);
+        return;
+    }
+    guest->cpu_mark_us = cpu_us;
+    set_giving_way(guest, true);
 }
 
 void guest_give_head_start(struct guest *guest)
 {
-    enum { HEAD_START_MS = 50 };
+    guest->head_start_us = clock_now_us();
     set_giving_way(guest, false);
     timer_start(&guest->head_start, HEAD_START_MS, on_head_start_over);
 }

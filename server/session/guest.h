@@ -19,6 +19,7 @@ struct guest {
     uint32_t last_stream;
     int64_t twin_mb; /* What its memory limit has been raised by. */
     struct timer head_start;
+    int64_t head_start_us, cpu_mark_us; /* When the latest began; its use when it last gave way. */
     bool gives_way;
     struct waiter step;
     struct job job;

@@ -282,11 +282,12 @@ void core_start(void)
     struct error err;
     struct answer proof;
     templates.details[0].pool = limits.pool;
+    templates.backends[ISOLATION_NAMESPACES] = &fake_backend;
     if (mkdir(STATE_SESSIONS, 0700) == 0)
         ck_assert(mkdir(STATE_INCOMING, 0700) == 0 &&
                   close(open(STATE_DATABASE, O_CREAT, 0600)) == 0);
     ck_assert_msg(store_open(&err), "%s", err.message);
-    ck_assert_msg(sessions_start(&fake_backend, answer_await(&proof), &err), "%s", err.message);
+    ck_assert_msg(sessions_start(answer_await(&proof), &err), "%s", err.message);
     descriptors_at_start = count_entries("/proc/self/fd");
     core_settle();
     ck_assert(proof.ok);

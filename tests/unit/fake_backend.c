@@ -61,6 +61,11 @@ static struct sandbox_refusals refusals(struct sandbox *sandbox)
     return sandbox->refusals;
 }
 
+static void give_way(struct sandbox *sandbox, bool gives_way)
+{
+    sandbox->gives_way = gives_way;
+}
+
 static int64_t cpu_us(struct sandbox *sandbox)
 {
     fake.cpu_readings++;
@@ -97,6 +102,7 @@ const struct backend fake_backend = {
     .make_room = make_room,
     .usage = usage,
     .refusals = refusals,
+    .give_way = give_way,
     .cpu_us = cpu_us,
     .identify = identify,
     .deleted_bytes = deleted_bytes,

@@ -15,7 +15,7 @@ struct sandbox {
     void *owner;
     void (*gone)(void *context); /* Set once it is destroyed. */
     void *gone_context;
-    bool started, failed;
+    bool started, failed, gives_way;
     struct sandbox_limits limits;
     int64_t twin_mb;
     struct sandbox_refusals refusals;

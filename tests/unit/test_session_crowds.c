@@ -223,6 +223,30 @@ TEST(a_sleeper_that_is_given_a_cell_is_watched_closely_again)
     end_all();
 }
 
+TEST(a_cell_keeps_its_head_start_while_a_crowd_keeps_it_from_the_processor)
+{
+    struct cell cells[4];
+    struct sandbox *sandboxes[LENGTH(cells)];
+    enum { ENDS, COMPUTES, IS_KEPT_WAITING, SLEEPS };
+    core_start();
+    for (size_t i = 0; i < LENGTH(cells); i++)
+        sandboxes[i] = core_run(&cells[i], open_unheld("tenant", NULL));
+    fake_end_cell(sandboxes[ENDS], 0);
+    core_settle();
+    sandboxes[COMPUTES]->cpu_us += 50000;
+    sandboxes[IS_KEPT_WAITING]->cpu_us += 10000;
+
+    pass_ticks(200);
+    ck_assert(sandboxes[ENDS]->gives_way && sandboxes[COMPUTES]->gives_way);
+    ck_assert(!sandboxes[IS_KEPT_WAITING]->gives_way && !sandboxes[SLEEPS]->gives_way);
+    sandboxes[IS_KEPT_WAITING]->cpu_us += 40000;
+    pass_ticks(TICK_MS);
+    ck_assert(sandboxes[IS_KEPT_WAITING]->gives_way && !sandboxes[SLEEPS]->gives_way);
+    pass_ticks(1000);
+    ck_assert(sandboxes[SLEEPS]->gives_way);
+    end_all();
+}
+
 static int count_saving(void)
 {
     int count = 0;

@@ -187,6 +187,7 @@ TEST(a_session_is_rid_of_leftovers_before_it_gets_a_sandbox_and_waits_for_no_oth
     struct answer proof;
     struct cell cell;
     core_live_earlier(have_a_crowd_and_a_leftover);
+    templates.backends[ISOLATION_NAMESPACES] = &fake_backend;
     ck_assert(store_open(&err) && sessions_start(answer_await(&proof), &err));
     struct session *last = session_find_named("tenant", "7");
     ck_assert_int_eq(core_count_files(last, "saves"), 1);
