@@ -6,7 +6,7 @@
 #include "base/work.h"
 #include "server/audit/audit.h"
 #include "server/json/fields.h"
-#include "server/session/transcript.h"
+#include "server/output/transcript.h"
 
 struct execution;
 struct kernel;

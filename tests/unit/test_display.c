@@ -1,4 +1,4 @@
-#include "server/session/display.h"
+#include "server/output/display.h"
 #include "tests/unit/test.h"
 
 enum { ROOM_BYTES = 60 };

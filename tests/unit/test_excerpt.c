@@ -1,5 +1,5 @@
 #include "base/utf8.h"
-#include "server/session/excerpt.h"
+#include "server/output/excerpt.h"
 #include "tests/unit/excerpt_model.h"
 
 static bool excerpt_of(struct slice source, size_t keep_bytes, size_t most, struct buffer *out)

@@ -3,7 +3,7 @@
 
 #include "server/json/fields.h"
 #include "server/limits/limits.h"
-#include "server/session/transcript.h"
+#include "server/output/transcript.h"
 #include "tests/unit/excerpt_model.h"
 
 static struct transcript transcript;

@@ -1,4 +1,4 @@
-#include "server/session/transcript.h"
+#include "server/output/transcript.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

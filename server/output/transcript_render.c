@@ -1,6 +1,6 @@
 /* A transcript as plain text and as nbformat outputs, cut to a number of characters. */
 #include "server/json/text.h"
-#include "server/session/transcript.h"
+#include "server/output/transcript.h"
 
 void transcript_render_text(enum text_stream which, struct slice text, struct buffer *out)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "sandbox/protocol.h"
-#include "server/session/excerpt.h"
+#include "server/output/excerpt.h"
 
 struct display {
     enum display_kind kind;

@@ -1,4 +1,4 @@
-#include "server/session/excerpt.h"
+#include "server/output/excerpt.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,4 +1,4 @@
-#include "server/session/display.h"
+#include "server/output/display.h"
 
 #include <inttypes.h>
 

@@ -7,7 +7,7 @@
 #include "base/list.h"
 #include "base/utf8.h"
 #include "server/limits/budget.h"
-#include "server/session/display.h"
+#include "server/output/display.h"
 
 struct transcript_entry {
     struct list node, in_stream;
