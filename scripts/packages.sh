@@ -80,3 +80,39 @@ packages_unpack_promtool() {
         dpkg --fsys-tarfile ./*.deb | tar --extract ./usr/bin/promtool) ||
         say "promtool could not be fetched, so its test will be skipped"
 }
+
+# With the libraries that it needs and this system lacks, behind a script that finds them.
+packages_unpack_haproxy() (
+    local folder=$BUILD/haproxy archive
+    local -a needed
+    [[ ! -x $folder/haproxy && ! -x /usr/sbin/haproxy ]] || return 0
+    mkdir -p "$folder"
+    cd "$folder" || return
+    mapfile -t needed < <(apt-get install --simulate --no-install-recommends haproxy |
+        awk '$1 == "Inst" { print $2 }')
+    if ((${#needed[@]} == 0)) || ! apt-get download -qq "${needed[@]}"; then
+        say "haproxy could not be fetched, so no cluster can be started"
+        return
+    fi
+    for archive in ./*.deb; do
+        dpkg --extract "$archive" .
+    done
+    cat >haproxy <<'END'
+#!/bin/sh
+here=$(dirname -- "$0")
+LD_LIBRARY_PATH=$(echo "$here"/usr/lib/*-linux-*) exec "$here/usr/sbin/haproxy" "$@"
+END
+    chmod +x haproxy
+)
+
+# Debian has none.
+packages_fetch_nomad() {
+    [[ ! -x $BUILD/nomad/bin/nomad ]] && ! command -v nomad >/dev/null || return 0
+    if ! command -v micromamba >/dev/null; then
+        say "no cluster can be started without nomad, or a micromamba to fetch it with"
+        return
+    fi
+    micromamba create --quiet --yes --root-prefix "$BUILD/cache/mamba" --prefix "$BUILD/nomad" \
+        --override-channels --channel conda-forge nomad=1.11 ||
+        say "nomad could not be fetched, so no cluster can be started"
+}

@@ -1,0 +1,122 @@
+# One server on each Nomad client that has `meta { warmcell_node = "0001" }`, with an id of its own.
+# It needs the variable nomad/jobs/warmcell: `token`, the admin key, and `nodes`, the ids of all
+# members with spaces between. See docs/scaling.md.
+
+variable "command" {
+  description = "The server and its flags, which must be the same on every node."
+  type        = list(string)
+  default     = ["/usr/bin/warmcell", "serve", "--config", "/etc/warmcell/warmcell.conf"]
+}
+
+variable "state_dir" {
+  description = "Outside the allocation, which Nomad deletes."
+  default     = "/var/lib/warmcell"
+}
+
+variable "memory_mb" {
+  description = "For the server and all of its sessions."
+  default     = 8192
+}
+
+variable "cpu_mhz" {
+  description = "A weight against Nomad's other jobs, and no ceiling."
+  default     = 2000
+}
+
+job "warmcell" {
+  type = "system"
+
+  constraint {
+    attribute = "${meta.warmcell_node}"
+    operator  = "regexp"
+    value     = "^[0-9a-f]{4}$"
+  }
+
+  update {
+    max_parallel     = 1
+    min_healthy_time = "2s"
+  }
+
+  group "node" {
+    network {
+      port "http" {}
+    }
+
+    service {
+      name     = "warmcell"
+      provider = "nomad"
+      port     = "http"
+      tags     = ["${meta.warmcell_node}"]
+
+      check {
+        type     = "http"
+        path     = "/healthz"
+        interval = "2s"
+        timeout  = "2s"
+      }
+    }
+
+    # Its sessions can run nowhere else, so Nomad never gives up on it.
+    restart {
+      mode     = "delay"
+      delay    = "1s"
+      attempts = 10
+      interval = "1m"
+    }
+
+    task "server" {
+      # The server makes namespaces and cgroups itself, and gives up root.
+      driver = "raw_exec"
+
+      # Time to pause every session. The client's max_kill_timeout must allow it.
+      kill_signal  = "SIGTERM"
+      kill_timeout = "10m"
+
+      config {
+        command = var.command[0]
+        args = concat(slice(var.command, 1, length(var.command)), [
+          "--listen", "${NOMAD_ADDR_http}",
+          "--state-dir", var.state_dir,
+          "--node", "${meta.warmcell_node}",
+          "--cluster", "${NOMAD_TASK_DIR}/nodes",
+        ])
+      }
+
+      template {
+        destination = "local/nodes"
+        change_mode = "noop"
+        data        = <<-END
+          {{- with nomadVar "nomad/jobs/warmcell" }}
+          {{- range $id := .nodes.Value | split " " }}
+          {{- $url := "" }}
+          {{- range nomadService "warmcell" }}
+          {{- if .Tags | contains $id }}{{ $url = printf "http://%s:%d" .Address .Port }}{{ end }}
+          {{- end }}
+          {{ $id }} {{ $url }}
+          {{- end }}
+          {{- end }}
+        END
+
+        wait {
+          min = "100ms"
+          max = "1s"
+        }
+      }
+
+      # A new key takes effect at the next restart, so that the nodes do not all stop at once.
+      template {
+        destination = "secrets/token"
+        env         = true
+        change_mode = "noop"
+        data        = <<-END
+          WARMCELL_TOKEN={{ with nomadVar "nomad/jobs/warmcell" }}{{ .token.Value | toJSON }}{{ end }}
+        END
+      }
+
+      resources {
+        cpu    = var.cpu_mhz
+        memory = var.memory_mb
+      }
+    }
+  }
+}
