@@ -11,15 +11,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+PAGE = (ROOT / "docs/architecture.md").read_text()
 DOORS = {"server/api/", "server/e2b/", "server/jupyter/", "server/mcp/", "server/web/"}
 
 
 def read_table():
     """For each folder, in order, the folders that its row says it uses."""
-    section = (
-        (ROOT / "docs/architecture.md").read_text().split("\n## Layout\n")[1].split("\n## ")[0]
-    )
-    rows = re.findall(r"^\| `(\S+/)` \|.*\|(.*)\|$", section, re.MULTILINE)
+    rows = re.findall(r"^\| `(\S+/)` \|.*\|(.*)\|$", PAGE, re.MULTILINE)
     return {folder: re.findall(r"`(\S+/)`", uses) for folder, uses in rows}
 
 
@@ -79,6 +77,14 @@ def test_the_table_keeps_the_doors_apart_and_the_core_from_http():
     assert "server/http/" not in reach("server/session/")
     assert not any(folder.startswith("server/") for folder in reach("kernel-shim/"))
     assert not {"kernel-shim/", "sandbox/init/"} & reach("server/")
+
+
+def test_the_page_names_only_files_that_exist():
+    paths = [f"/{path}" for path in c_sources() + sources("*.py", "kernel-shim")]
+    named = set(re.findall(r"`(?!tests/)([\w/-]+\.(?:c|h|py))`", PAGE))
+    modules = re.findall(r"`(\w+)`", PAGE.split("| Subject | Modules |")[1].split("\n\n")[0])
+    named |= {f"server/session/{module}.c" for module in modules}
+    assert {name for name in named if not any(path.endswith(f"/{name}") for path in paths)} == set()
 
 
 def imports_of(path, package_root):
