@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <locale.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -56,20 +57,30 @@ static bool write_backup(const struct options *options, int fd, struct error *er
     return true;
 }
 
+/* Returns only in a child, which may give up root and with it the right to remove the file. */
+static bool remove_on_failure(const char *path, struct error *err)
+{
+    int status = -1;
+    pid_t child = fork();
+    if (child == 0)
+        return true;
+    if (child < 0)
+        error_set_errno(err, "cannot start a process");
+    else
+        waitpid(child, &status, 0);
+    if (status != 0)
+        unlink(path);
+    if (child > 0)
+        exit(status != 0);
+    return false;
+}
+
 bool command_backup(const struct options *options, struct error *err)
 {
     OWNED_FD fd = open_backup(options, O_WRONLY | O_CREAT | O_EXCL, STDOUT_FILENO, err);
-    if (fd < 0)
-        return false;
-    OWNED_STRING made =
-        strcmp(options->words[1], "-") != 0 ? realpath(options->words[1], NULL) : NULL;
-    if (write_backup(options, fd, err))
-        return true;
-
-    /* Who is no longer root may be unable to remove it. */
-    if (made != NULL && unlink(made) < 0 && ftruncate(fd, 0) == 0)
-        error_prefix(err, "%s is left empty", made);
-    return false;
+    const char *path = options->words[1];
+    return fd >= 0 && (strcmp(path, "-") == 0 || remove_on_failure(path, err)) &&
+           write_backup(options, fd, err);
 }
 
 bool command_restore(const struct options *options, struct error *err)

@@ -11,6 +11,12 @@
 /* A JSON object: the `format`, and for people the `version` that wrote it and `created_at`. */
 #define BACKUP_MANIFEST "warmcell-backup.json"
 
+/*
+ * libarchive 3.6 cuts short the name of a file with holes. So each is written under this one, and
+ * the next entry is a hard link to it, with its own.
+ */
+#define BACKUP_HOLES "with-holes"
+
 enum { BACKUP_FORMAT = 1, SEAL_BYTES = 512 };
 
 /* Names are bytes, and are not to be converted or normalized. */

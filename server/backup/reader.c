@@ -95,6 +95,8 @@ static bool may_link(const char *path, const char *original)
 {
     enum place place = format_place(path);
     const size_t session_bytes = strlen(STATE_SESSIONS "/") + RECORD_ID_DIGITS;
+    if (strcmp(original, BACKUP_HOLES) == 0)
+        return place != PLACE_NONE && place != PLACE_FOLDER;
     return place == format_place(original) &&
            (place == PLACE_SHARED ||
             (place == PLACE_WORKSPACE && strncmp(path, original, session_bytes) == 0));
@@ -107,7 +109,7 @@ static bool is_allowed(const char *path, struct archive_entry *entry)
         return may_link(path, archive_entry_hardlink(entry));
     switch (archive_entry_filetype(entry)) {
     case AE_IFREG:
-        return place != PLACE_NONE && place != PLACE_FOLDER;
+        return (place != PLACE_NONE && place != PLACE_FOLDER) || strcmp(path, BACKUP_HOLES) == 0;
     case AE_IFDIR:
         return place != PLACE_NONE && place != PLACE_FILE;
     case AE_IFLNK:
@@ -173,7 +175,8 @@ static bool make(const struct reader *reader, struct archive_entry *entry, int p
     const char *original = archive_entry_hardlink(entry);
     if (original != NULL) {
         OWNED_FD from = open_parent(reader, original);
-        return from >= 0 && linkat(from, path_name(original), parent, name, 0) == 0;
+        return from >= 0 && linkat(from, path_name(original), parent, name, 0) == 0 &&
+               (strcmp(original, BACKUP_HOLES) != 0 || unlinkat(from, original, 0) == 0);
     }
     mode_t type = archive_entry_filetype(entry);
     const struct timespec times[] = {

@@ -157,7 +157,9 @@ static int64_t note_extents(struct archive_entry *entry, int fd, off_t size)
         archive_entry_sparse_add_entry(entry, start, end - start);
         total += end - start;
     }
-    if (end < size) /* A file with no extent at all would be taken to have no hole. */
+    if (total == size)
+        archive_entry_sparse_clear(entry);
+    else if (end < size) /* A file with no extent at all would be taken to have no hole. */
         archive_entry_sparse_add_entry(entry, size, 0);
     return total;
 }
@@ -180,12 +182,11 @@ static bool write_range(struct writer *writer, const char *path, int fd, off_t o
 }
 
 /* libarchive wants to be given the holes too, and drops them. */
-static bool write_contents(struct writer *writer, const char *path, struct archive_entry *entry,
-                           int fd)
+static bool write_extents(struct writer *writer, const char *path, struct archive_entry *entry,
+                          int fd)
 {
     la_int64_t done = 0, start, length;
-    if (archive_entry_sparse_reset(entry) == 0)
-        return write_range(writer, path, fd, 0, archive_entry_size(entry));
+    archive_entry_sparse_reset(entry);
     for (; archive_entry_sparse_next(entry, &start, &length) == ARCHIVE_OK; done = start + length)
         if (!write_range(writer, path, -1, done, start) ||
             !write_range(writer, path, fd, start, start + length))
@@ -203,6 +204,14 @@ static char *identify(int fd, const struct stat *status)
     return xasprintf("%ju %jd.%ld", (uintmax_t)status->st_ino, (intmax_t)born.tv_sec, born.tv_nsec);
 }
 
+static bool add_hard_link(struct writer *writer, const char *path, const struct stat *status,
+                          const char *original)
+{
+    OWNED_ENTRY entry = describe(path, status->st_mode, status->st_mtim);
+    archive_entry_copy_hardlink(entry, original);
+    return write_header(writer, entry);
+}
+
 static bool add_file(struct writer *writer, const char *path, int fd, const struct stat *status)
 {
     enum place place = format_place(path);
@@ -210,16 +219,14 @@ static bool add_file(struct writer *writer, const char *path, int fd, const stru
     OWNED_STRING identity =
         status->st_nlink > 1 && place != PLACE_FILE ? identify(fd, status) : NULL;
     const json_t *first = identity != NULL ? json_object_get(firsts, identity) : NULL;
-    OWNED_ENTRY entry = describe(path, status->st_mode, status->st_mtim);
-    if (first != NULL) {
-        archive_entry_copy_hardlink(entry, json_string_value(first));
-        return write_header(writer, entry);
-    }
+    if (first != NULL)
+        return add_hard_link(writer, path, status, json_string_value(first));
 
+    OWNED_ENTRY entry = describe(path, status->st_mode, status->st_mtim);
     archive_entry_set_size(entry, status->st_size);
     note_attributes(entry, fd);
-    bool has_holes = status->st_blocks * S_BLKSIZE < status->st_size;
-    int64_t bytes = has_holes ? note_extents(entry, fd, status->st_size) : status->st_size;
+    bool may_have_holes = status->st_blocks * S_BLKSIZE < status->st_size;
+    int64_t bytes = may_have_holes ? note_extents(entry, fd, status->st_size) : status->st_size;
     if (place == PLACE_WORKSPACE && bytes > writer->room.bytes) {
         writer->cut_short = true;
         return true;
@@ -227,7 +234,11 @@ static bool add_file(struct writer *writer, const char *path, int fd, const stru
     writer->room.bytes -= place == PLACE_WORKSPACE ? bytes : 0;
     if (identity != NULL)
         json_object_set_new(firsts, identity, json_string_nocheck(path));
-    return write_header(writer, entry) && write_contents(writer, path, entry, fd);
+    if (bytes == status->st_size)
+        return write_header(writer, entry) && write_range(writer, path, fd, 0, bytes);
+    archive_entry_copy_pathname(entry, BACKUP_HOLES);
+    return write_header(writer, entry) && write_extents(writer, path, entry, fd) &&
+           add_hard_link(writer, path, status, BACKUP_HOLES);
 }
 
 static bool add_without_contents(struct writer *writer, const char *path, const struct stat *status,

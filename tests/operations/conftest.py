@@ -23,6 +23,6 @@ def operated(tmp_path_factory):
 def server(operated):
     """Shared by this folder's tests. The admin's sessions are deleted after each."""
     yield operated
-    operated.client.put("/v1/drain", json={"draining": False})
+    (operated.state / "draining").unlink(missing_ok=True)
     for left in operated.client.get("/v1/sessions").json()["sessions"]:
         operated.client.delete(f"/v1/sessions/{left['id']}")

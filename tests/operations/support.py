@@ -9,13 +9,14 @@ import pytest
 
 from tests.api.harness import BINARY, ROOT
 
+MANUAL = (ROOT / "docs/operations.md").read_text()
 MOST_SESSIONS = 6
 METRICS_TOKEN = "token-for-the-scraper"
 
 
 def warmcell(*words, status=0, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    done = subprocess.run([BINARY, *words], errors="replace", check=False, **options)
+    done = subprocess.run([BINARY, *map(str, words)], errors="replace", check=False, **options)
     assert done.returncode == status, done.stderr
     return done
 

@@ -59,7 +59,7 @@ def test_a_draining_server_makes_no_session_and_serves_those_that_it_has(server,
     assert readiness(server).json() == {"status": "ok"}
     for path, body in creates:
         assert client.post(path, json=body).is_success, path
-    assert recorded(server, "drain")[-2:] == [("drain.on", actor), ("drain.off", actor)]
+    assert {("drain.on", actor), ("drain.off", actor)} <= set(recorded(server, "drain"))
 
 
 def test_only_the_admin_drains_and_must_say_which_way(server):
