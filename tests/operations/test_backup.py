@@ -303,7 +303,8 @@ def test_a_backup_made_by_another_tool_is_accepted(small, tmp_path):
 def test_an_entry_that_could_reach_elsewhere_is_refused(small, tmp_path, entry):
     name, kind, target = entry
     name, target = (text.format(tmp=tmp_path) for text in (name, target))
-    assert name in refused(forged(small, *HARMLESS, (name, kind, target)), tmp_path)
+    said = refused(forged(small, *HARMLESS, (name, kind, target)), tmp_path)
+    assert name in said and "Permission denied" not in said
     assert sorted(os.listdir(tmp_path)) == ["backup", "state"]
 
 
