@@ -40,7 +40,7 @@ static const struct route routes[] = {
     { "POST",   "/sandboxes/{id}/timeout",          lifetime_set_timeout,     ACCESS_SESSION, BODY_JSON, NULL },
     { "PUT",    "/sandboxes/{id}/paused-retention", lifetime_set_retention,   ACCESS_SESSION, BODY_JSON, NULL },
     { "POST",   "/sandboxes/{id}/fork",             create_forks,             ACCESS_SESSION, BODY_JSON, NULL },
-    { "GET",    "/sandboxes/{id}/metrics",          metrics_get,              ACCESS_SESSION, BODY_NONE, NULL },
+    { "GET",    "/sandboxes/{id}/metrics",          metrics_of_sandbox,       ACCESS_SESSION, BODY_NONE, NULL },
     { "PUT",    "/sandboxes/{id}/network",          network_replace,          ACCESS_SESSION, BODY_JSON, NULL },
     { "POST",   "/sandboxes/{id}/snapshots",        snapshots_create,         ACCESS_SESSION, BODY_JSON, NULL },
     { "GET",    "/snapshots",                       snapshots_list,           ACCESS_KEY,     BODY_NONE, "sandboxID name limit nextToken" },

@@ -12,7 +12,7 @@ route_handler lifetime_connect, lifetime_pause, lifetime_kill;
 route_handler lifetime_set_timeout, lifetime_set_retention;
 route_handler inventory_get, inventory_list;
 route_handler snapshots_create, snapshots_list, snapshots_delete, snapshots_check_template;
-route_handler metrics_get;
+route_handler metrics_of_sandbox;
 route_handler network_replace;
 
 /* A new object. */

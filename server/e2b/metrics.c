@@ -53,7 +53,7 @@ static void on_counted(struct waiter *waiter, const struct error *unused)
     timer_start(&reading->watch, WATCH_MS, on_watched);
 }
 
-void metrics_get(struct request *request, struct session *sandbox)
+void metrics_of_sandbox(struct request *request, struct session *sandbox)
 {
     struct error err;
     int64_t now_s = clock_wall_ms() / 1000;
