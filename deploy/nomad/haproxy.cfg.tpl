@@ -13,6 +13,7 @@ defaults
     mode http
     balance leastconn
     timeout connect 2s
+    timeout check 5s
     timeout http-request 10s
     timeout http-keep-alive 10m
     option idle-close-on-response

@@ -144,7 +144,8 @@ class Agent:
         with (self.folder / "nomad.log").open("a") as log:
             self.process = subprocess.Popen(
                 command,
-                env=self.cluster.env | {"WARMCELL_LOCAL_AGENT": str(self.folder)},
+                env=self.cluster.env
+                | dict.fromkeys(("WARMCELL_LOCAL_AGENT", "TMPDIR"), str(self.folder)),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

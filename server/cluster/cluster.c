@@ -37,15 +37,15 @@ static bool admit(struct request *request, struct error *err)
 {
     request->quiet = request->leg != LEG_CLIENT;
     return request->leg == LEG_COPY ||
-           fail(err, ERROR_UNAUTHORIZED, "that route is only for the nodes of a cluster");
+           fail(err, ERROR_FORBIDDEN, "that route is only for the nodes of a cluster");
 }
 
 // clang-format off
 static const struct route routes[] = {
-    { "GET",  NEWS_PATH,   news_answer,         ACCESS_KEY, BODY_NONE, NULL },
-    { "POST", SHARE_PATH,  share_answer,        ACCESS_KEY, BODY_JSON, NULL },
-    { "POST", FIND_PATH,   names_answer_find,   ACCESS_KEY, BODY_JSON, NULL },
-    { "POST", RETIRE_PATH, names_answer_retire, ACCESS_KEY, BODY_JSON, NULL },
+    { "GET",  "/cluster/v1/news",   news_answer,         ACCESS_KEY, BODY_NONE, NULL },
+    { "POST", "/cluster/v1/keys",   share_answer,        ACCESS_KEY, BODY_JSON, NULL },
+    { "POST", "/cluster/v1/find",   names_answer_find,   ACCESS_KEY, BODY_JSON, NULL },
+    { "POST", "/cluster/v1/retire", names_answer_retire, ACCESS_KEY, BODY_JSON, NULL },
     { 0 },
 };
 // clang-format on

@@ -1,6 +1,7 @@
 /* Taking a request to where it belongs, when only its body or other nodes can say where that is. */
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "server/cluster/forward.h"
 #include "server/cluster/names.h"
 #include "server/http/reply.h"
@@ -151,6 +152,7 @@ static void on_placed(void *context, enum forward_outcome outcome)
         return;
     }
     errand->tried->has_room = false;
+    errand->tried->refused_us = clock_now_us();
     note_placement(errand, NULL);
     if (errand->name != NULL)
         names_look_up(&errand->lookup); /* One that is stopping may have made it all the same. */

@@ -196,7 +196,7 @@ void names_look_up(struct lookup *lookup)
     OWNED_JSON body = question(lookup->directory, lookup->tenant, lookup->name);
     round_begin(&lookup->round, lookup->tenant[0] != '\0' ? ROOM_FOR_TENANTS : ROOM_FOR_ANYONE,
                 on_answers);
-    round_ask_others(&lookup->round, FIND_PATH, body);
+    round_ask_others(&lookup->round, "/cluster/v1/find", body);
 }
 
 void cluster_retire(const struct directory *directory, const char *tenant, const char *name,
@@ -208,7 +208,7 @@ void cluster_retire(const struct directory *directory, const char *tenant, const
     json_object_set_new(body, "serial", json_integer(serial));
     struct round *round = xcalloc(1, sizeof *round);
     round_begin(round, ROOM_FOR_OURSELVES, round_free);
-    round_ask_others(round, RETIRE_PATH, body);
+    round_ask_others(round, "/cluster/v1/retire", body);
 }
 
 /* Answering */

@@ -44,6 +44,3 @@ void names_adopt_marks(struct node *node, const json_t *marks, bool afresh);
 uint64_t names_hash(const char *kind, const char *tenant, const char *name);
 
 route_handler names_answer_find, names_answer_retire;
-
-#define FIND_PATH "/cluster/v1/find"
-#define RETIRE_PATH "/cluster/v1/retire"

@@ -166,7 +166,8 @@ static void on_reply(struct round *round)
 static void ask(struct poll *poll)
 {
     OWNED_BUFFER target = { 0 };
-    buffer_printf(&target, NEWS_PATH "?keys=%" PRId64 "&marks=%" PRId64 "&run=", poll->keys_serial,
+    buffer_printf(&target,
+                  "/cluster/v1/news?keys=%" PRId64 "&marks=%" PRId64 "&run=", poll->keys_serial,
                   poll->marks_serial);
     url_encode(&target, slice_of(poll->run), "");
     poll->busy = true;

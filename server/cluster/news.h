@@ -3,8 +3,6 @@
 
 #include "server/routing/router.h"
 
-#define NEWS_PATH "/cluster/v1/news"
-
 void news_start(void);
 
 route_handler news_answer;

@@ -117,12 +117,22 @@ static struct node *pick_other_with_room(void)
     return count > 0 ? roomy[arc4random_uniform((uint32_t)count)] : NULL;
 }
 
+/* What we have heard is up to a second old. */
+static struct node *pick_other_to_try(void)
+{
+    struct node *best = NULL;
+    nodes_for_each (node)
+        if (node != this_node && node->up && (best == NULL || node->refused_us < best->refused_us))
+            best = node;
+    return best;
+}
+
 struct node *nodes_choose_by_load(void)
 {
     struct error unused;
     struct node *other = pick_other_with_room();
     if (!admission_check_server(&unused))
-        return other;
+        return other != NULL ? other : pick_other_to_try();
     if (other == NULL)
         return this_node;
     int64_t worth_a_hop = other->live + 1 + other->live / 16;

@@ -15,6 +15,7 @@ struct node {
     /* As last heard. */
     bool up, has_room;
     int64_t live, most_live;
+    int64_t refused_us;  /* When it last did not take a create. */
     unsigned silences;   /* How many polls in a row have timed out. */
     struct poll *poll;   /* See news.c. */
     struct marks *marks; /* See names.c. NULL until it has been heard from. */
@@ -47,7 +48,7 @@ struct node *nodes_owner(const char *id);
 /* The same on every node that has the same members. A new member takes only its share. */
 struct node *nodes_choose_by_hash(uint64_t hash, bool only_up);
 
-/* This one, unless another has clearly more room. NULL if none has any. */
+/* This one, unless another has clearly more room. NULL if there is none to try. */
 struct node *nodes_choose_by_load(void);
 
 /* Returns false. */

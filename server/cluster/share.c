@@ -32,7 +32,7 @@ void cluster_share_key(const char *id, struct waiter *waiter)
     struct sending *sending = xcalloc(1, sizeof *sending);
     sending->waiter = waiter;
     round_begin(&sending->round, ROOM_FOR_OURSELVES, on_sent);
-    round_ask_others(&sending->round, SHARE_PATH, body);
+    round_ask_others(&sending->round, "/cluster/v1/keys", body);
 }
 
 /* Receiving */

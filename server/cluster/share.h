@@ -4,6 +4,4 @@
 
 #include "server/routing/router.h"
 
-#define SHARE_PATH "/cluster/v1/keys"
-
 route_handler share_answer;
