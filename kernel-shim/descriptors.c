@@ -1,8 +1,10 @@
 #include "kernel-shim/descriptors.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -41,18 +43,27 @@ static bool kill_descriptor(struct detached *entry)
     return replace(entry->fd, socket(AF_UNIX, SOCK_STREAM, 0));
 }
 
-/* Linux shows POSIX locks only in their owner's table. */
+/* By trying, which cannot tell whose an flock is. */
+static bool seems_locked(pid_t kernel, int fd)
+{
+    struct flock record = { .l_type = F_WRLCK };
+    if (fcntl(fd, F_GETLK, &record) == 0 && record.l_type != F_UNLCK && record.l_pid == kernel)
+        return true;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    OWNED_FD other = open(path, O_RDONLY);
+    return other >= 0 && flock(other, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+/* Linux shows POSIX locks only in their owner's table, and gVisor shows no locks at all. */
 static bool holds_lock(pid_t kernel, int fd)
 {
+    if (access("/proc/locks", F_OK) < 0)
+        return seems_locked(kernel, fd);
     char path[48];
     char info[256];
     snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", kernel, fd);
-    if (file_read(AT_FDCWD, path, info, sizeof info) && strstr(info, "\nlock:") != NULL)
-        return true;
-
-    /* gVisor shows no locks there. This finds all kinds but flock's. */
-    struct flock lock = { .l_type = F_WRLCK };
-    return fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid == kernel;
+    return file_read(AT_FDCWD, path, info, sizeof info) && strstr(info, "\nlock:") != NULL;
 }
 
 /* /dev/null and its like have no state, and init's pipes are the twin's too. */

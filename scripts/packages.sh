@@ -116,3 +116,10 @@ packages_fetch_nomad() {
         --override-channels --channel conda-forge nomad=1.11 ||
         say "nomad could not be fetched, so no cluster can be started"
 }
+
+packages_unpack_runsc() {
+    [[ ! -x $BUILD/runsc/usr/bin/runsc ]] || return 0
+    mkdir -p "$BUILD/runsc"
+    (cd "$BUILD/runsc" && apt-get download -qq runsc && dpkg --extract runsc_*.deb .) ||
+        say "runsc could not be fetched, so the tests of gVisor will be skipped"
+}

@@ -5,7 +5,18 @@ import signal
 import sys
 from functools import partial
 
-from . import chart, doors, egress, large_pause, neighbour, notebook, overhead, scale, transfer
+from . import (
+    chart,
+    doors,
+    egress,
+    gvisor,
+    large_pause,
+    neighbour,
+    notebook,
+    overhead,
+    scale,
+    transfer,
+)
 from .comparison import compare
 from .contestant import BenchError
 from .measures import MEASURES
@@ -14,6 +25,7 @@ from .report import describe_machine, format_table
 OWN_TABLES = (
     "doors",
     "egress",
+    "gvisor",
     "large-pause",
     "neighbour",
     "neighbour-rollback",
@@ -81,6 +93,7 @@ def main() -> int:
     without_peer = {
         "doors": partial(doors.measure_and_print, arguments.rounds),
         "egress": partial(egress.measure_and_print, arguments.rounds),
+        "gvisor": gvisor.measure_and_print,
         "large-pause": partial(large_pause.measure_and_print, arguments.rounds),
         "neighbour": partial(neighbour.measure_and_print, rollback=False),
         "neighbour-rollback": partial(neighbour.measure_and_print, rollback=True),
