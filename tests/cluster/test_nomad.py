@@ -1,0 +1,226 @@
+"""The cluster of `./run cluster`: Nomad, HAProxy and three nodes, through the real clients."""
+
+import asyncio
+import os
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import warmcell
+
+from deploy.nomad import local
+from tests.api.harness import BINARY, LAUNCH_PREFIX, PATIENCE, Client, error_of, wait_until
+
+pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    for program in "nomad", "haproxy":
+        if local.find_program(program) is None:
+            pytest.skip(f"{program} is not installed, and `./run` could not fetch it")
+    command = [*LAUNCH_PREFIX, str(BINARY), "serve", "--pool", "0"]
+    cluster = local.Cluster(tmp_path_factory.mktemp("nomad"), command)
+    cgroups = set(Path("/sys/fs/cgroup").glob("*/nomad*"))
+    try:
+        cluster.start()
+        with client_for(cluster, cluster.token) as admin:
+            cluster.key = admin.post("/v1/keys", json={"tenant": "acme"}).json()["key"]
+        with client_for(cluster, cluster.key) as cluster.client:
+            yield cluster
+    finally:
+        cluster.remove()
+    assert not cluster.folder.exists() and set(Path("/sys/fs/cgroup").glob("*/nomad*")) == cgroups
+
+
+def client_for(cluster, key):
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    return Client(
+        base_url=cluster.url, headers=headers, timeout=100 * PATIENCE, trust_env=False, verify=False
+    )
+
+
+@pytest.fixture(scope="module")
+def sdk(cluster):
+    with warmcell.Client(cluster.url, cluster.key, retry_for_s=200) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def sessions(cluster, sdk):
+    """One on each node, named after it, with a variable and a file."""
+    made = {}
+    for id in local.NODES:
+        cluster.client.post("/v1/sessions", json={"name": id}, headers={"Warmcell-Node": id})
+        made[id] = sdk.session(id)
+        assert made[id].id[:4] == id
+        made[id].run(f"where = {id!r}; open('note', 'w').write(where)")
+    return made
+
+
+@pytest.fixture(scope="module")
+def e2b(cluster):
+    """The SDK's arguments, and a sandbox on the last node."""
+    from e2b_code_interpreter import Sandbox
+
+    from tests.compat.e2b_clients import LONG, options
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("E2B_")]:
+            patch.delenv(name)
+        patch.setenv("E2B_DOMAIN", "localhost")
+        arguments = options(cluster, cluster.key)
+        pin = {"X-API-Key": cluster.key, "Warmcell-Node": local.NODES[-1]}
+        made = cluster.client.post("/v2/sandboxes", json={"timeout": LONG}, headers=pin).json()
+        sandbox = Sandbox.connect(made["sandboxID"], timeout=LONG, **arguments)
+        sandbox.run_code("n = 41")
+        yield arguments, sandbox
+
+
+def where(session):
+    return session.run("print(where)").stdout.strip()
+
+
+def test_our_sdk(cluster, sdk, sessions):
+    assert {id: where(sdk.session(id)) for id in sessions} == {id: id for id in sessions}
+    assert {one.id for one in sdk.sessions()} == {one.id for one in sessions.values()}
+    with client_for(cluster, None) as anyone:
+        for id, session in sessions.items():
+            link = cluster.client.post(f"/v1/sessions/{session.id}/links", json={"path": "note"})
+            assert anyone.get(link.json()["url"]).text == id
+        assert anyone.get("/cluster/v1/news").status_code == 403
+    with client_for(cluster, cluster.token) as admin:
+        assert "Warmcell-Node" in error_of(admin.get("/metrics"), 400)["message"]
+        assert admin.get("/metrics", headers={"Warmcell-Node": "0002"}).status_code == 200
+
+    made = []
+    while {one.id[:4] for one in made} != set(local.NODES):
+        made.append(sdk.session(recover_variables=False))
+        assert len(made) < 50
+    for one in made:
+        one.delete()
+
+
+def test_the_proxy_goes_straight_to_the_node_and_passes_a_hang_up_on(cluster, sessions):
+    def nodes_that_logged(mark):
+        logs = cluster.folder.glob("*/nomad/alloc/*/alloc/logs/server.stderr.*")
+        return [log.parts[-7] for log in logs if mark in log.read_text()]
+
+    def goes_straight(id):
+        mark = uuid.uuid4().hex
+        cluster.client.get(f"/v1/sessions/{sessions[id].id}/executions/{mark}")
+        wait_until(lambda: id in nodes_that_logged(mark), "the request is logged")
+        return nodes_that_logged(mark) == [id]
+
+    # The proxy takes a second to notice that a node has started.
+    wait_until(lambda: all(map(goes_straight, [*sessions] * 3)), "no request is passed on")
+
+    session = sessions["0002"]
+    cell = {"code": "import time; print('be' + 'gun', flush=True); time.sleep(600)"}
+    path, headers = f"/v1/sessions/{session.id}/execute", {"Accept": "text/event-stream"}
+    with cluster.client.stream("POST", path, json=cell, headers=headers) as stream:
+        assert any("begun" in line for line in stream.iter_lines())
+    wait_until(lambda: session.refresh().state == "idle", "the cell has been interrupted")
+
+
+def test_e2bs_sdk(cluster, e2b):
+    from e2b_code_interpreter import Sandbox
+
+    from tests.compat.e2b_clients import all_of
+
+    arguments, sandbox = e2b
+    assert sandbox.run_code("n + 1").text == "42"
+    assert sandbox.commands.run("echo hei").stdout == "hei\n"
+    with Sandbox.create(**arguments) as other, client_for(cluster, None) as anyone:
+        listed = all_of(Sandbox.list(limit=1, **arguments))
+        assert [one.sandbox_id for one in listed] == [other.sandbox_id, sandbox.sandbox_id]
+
+        content = os.urandom(300_000)
+        assert anyone.post(sandbox.upload_url("0"), files={"file": content}).is_success
+        assert anyone.get(sandbox.download_url("0")).content == content
+
+
+def test_mcps_sdk(cluster, sessions):
+    from tests.mcp.clients import HANDSHAKE, STATELESS, Official
+
+    for version in HANDSHAKE, STATELESS:
+        with Official(cluster, version, key=cluster.key) as client:
+            own = client.python("n = 6").session
+            again = client.python("print(n * 7)")
+            assert (again.text, again.session) == ("42", own)
+            for id, session in sessions.items():
+                assert client.python("print(where)", session=id).text == id
+                assert client.python("print(where)", session=session.id).text == id
+
+
+def test_a_jupyter_client(cluster, sessions, tmp_path):
+    from autogen_core import CancellationToken
+    from autogen_core.code_executor import CodeBlock
+    from autogen_ext.code_executors.docker_jupyter import DockerJupyterCodeExecutor
+    from autogen_ext.code_executors.docker_jupyter._jupyter_server import JupyterConnectionInfo
+
+    from tests.compat.jupyter_clients import WAIT_S, Kernel
+
+    async def run(*cells):
+        place = JupyterConnectionInfo("127.0.0.1", False, cluster.port, cluster.key)
+        async with DockerJupyterCodeExecutor(place, timeout=WAIT_S, output_dir=tmp_path) as kernel:
+            blocks = [CodeBlock(code, "python") for code in cells]
+            return (await kernel.execute_code_blocks(blocks, CancellationToken())).output
+
+    assert asyncio.run(run("n = 6", "n * 7")).strip() == "42"
+
+    cluster.client_for = lambda key: cluster.client
+    for id, session in sessions.items():
+        channel = Kernel(cluster, cluster.key, session.id).connect()
+        with channel.socket:
+            assert channel.run("where").result == repr(id)
+
+
+def test_a_rolling_restart_loses_no_variable(cluster, sessions, e2b):
+    def servers():
+        found = {pid for node in cluster.nodes for pid in node.processes()}
+        return {pid for pid in found if local.read_proc(pid, "comm") == "warmcell\n"}
+
+    before, counts = servers(), dict.fromkeys(sessions, 0)
+    with ThreadPoolExecutor() as threads:
+        restart = threads.submit(cluster.run_nomad, "job", "restart", "-yes", "warmcell")
+        while not restart.done():
+            for id, session in sessions.items():
+                cell = "__import__('time').sleep(0.1); count = globals().get('count', 0) + 1"
+                counts[id] += session.run(cell).status == "ok"  # One that waits is cancelled.
+        restart.result()
+    cluster.wait_until(cluster.is_whole, "every node is back")
+
+    assert len(before) == len(servers()) == 3 and not before & servers()
+    for id, session in sessions.items():
+        assert session.run("print(where, count)").stdout == f"{id} {counts[id]}\n"
+    assert e2b[1].run_code("n + 1").text == "42"
+
+
+def test_a_dead_nodes_sessions_wait_for_it_and_the_rest_go_on(cluster, sdk, sessions, e2b):
+    from e2b import NotFoundException, SandboxException
+
+    node, lost, (_, sandbox) = cluster.nodes[-1], sessions["0003"], e2b
+    node.kill()
+
+    with warmcell.Client(cluster.url, cluster.key, retry_for_s=0) as impatient:
+        for find in lambda: impatient.attach(lost.id), lambda: impatient.session("0003"):
+            with pytest.raises(warmcell.APIError) as refused:
+                find()
+            assert (refused.value.status, refused.value.code) == (503, "unavailable")
+    with pytest.raises(SandboxException, match="503") as refused:
+        sandbox.run_code("n")
+    assert not isinstance(refused.value, NotFoundException)
+    assert cluster.client.get(f"/api/kernels/{lost.id}").json()["reason"] == "unavailable"
+    path = f"/v1/sessions/{lost.id}"
+    wait_until(lambda: "0003" in error_of(cluster.client.get(path), 503)["message"], "it is named")
+
+    assert [where(sessions[id]) for id in ("0001", "0002")] == ["0001", "0002"]
+    assert all(sdk.run("print(1)").stdout == "1\n" for _ in range(3))
+    with pytest.warns(RuntimeWarning, match="0003"):
+        assert lost.id not in [one.id for one in sdk.sessions()]
+
+    node.start()
+    assert lost.run("print(open('note').read())").stdout == "0003\n"  # The SDK waits for it.
+    assert len(sandbox.files.read("0", format="bytes")) == 300_000
