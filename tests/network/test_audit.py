@@ -372,7 +372,8 @@ def test_it_is_bounded_and_survives_a_crash_and_a_stop(new_server):
         be_refused(loud, 50)
         kept = refusals(loud)
     assert 20 < len(kept) < 50 and total(kept) == 150
-    assert kept[-1]["outcome"] == "trimmed" and kept[-1]["detail"]["share"] == "refusals"
+    loss = trail(loud, action="audit.lose")[-1]  # Not last of all, if a timed write came between.
+    assert (loss["outcome"], loss["detail"]["share"]) == ("trimmed", "refusals")
     assert [record["outcome"] for record in refusals(quiet)] == ["session_not_found"] * 20
     agent = server.client_for(loud.post("/v1/keys", json={"may": ["read"]}).json()["key"])
     for _ in range(30):
