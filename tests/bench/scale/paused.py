@@ -32,7 +32,7 @@ LISTED = "Start, until all are listed"
 
 
 def _flags(count: int) -> list[str]:
-    return ["--max-paused", str(count + 1)]
+    return ["--max-paused", str(count + MAKERS)]
 
 
 def _make_snapshots(server: Warmcell, count: int) -> None:
