@@ -143,7 +143,8 @@ server = static_library(
 warmcell = executable(
   'warmcell',
   'server/main.c',
-  link_with: [server, sandbox, base],
+  link_whole: server, # So that two functions of one name are an error, and not one for the other.
+  link_with: [sandbox, base],
   install: true,
   install_dir: programs,
 )
