@@ -72,9 +72,10 @@ job "warmcell" {
       kill_signal  = "SIGTERM"
       kill_timeout = "10m"
 
+      # Nomad's own `env` would keep an old key through a restart, or restart every node at once.
       config {
-        command = var.command[0]
-        args = concat(slice(var.command, 1, length(var.command)), [
+        command = "/bin/sh"
+        args = concat(["-c", "WARMCELL_TOKEN=$(cat secrets/token) exec \"$@\"", "sh"], var.command, [
           "--listen", "${NOMAD_ADDR_http}",
           "--state-dir", var.state_dir,
           "--node", "${meta.warmcell_node}",
@@ -103,14 +104,16 @@ job "warmcell" {
         }
       }
 
-      # A new key takes effect at the next restart, so that the nodes do not all stop at once.
       template {
         destination = "secrets/token"
-        env         = true
         change_mode = "noop"
-        data        = <<-END
-          WARMCELL_TOKEN={{ with nomadVar "nomad/jobs/warmcell" }}{{ .token.Value | toJSON }}{{ end }}
-        END
+        perms       = "600"
+        data        = "{{ with nomadVar \"nomad/jobs/warmcell\" }}{{ .token }}{{ end }}"
+
+        wait {
+          min = "100ms"
+          max = "1s"
+        }
       }
 
       resources {
