@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/work.h"
+#include "server/limits/budget.h"
 
 enum { GZIP_WINDOW_BITS = 16 + MAX_WBITS };
 
@@ -13,6 +14,7 @@ struct gunzip {
     struct buffer arrived;
     size_t piece_bytes;
     bool busy;
+    struct charge charge; /* Only while it outlasts its owner, who pays until then. */
 
     /* The worker's, while it is busy. */
     struct job job;
@@ -38,6 +40,7 @@ void gunzip_free(struct gunzip *gunzip)
         return;
     gunzip->inflated = NULL;
     buffer_drop(&gunzip->arrived);
+    budget_set(&gunzip->charge, gunzip->busy ? 2 * gunzip->piece_bytes : 0);
     if (gunzip->busy)
         return;
     inflateEnd(&gunzip->stream);

@@ -7,7 +7,7 @@
 /* Given each piece, which may be empty. After an error there are no more. */
 typedef void gunzip_handler(void *owner, struct slice plain, const struct error *err);
 
-/* It holds up to three times `piece_bytes`, if it is given no more while it has that much input. */
+/* It holds two pieces besides its input. */
 struct gunzip *gunzip_new(size_t piece_bytes, gunzip_handler *inflated, void *owner);
 
 /* Its owner hears no more. */

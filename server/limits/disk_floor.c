@@ -1,5 +1,6 @@
 #include "server/limits/disk_floor.h"
 
+#include <errno.h>
 #include <sys/statvfs.h>
 
 #include "server/limits/limits.h"
@@ -13,4 +14,11 @@ bool disk_floor_check(int fd, int64_t bytes, struct error *err)
            fail(err, ERROR_SERVER_FULL,
                 "the server has too little disk for it (min_free_disk_mb); delete sessions or "
                 "files, or try again later");
+}
+
+bool disk_floor_explain(const char *what, struct error *err)
+{
+    if (errno == ENOSPC || errno == EDQUOT)
+        return fail(err, ERROR_SERVER_FULL, "the server's disk is full; try again later");
+    return fail_errno(err, "%s", what);
 }

@@ -1,4 +1,4 @@
-/* The tools, each in the file that its prefix names, and the reading of their arguments. */
+/* The tools, which are in run.c and files.c, and the reading of their arguments. */
 #pragma once
 
 #include "server/json/fields.h"

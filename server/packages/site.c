@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/utf8.h"
+#include "server/limits/disk_floor.h"
 #include "server/store/state.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/sync.h"
@@ -33,9 +34,7 @@ struct linking {
 
 static bool explain(struct error *err)
 {
-    if (errno == ENOSPC || errno == EDQUOT)
-        return fail(err, ERROR_SERVER_FULL, "the server's disk is full; try again later");
-    return fail_errno(err, "cannot keep installed packages");
+    return disk_floor_explain("cannot keep installed packages", err);
 }
 
 static char *path_of(const char *session, const char *part)

@@ -22,9 +22,7 @@ static char *path_of(const char *session)
 
 static bool explain(struct error *err)
 {
-    if (errno == ENOSPC || errno == EDQUOT)
-        return fail(err, ERROR_SERVER_FULL, "the server's disk is full; try again later");
-    return fail_errno(err, "cannot reach a session's document");
+    return disk_floor_explain("cannot reach a session's document", err);
 }
 
 bool documents_open(const char *session, struct document *out, struct error *err)

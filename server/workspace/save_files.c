@@ -31,9 +31,7 @@ static char *path_of(const char *session, int64_t number)
 
 static bool explain(struct error *err)
 {
-    if (errno == ENOSPC || errno == EDQUOT)
-        return fail(err, ERROR_SERVER_FULL, "the server's disk is full; try again later");
-    return fail_errno(err, "cannot keep saved variables");
+    return disk_floor_explain("cannot keep saved variables", err);
 }
 
 static bool sync_folder(const char *session)
