@@ -27,9 +27,11 @@ from .roots import Root, follow_dockerfile, run
 pytestmark = pytest.mark.timeout(900 * PATIENCE)
 
 CONFIG = "/etc/warmcell/warmcell.conf"
+DROP_INS = "/run/systemd/system/warmcell.service.d"
 NEWER = "999.0.0"
 AS_NOBODY = "setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/tmp"
 RUNC = "runc --systemd-cgroup"
+HAS_STOPPED = "! kill -0 $(cat /bundle/pid)"
 
 
 @dataclass
@@ -73,25 +75,29 @@ def last_line(printed):
     return printed.splitlines()[-1]
 
 
+@pytest.fixture(scope="class")
+def bundle(machine):
+    machine.run("mkdir -p /bundle/rootfs; cd /bundle; mount --bind --make-private / rootfs")
+    machine.run("cp -a /var/lib/warmcell /bundle/state")  # As a new volume is filled.
+    yield
+    machine.run(f"{RUNC} delete --force warmcell; umount /bundle/rootfs")
+
+
+def start(machine, spec):
+    machine.write("/bundle/config.json", json.dumps(spec))
+    machine.run(f"cd /bundle; {RUNC} run -d --pid-file pid warmcell >log 2>&1 || ! cat log")
+    machine.wait_until(f"grep 'ready at' /bundle/log || {HAS_STOPPED}", "it is ready, or gone")
+    return machine.run("cat /bundle/log")
+
+
+def stop(machine):
+    machine.attempt(f"{RUNC} kill warmcell")
+    machine.wait_until(HAS_STOPPED, "the container has stopped")
+    machine.run(f"{RUNC} delete warmcell")
+
+
+@pytest.mark.usefixtures("bundle")
 class TestContainer:
-    @pytest.fixture(scope="class", autouse=True)
-    def bundle(self, machine):
-        machine.run("mkdir -p /bundle/rootfs; cd /bundle; mount --bind --make-private / rootfs")
-        machine.run("cp -a /var/lib/warmcell /bundle/state")  # As a new volume is filled.
-        yield
-        machine.run(f"{RUNC} delete --force warmcell; umount /bundle/rootfs")
-
-    def start(self, machine, spec):
-        machine.write("/bundle/config.json", json.dumps(spec))
-        machine.run(f"cd /bundle; {RUNC} run --detach warmcell >log 2>&1 || ! cat log")
-        machine.wait_until("grep 'ready at' /bundle/log || ! runc ps warmcell | grep serve", "up")
-        return machine.run("cat /bundle/log")
-
-    def stop(self, machine):
-        machine.attempt(f"{RUNC} kill warmcell")
-        machine.wait_until("runc state warmcell | grep stopped", "the container has stopped")
-        machine.run(f"{RUNC} delete warmcell")
-
     @pytest.mark.parametrize(
         ("option", "complaint"),
         [
@@ -102,14 +108,14 @@ class TestContainer:
     def test_it_says_what_it_lacks_without(self, built, machine, option, complaint):
         service = read_service()
         service["security_opt"].remove(option)
-        log = self.start(machine, runtime_spec(service, built.image))
-        self.stop(machine)
+        log = start(machine, runtime_spec(service, built.image))
+        stop(machine)
         assert complaint in log and "ready at" not in log
 
     def test_it_runs_the_main_job_and_a_new_one_has_the_variables(self, built, machine):
         spec = runtime_spec(read_service(), built.image)
         inside = f"{RUNC} exec warmcell"
-        assert "ready at" in self.start(machine, spec)
+        assert "ready at" in start(machine, spec)
         health = json.loads(built.image.settings["HEALTHCHECK"].partition("CMD")[2])
         machine.run(f"{inside} {shlex.join(health)}")
 
@@ -120,28 +126,31 @@ class TestContainer:
         assert greedy.run("b'x' * (256 << 20)")["status"] == "out_of_memory"
         greedy.delete()
 
-        self.stop(machine)
-        assert "ready at" in self.start(machine, spec)
+        stop(machine)
+        assert "ready at" in start(machine, spec)
         assert session.ok("int(totals.amount.sum())")["result"] == "12"
-        self.stop(machine)
+        stop(machine)
+
+
+@pytest.fixture(scope="class")
+def client(machine):
+    machine.run("dpkg --purge warmcell; userdel warmcell; rm -r /var/lib/warmcell")
+    machine.run(f"mkdir -p {DROP_INS}")
+    machine.write(f"{DROP_INS}/emulated.conf", "[Service]\nTimeoutStartSec=infinity\n")
+    machine.run("dpkg --install /root/first.deb")
+    # The install returns once the unit is ready, so nothing here waits.
+    assert machine.run("systemctl is-enabled warmcell; cat /var/lib/warmcell/url").split() == [
+        "enabled",
+        "http://127.0.0.1:8420",
+    ]
+    machine.run(f"sed -i 's|^#listen = .*|listen = 0.0.0.0:8420|' {CONFIG}")
+    machine.run(f"sed -i 's|^#public-url = .*|public-url = {machine.url}|' {CONFIG}")
+    machine.run(f"sed -i '0,/^#pool = .*/s//pool = 0/' {CONFIG}; systemctl restart warmcell")
+    return machine.client_for(last_line(machine.run("warmcell keys create acme")))
 
 
 class TestSystemd:
     """Each test goes on from the one before."""
-
-    @pytest.fixture(scope="class")
-    def client(self, machine):
-        machine.run("dpkg --purge warmcell; userdel warmcell; rm -r /var/lib/warmcell")
-        machine.run("dpkg --install /root/first.deb")
-        # The install returns once the unit is ready, so nothing here waits.
-        assert machine.run("systemctl is-enabled warmcell; cat /var/lib/warmcell/url").split() == [
-            "enabled",
-            "http://127.0.0.1:8420",
-        ]
-        machine.run(f"sed -i 's|^#listen = .*|listen = 0.0.0.0:8420|' {CONFIG}")
-        machine.run(f"sed -i 's|^#public-url = .*|public-url = {machine.url}|' {CONFIG}")
-        machine.run("systemctl restart warmcell")
-        return machine.client_for(last_line(machine.run("warmcell keys create acme")))
 
     def test_the_main_job(self, client):
         session = client.session()
@@ -190,13 +199,12 @@ class TestSystemd:
         session = client.session()
         session.ok(
             "import time\nclass Slow:\n"
-            "    def __reduce__(self): time.sleep(5); return int, ('7',)\nslow = Slow()"
+            "    def __reduce__(self): time.sleep(3); return int, ('7',)\n"
+            "a, b, c, d = Slow(), Slow(), Slow(), Slow()"
         )
-        drop_in = "/run/systemd/system/warmcell.service.d"
-        machine.run(f"mkdir {drop_in}")
-        machine.write(f"{drop_in}/short.conf", "[Service]\nTimeoutStopSec=2\n")
+        machine.write(f"{DROP_INS}/short.conf", "[Service]\nTimeoutStopSec=8\n")
         machine.run("systemctl daemon-reload; systemctl restart warmcell")
-        assert session.ok("slow")["result"] == "7"
+        assert session.ok("a + b + c + d")["result"] == "28"
         session.delete()
 
     def test_a_killed_server_is_started_again(self, machine, client):
@@ -211,6 +219,6 @@ class TestSystemd:
         session = client.session()
         session.upload("kept.txt", "kept")
         machine.run("dpkg --purge warmcell")
-        assert machine.run("find /proc -maxdepth 1 -user warmcell -ignore_readdir_race") == ""
+        assert machine.run("find /proc -ignore_readdir_race -maxdepth 1 -user warmcell") == ""
         assert machine.run("find /etc /usr -name '*warmcell*'") == ""
         assert machine.run(f"cat /var/lib/warmcell/sessions/{session.id}/home/kept.txt") == "kept"

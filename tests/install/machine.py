@@ -93,4 +93,4 @@ class Machine:
         return Client(base_url=self.url, headers=headers, timeout=100 * PATIENCE, trust_env=False)
 
     def wait_until(self, script, what):
-        wait_until(lambda: self.attempt(f"sleep 2; {script}")[0] == 0, what, 120)
+        wait_until(lambda: self.attempt(f"sleep 5; {script}")[0] == 0, what, 120)
