@@ -15,6 +15,9 @@
 
 enum { BLOCK_BYTES = 256 * KIB, MOST_EXTENTS = 65536 };
 
+/* Holes and long paths take no disk, but they take time and memory here. */
+enum { HOLE_BYTES_PER_BYTE = 1024, PATH_BYTES_PER_ENTRY = 512 };
+
 static const char zeros[BLOCK_BYTES];
 
 static void entry_drop(struct archive_entry **entry)
@@ -89,6 +92,14 @@ void writer_begin_session(struct writer *writer, struct tree_size room)
     writer->room = room;
     writer->cut_short = false;
     json_object_clear(writer->in_workspace);
+}
+
+static bool spend(struct writer *writer, int64_t *room, int64_t cost)
+{
+    bool fits = cost <= *room;
+    *room -= fits ? cost : 0;
+    writer->cut_short |= !fits;
+    return fits;
 }
 
 /* Entries */
@@ -227,11 +238,9 @@ static bool add_file(struct writer *writer, const char *path, int fd, const stru
     note_attributes(entry, fd);
     bool may_have_holes = status->st_blocks * S_BLKSIZE < status->st_size;
     int64_t bytes = may_have_holes ? note_extents(entry, fd, status->st_size) : status->st_size;
-    if (place == PLACE_WORKSPACE && bytes > writer->room.bytes) {
-        writer->cut_short = true;
+    int64_t cost = bytes + (status->st_size - bytes) / HOLE_BYTES_PER_BYTE;
+    if (place == PLACE_WORKSPACE && !spend(writer, &writer->room.bytes, cost))
         return true;
-    }
-    writer->room.bytes -= place == PLACE_WORKSPACE ? bytes : 0;
     if (identity != NULL)
         json_object_set_new(firsts, identity, json_string_nocheck(path));
     if (bytes == status->st_size)
@@ -262,15 +271,14 @@ bool writer_add_open(struct writer *writer, const char *path, int fd)
 static bool add_entry(struct writer *writer, int folder_fd, const char *path, int depth);
 
 /* A folder that is changing can give a name twice, so they are gathered in a set. */
-static json_t *list_names(struct writer *writer, int fd)
+static json_t *list_names(struct writer *writer, const char *path, int fd)
 {
+    int64_t cost = 1 + (int64_t)strlen(path) / PATH_BYTES_PER_ENTRY;
     OWNED_DIR dir = dir_open(fd, ".");
     OWNED_JSON names = json_object();
     for (struct dirent *found; dir != NULL && (errno = 0, found = dir_next(dir)) != NULL;) {
-        if (--writer->room.entries < 0) {
-            writer->cut_short = true;
+        if (!spend(writer, &writer->room.entries, cost))
             break;
-        }
         json_object_set_new_nocheck(names, found->d_name, json_true());
     }
     return dir != NULL && errno == 0 ? json_incref(names) : NULL;
@@ -283,7 +291,7 @@ static bool add_folder(struct writer *writer, const char *path, int fd, const st
         writer->cut_short = true;
         return true;
     }
-    OWNED_JSON names = list_names(writer, fd);
+    OWNED_JSON names = list_names(writer, path, fd);
     if (names == NULL)
         return beneath_vanished() || explain_reading(writer, path);
     bool ok = add_without_contents(writer, path, status, NULL);

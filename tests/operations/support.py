@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.api.harness import BINARY, ROOT
+from tests.api.harness import BINARY, ROOT, children_of, read_proc
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
 MOST_SESSIONS = 6
@@ -27,6 +27,17 @@ def tenant_of(server, name=None):
     client = server.client_for(key)
     client.key = key
     return client
+
+
+def helper_of(server, name):
+    """The anchor, or a child of it. A child of theirs has the same name for a moment."""
+
+    def child_named(parent, wanted):
+        (pid,) = (pid for pid in children_of(parent) if read_proc(pid, "comm").strip() == wanted)
+        return pid
+
+    anchor = child_named(server.pid, "warmcell-anchor")
+    return anchor if name == "anchor" else child_named(anchor, f"warmcell-{name}")
 
 
 def find_program(name, unpacked):

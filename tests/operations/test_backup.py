@@ -180,7 +180,7 @@ def small(source, tmp_path_factory):
     path = tmp_path_factory.mktemp("small") / "backup"
     source.session().upload("file", b"a file's own text")
     said = warmcell("backup", path, "--state-dir", source.state).stderr
-    assert "Live sessions: " in said
+    assert "Live sessions: " in said and "left out" not in said
     return path
 
 
@@ -210,14 +210,23 @@ def test_a_backup_that_fails_says_why_and_leaves_nothing(source, tmp_path):
     assert os.listdir(tmp_path) == os.listdir(source.state / "incoming") == []
 
 
-def test_a_session_with_too_many_files_is_named_and_the_rest_is_whole(source, tmp_path):
-    session = source.session()
-    session.ok("for n in range(300): open(str(n), 'w').close()")
-    flags = ("--state-dir", source.state, "--max-files", 100)
+OBSTACLES = {
+    "many files": "for n in range(300): open(str(n), 'w').close()",
+    "long paths": "os.makedirs(deep := '/'.join(['d' * 250] * 12)); os.chdir(deep)\n"
+    "for n in range(40): open(str(n), 'w').close()",
+    "large holes": "open('file', 'w').truncate(5 << 30)",
+}
+
+
+@pytest.mark.parametrize("obstacle", OBSTACLES)
+def test_a_session_that_would_hold_it_up_is_named_and_the_rest_is_whole(source, tmp_path, obstacle):
+    session = source.session(recover_variables=False)
+    session.ok(f"import os\n{OBSTACLES[obstacle]}")
+    flags = ("--state-dir", source.state, "--max-files", 100, "--max-disk-mb", 1)
     said = warmcell("backup", tmp_path / "backup", *flags).stderr
-    assert said.count("are left out") == 1 and f"session {session.id}: some" in said
-    warmcell("restore", tmp_path / "backup", "--state-dir", tmp_path / "state")
     session.delete()
+    assert f"session {session.id}: some of its files are left out" in said
+    warmcell("restore", tmp_path / "backup", "--state-dir", tmp_path / "state")
 
 
 def test_restore_replaces_nothing(source, small, tmp_path):

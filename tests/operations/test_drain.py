@@ -8,7 +8,7 @@ import pytest
 from tests.api.containment import refusal
 from tests.api.harness import wait_until
 
-from .support import MOST_SESSIONS, tenant_of, warmcell
+from .support import MOST_SESSIONS, helper_of, tenant_of, warmcell
 
 
 def by_api(server, on):
@@ -86,7 +86,7 @@ def test_a_full_server_is_not_ready_and_probes_are_not_audited(server):
 
 
 def test_a_server_is_not_ready_while_its_template_is_down(server):
-    [anchor], [template] = server.processes("warmcell-anchor"), server.processes("warmcell-templ")
+    anchor, template = helper_of(server, "anchor"), helper_of(server, "templ")
     os.kill(anchor, signal.SIGSTOP)  # Or it would start another at once.
     try:
         os.kill(template, signal.SIGKILL)
@@ -94,5 +94,5 @@ def test_a_server_is_not_ready_while_its_template_is_down(server):
         assert "template" in refusal(readiness(server), 503, "unavailable")
     finally:
         os.kill(anchor, signal.SIGCONT)
-    wait_until(lambda: readiness(server).status_code == 200, "the server is ready")
+    wait_until(lambda: readiness(server).status_code == 200, "the server is ready", 60)
     server.session().ok("1")

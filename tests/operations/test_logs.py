@@ -12,7 +12,7 @@ import pytest
 from tests.api.harness import ADMIN_KEY, Server, finish, wait_until
 from tests.api.raw_http import exchange, head
 
-from .support import METRICS_TOKEN, tenant_of, warmcell
+from .support import METRICS_TOKEN, helper_of, tenant_of, warmcell
 
 ODD_TEXT = 'a "quote", a \\, \x1b[2J, \u2028 and 日本語'
 WARM_UP = f"""
@@ -98,7 +98,7 @@ def test_what_the_helpers_print_is_json_too(logged):
     printed = [line["message"] for line in lines_of(logged) if line.get("source") == "helper"]
     assert printed[:2] == [ODD_TEXT, "not \ufffd UTF-8"]
     assert "".join(printed[2:]) == "é" * 3000
-    os.kill(*logged.processes("warmcell-launch"), signal.SIGKILL)
+    os.kill(helper_of(logged, "launch"), signal.SIGKILL)
     line_with(logged, message='the launcher was killed by signal 9 (template "default")')
 
 

@@ -13,7 +13,7 @@ from tests.api.executions import command
 from tests.api.harness import ROOT, wait_until
 from tests.api.running_cells import in_background
 
-from .support import MANUAL, METRICS_TOKEN, MOST_SESSIONS, find_program, tenant_of
+from .support import MANUAL, METRICS_TOKEN, MOST_SESSIONS, find_program, helper_of, tenant_of
 
 
 def scrape(server):
@@ -85,7 +85,7 @@ def test_sessions_by_state_and_draining(server):
 def test_creates_hit_the_pool_or_miss_it(server):
     wait_until(lambda: samples(server)["pool_sandboxes{template=default}"] == 1, "the pool is full")
     before = samples(server)
-    [template] = server.processes("warmcell-templ")
+    template = helper_of(server, "templ")
     os.kill(template, signal.SIGSTOP)  # So that the pool stays empty after the first.
     try:
         server.session()
