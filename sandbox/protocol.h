@@ -83,8 +83,9 @@ enum message_type {
     MESSAGE_KERNEL_FAILED, /* (timed out, wait status, the end of its output): to the server, in
                               place of READY. Closes the stream */
 
-    /* Server to init, on the sandbox's own stream, if the back end needs a warden. */
-    MESSAGE_LIMITS, /* (memory_bytes, processes) */
+    /* On the sandbox's own stream, if the back end needs a warden. */
+    MESSAGE_LIMITS,      /* (memory_bytes, processes): to init */
+    MESSAGE_MEMORY_KILL, /* (): to the server, before the END of whatever it ends */
 
     MESSAGE_TYPE_COUNT,
 };
@@ -131,8 +132,7 @@ enum end_flags {
     END_STOPPED = 2, /* A STOP came while the cell still ran. */
     END_KERNEL_DIED = 4,
     END_ARTIFACTS_INCOMPLETE = 8,
-    END_OVER_MEMORY = 16,   /* The kernel had grown into the room that was made for its twin. */
-    END_WARDEN_KILLED = 32, /* Meanwhile, some process was killed for the sandbox's memory. */
+    END_OVER_MEMORY = 16, /* The kernel had grown into the room that was made for its twin. */
 };
 
 /* The most that any message may hold. The limits that operators set lie below these. */

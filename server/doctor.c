@@ -14,22 +14,24 @@
     "try: " call "\nexcept OSError as e: assert e.errno in (" error                                \
     "), e\nelse: assert False, 'it was allowed'"
 
+#define READ_ONLY(folder)                                                                          \
+    REFUSED("open('" folder "/doctor', 'w')", "errno.EROFS,") "\nassert not "                      \
+                                                              "os.path.exists('/root')"
+
 static const struct check {
     const char *layer, *code;
     enum execution_status expected;
-    const char *remedy; /* For a layer that the server can do without. */
-    const char *only;   /* For a layer that only this back end has. */
+    const char *remedy;  /* For a layer that the server can do without. */
+    const char *only;    /* For a layer that only this back end has. */
+    int64_t most_cpu_us; /* As the host counts it. 0 for any. */
 } checks[] = {
     { "python", "import errno, os, socket, threading, time, pandas; pandas.Series([1]).sum()",
       STATUS_OK, NULL },
     { "namespaces",
       "assert sum(name.isdigit() for name in os.listdir('/proc')) == 2 and os.getuid() == 1000",
       STATUS_OK, NULL },
-    { "read-only root",
-      REFUSED("open('/opt/doctor', 'w')",
-              "errno.EROFS,") "\nassert not os.path.exists('/root')"
-                              "\nassert os.statvfs('/usr').f_flag & os.ST_RDONLY",
-      STATUS_OK, NULL },
+    { "read-only root", READ_ONLY("/usr"), STATUS_OK, NULL, "namespaces" },
+    { "read-only root", READ_ONLY("/opt"), STATUS_OK, NULL, "gvisor" }, /* /usr is not its own. */
     { "no network",
       "assert [name for _, name in socket.if_nameindex()][0] == 'lo' and "
       "len(open('/proc/net/route').readlines()) <= 1",
@@ -42,10 +44,8 @@ static const struct check {
       LANDLOCK_REMEDY, "namespaces" },
     { "gVisor", "assert open('/proc/mounts').read().startswith('none / 9p')", STATUS_OK, NULL,
       "gvisor" },
-    { "CPU limit",
-      "cpu, wall = time.process_time(), time.time()\nwhile time.time() - wall < 1: pass\nassert "
-      "time.process_time() - cpu < 0.8",
-      STATUS_OK, NULL },
+    { "CPU limit", "wall = time.time()\nwhile time.time() - wall < 1: pass", STATUS_OK,
+      .most_cpu_us = 800000 },
     { "process limit",
       "for _ in range(64): threading.Thread(target=time.sleep, args=[0.2]).start()", STATUS_ERROR,
       NULL },
@@ -56,6 +56,12 @@ static const struct check {
 static void on_done(struct execution *execution)
 {
     *(bool *)execution->request.context = true;
+}
+
+static int64_t cpu_us(const struct session *session)
+{
+    const struct guest *guest = guest_running(session);
+    return guest != NULL ? guest->backend->cpu_us(guest->sandbox) : 0;
 }
 
 /* Prints the outcome. False if a layer that is required does not work. */
@@ -70,6 +76,7 @@ static bool run_check(struct session *session, const struct check *check)
         .done = on_done,
         .context = &done,
     };
+    int64_t before_us = cpu_us(session);
     struct execution *execution = session_execute(session, &request, &err);
     while (execution != NULL && !done && runtime_turn())
         continue;
@@ -80,9 +87,12 @@ static bool run_check(struct session *session, const struct check *check)
         return false;
     }
 
-    bool passed = execution->status == check->expected;
+    bool overran = check->most_cpu_us > 0 && cpu_us(session) - before_us > check->most_cpu_us;
+    bool passed = execution->status == check->expected && !overran;
     if (passed)
         printf("ok       %s\n", check->layer);
+    else if (overran)
+        printf("FAILED   %s: the cell got more than its share\n", check->layer);
     else if (check->remedy != NULL)
         printf("missing  %s: %s\n", check->layer, check->remedy);
     else

@@ -1,8 +1,12 @@
 """How the tests are shared among workers, and how their failures are summed up."""
 
+import os
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
+
+from tests.gvisor_differences import DIFFERENCES
 
 
 def unit_of(nodeid):
@@ -19,6 +23,14 @@ def pytest_xdist_make_scheduler(config, log):
         _split_scope = staticmethod(unit_of)
 
     return Scheduler(config, log) if config.getoption("dist") == "loadscope" else None
+
+
+def pytest_itemcollected(item):
+    if os.environ.get("WARMCELL_TEST_ISOLATION") != "gvisor":
+        return
+    for reason, patterns in DIFFERENCES.items():
+        if any(fnmatch(item.nodeid, f"*/{pattern}") for pattern in patterns):
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 def pytest_collection_modifyitems(config, items):

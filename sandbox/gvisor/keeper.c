@@ -23,7 +23,12 @@ static const char *const runsc_arguments[] = {
     "--network=none",
     "--overlay2=none",
     "--file-access-mounts=shared",
-    "--dcache=0", /* A cached file stays open, and keeps its disk when the server deletes it. */
+
+    /*
+     * A cached file stays open, and so keeps its disk if the server deletes it. But older runscs
+     * are slow to close one that a cell deletes unless it is cached.
+     */
+    "--dcache=128",
     ("--root=" BUNDLE "/state"),
     ("--debug-log=" RUNSC_LOG),
     "run",

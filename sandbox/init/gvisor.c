@@ -1,9 +1,9 @@
 #include "sandbox/init/gvisor.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,8 +30,11 @@ void gvisor_init_main(void)
     if (!syscalls_compile_for_gvisor(&filter, &err) || !confine_gvisor_init(&filter, &err))
         give_up(&err);
 
-    /* gVisor's inotify hears nothing of what the server writes. */
-    survey_forgo_inotify();
+    /* Older gVisors do not make PID 1 deaf, even to its own SIGPIPE. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    survey_distrust_silence();
 
     int null = open("/dev/null", O_RDWR);
     int kept[] = { null, null, null, STDIN_FILENO };

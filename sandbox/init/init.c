@@ -68,7 +68,7 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
         kernels_kill_background();
         return true;
     case MESSAGE_LIMITS:
-        return warden_set_limits(fields);
+        return warden_set_limits(link, fields);
     case MESSAGE_START_KERNEL:
         return cold_start(link, stream, fields);
     case MESSAGE_WAKE_TWIN:

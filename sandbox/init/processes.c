@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -80,14 +79,34 @@ static int64_t status_bytes(const char *status, const char *field)
     return line != NULL ? strtoll(line + strlen(field), NULL, 10) * (int64_t)KIB : 0;
 }
 
+/* For gVisor, whose status has only the sum. It is slow, so is done only if that has changed. */
+static int64_t add_up_mappings(pid_t pid, int64_t resident_bytes)
+{
+    static struct sum {
+        pid_t pid;
+        int64_t resident_bytes, bytes;
+    } last;
+    if (pid == last.pid && llabs(resident_bytes - last.resident_bytes) < (int64_t)MIB)
+        return last.bytes;
+
+    OWNED_STRING path = xasprintf("/proc/%d/smaps", pid);
+    FILE *mappings = fopen(path, "re");
+    if (mappings == NULL)
+        return 0;
+    last = (struct sum){ pid, resident_bytes, 0 };
+    for (char line[256]; fgets(line, sizeof line, mappings) != NULL;)
+        last.bytes += status_bytes(line, "Anonymous:");
+    fclose(mappings);
+    return last.bytes;
+}
+
 int64_t process_held_bytes(pid_t pid)
 {
     OWNED_STRING path = xasprintf("/proc/%d/status", pid);
     char status[4096] = "";
     (void)file_read(AT_FDCWD, path, status, sizeof status);
 
-    /* gVisor gives only two bounds: all that is resident, and all that is private. */
     if (strstr(status, "\nRssAnon:") == NULL)
-        return MIN(status_bytes(status, "\nVmRSS:"), status_bytes(status, "\nVmData:"));
+        return add_up_mappings(pid, status_bytes(status, "\nVmRSS:"));
     return status_bytes(status, "\nRssAnon:") + status_bytes(status, "\nRssShmem:");
 }

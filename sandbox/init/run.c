@@ -2,8 +2,6 @@
 
 #include <signal.h>
 
-#include "sandbox/init/warden.h"
-
 bool run_is_stopping(const struct run *run)
 {
     return (run->flags & (END_TIMED_OUT | END_STOPPED)) != 0;
@@ -51,7 +49,6 @@ static void on_timeout(struct timer *timer)
 void run_start(struct run *run, int64_t timeout_ms)
 {
     artifacts_begin(&run->artifacts);
-    run->kills_before = warden_kills();
     timer_start(&run->deadline, timeout_ms, on_timeout);
 }
 
@@ -82,8 +79,6 @@ void run_finish(struct run *run, int wait_status)
         processes_kill(&run->others);
     if (!artifacts_end(&run->artifacts, link, stream))
         run->flags |= END_ARTIFACTS_INCOMPLETE;
-    if (warden_kills() != run->kills_before)
-        run->flags |= END_WARDEN_KILLED;
 
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, run->flags);

@@ -12,7 +12,6 @@ struct run {
     bool leads_group; /* A command's group is its own; a kernel's holds earlier cells' jobs. */
     struct selection others; /* What the cell started. */
     struct timer deadline;
-    unsigned kills_before; /* The warden's. */
     int64_t grace_ms;
     void (*stopping)(void); /* Optional. Called as that begins. */
     bool begun;

@@ -34,6 +34,7 @@ struct node {
             void *by_name;
             struct list children;
             int watch;
+            int64_t listed_ns; /* When it had last been changed, as of its last scan. */
         };
     };
     char name_bytes[];
@@ -44,13 +45,15 @@ static struct {
     size_t node_count;
     void *by_watch;
     int inotify_fd;
-    bool inotify_refused; /* For good, as when it ran out of watches. */
+    bool inotify_refused; /* For good: it ran out of watches. */
     bool abandoned;       /* For good: the workspace is too large to index. */
     bool has_blind_spot;  /* Some folder cannot be read. */
+    bool distrusts_silence;
     int64_t newest_ns;
 
     /* Of the update under way. */
     unsigned round;
+    bool shallow; /* Folders that are known are not entered. */
     int64_t deadline_us;
     survey_handler *changed;
     struct buffer path; /* Of the node in hand, from "./". */
@@ -207,12 +210,19 @@ static void examine(struct node *folder, const char *name, unsigned depth, bool 
         node = add_node(folder, name, is_folder);
     node->seen_round = survey.round;
     descend(name);
-    if (is_folder)
-        scan_folder(node, depth + 1);
-    else
+    if (!is_folder)
         compare_file(node, &status, is_new, written);
+    else if (is_new || !survey.shallow)
+        scan_folder(node, depth + 1);
     buffer_truncate(&survey.path, length);
     survey.abandoned |= survey.node_count > MAX_NODES || clock_now_us() > survey.deadline_us;
+}
+
+/* Of the path in hand. */
+static int64_t folder_changed_ns(void)
+{
+    struct stat status;
+    return lstat(survey.path.data, &status) == 0 ? nanoseconds(status.st_ctim) : -1;
 }
 
 /* The path in hand is the folder's own. */
@@ -224,6 +234,8 @@ static void scan_folder(struct node *folder, unsigned depth)
         return;
     }
     watch_folder(folder); /* Before reading, or a new file could slip between the two. */
+    if (survey.distrusts_silence)
+        folder->listed_ns = folder_changed_ns();
 
     list_for_each (child, &folder->children, struct node, sibling)
         child->seen_round = 0;
@@ -270,6 +282,19 @@ static bool follow_events(void)
     return length > 0 && !survey.has_blind_spot; /* It may have been lifted. */
 }
 
+/* The server only ever adds, renames or removes, each of which changes a folder. */
+static void scan_changed_folders(struct node *folder)
+{
+    unsigned depth = go_to(folder);
+    survey.shallow = true;
+    if (folder->listed_ns != folder_changed_ns())
+        scan_folder(folder, depth);
+    survey.shallow = false;
+    list_for_each (child, &folder->children, struct node, sibling)
+        if (child->is_folder && !survey.abandoned)
+            scan_changed_folders(child);
+}
+
 static void scan_everything(void)
 {
     survey.has_blind_spot = false;
@@ -288,6 +313,8 @@ bool survey_update(survey_handler *changed)
 
     if (!follow_events())
         scan_everything();
+    else if (survey.distrusts_silence)
+        scan_changed_folders(survey.root);
     if (survey.inotify_fd < 0 && !survey.inotify_refused && !survey.abandoned &&
         survey.node_count > WATCH_ABOVE_NODES) {
         survey.inotify_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
@@ -317,7 +344,7 @@ void survey_arm(void)
     survey.newest_ns = 0; /* The clock was set back. */
 }
 
-void survey_forgo_inotify(void)
+void survey_distrust_silence(void)
 {
-    survey.inotify_refused = true;
+    survey.distrusts_silence = true;
 }

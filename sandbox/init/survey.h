@@ -21,5 +21,5 @@ bool survey_update(survey_handler *changed);
 /* Returns once any write from now on is sure to be seen by the next update. */
 void survey_arm(void);
 
-/* Makes every update read the whole workspace. */
-void survey_forgo_inotify(void);
+/* For gVisor, whose inotify hears nothing of what the server does to the workspace. */
+void survey_distrust_silence(void);

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/loop.h"
 #include "sandbox/init/processes.h"
+#include "sandbox/protocol.h"
 
 /* The further below the limit, the longer it can look away. */
 #define FASTEST_BYTES_PER_MS ((int64_t)(2 * MIB))
@@ -17,10 +18,10 @@
 enum { SOONEST_MS = 5, LATEST_MS = 1000, RELEASE_US = 2000000 };
 
 static struct {
+    struct link *link;
     int64_t most_bytes, last_bytes;
     int64_t killed_us, killed_at_bytes;
     rlim_t most_processes;
-    unsigned kills;
     struct timer look;
 } warden;
 
@@ -74,7 +75,7 @@ static void on_look(struct timer *timer)
     int64_t bytes = used_bytes();
     pid_t victim = must_kill(bytes) ? choose_victim() : 0;
     if (victim > 0 && kill(victim, SIGKILL) == 0) {
-        warden.kills++;
+        link_send(warden.link, STREAM_SANDBOX, MESSAGE_MEMORY_KILL, slice_of(""));
         warden.killed_us = clock_now_us();
         warden.killed_at_bytes = bytes;
     }
@@ -91,8 +92,9 @@ static void limit_processes(pid_t pid)
     (void)prlimit(pid, RLIMIT_NPROC, &limit, NULL);
 }
 
-bool warden_set_limits(struct wire *fields)
+bool warden_set_limits(struct link *link, struct wire *fields)
 {
+    warden.link = link;
     warden.most_bytes = (int64_t)wire_number(fields);
     timer_start(&warden.look, SOONEST_MS, on_look);
 
@@ -110,9 +112,4 @@ bool warden_set_limits(struct wire *fields)
 bool warden_is_on_duty(void)
 {
     return warden.most_bytes > 0;
-}
-
-unsigned warden_kills(void)
-{
-    return warden.kills;
 }

@@ -4,11 +4,8 @@
  */
 #pragma once
 
-#include "sandbox/wire.h"
+#include "sandbox/link.h"
 
 /* `fields` are those of a LIMITS. False if they are malformed. The first puts it on duty. */
-bool warden_set_limits(struct wire *fields);
+bool warden_set_limits(struct link *link, struct wire *fields);
 bool warden_is_on_duty(void);
-
-/* How many processes it has killed for memory. */
-unsigned warden_kills(void);

@@ -19,7 +19,7 @@ bool cold_start_if_needed(struct kernel *kernel, int64_t timeout_ms)
     wire_put_number(&fields, (uint64_t)timeout_ms);
     wire_put_bytes(&fields, slice_of(preload != NULL ? preload : ""));
     link_send(&session->guest->link, kernel->stream, MESSAGE_START_KERNEL, buffer_slice(&fields));
-    kernel->refusals_before = session->guest->backend->refusals(session->guest->sandbox);
+    kernel->refusals_before = guest_refusals(session->guest);
     return true;
 }
 

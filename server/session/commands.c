@@ -66,7 +66,7 @@ static void dispatch(struct command *command)
     struct guest *guest = session->guest;
     int64_t timeout_ms = seconds_to_ms(execution->request.timeout_s);
     execution->stream = guest_new_stream(guest);
-    command->refusals_before = guest->backend->refusals(guest->sandbox);
+    command->refusals_before = guest_refusals(guest);
     session->disk.lenient_until_us = 0;
     history_started(session, execution);
 

@@ -113,10 +113,18 @@ bool guest_has_headroom(const struct guest *guest, int64_t mb)
     return used_mb(guest) + mb < room_mb(guest, &guest->session->settings.limits);
 }
 
+struct sandbox_refusals guest_refusals(const struct guest *guest)
+{
+    struct sandbox_refusals refusals = guest->backend->refusals(guest->sandbox);
+    refusals.memory_kills += guest->warden_kills;
+    refusals.memory_limit_hits += guest->warden_kills;
+    return refusals;
+}
+
 struct sandbox_refusals guest_refusals_since(const struct guest *guest,
                                              struct sandbox_refusals before)
 {
-    struct sandbox_refusals now = guest->backend->refusals(guest->sandbox);
+    struct sandbox_refusals now = guest_refusals(guest);
     return (struct sandbox_refusals){ now.memory_kills - before.memory_kills,
                                       now.forks - before.forks,
                                       now.memory_limit_hits - before.memory_limit_hits };
@@ -168,6 +176,8 @@ static int64_t admit(struct link *link, uint32_t stream, unsigned type)
         return -1;
     if (stream >= STREAM_FIRST_RELAY)
         return egress_admit(&guest->egress, stream, type);
+    if (type == MESSAGE_MEMORY_KILL)
+        return stream == STREAM_SANDBOX && guest->backend->needs_warden ? 0 : -1;
     const struct execution *command = commands_find(guest->session, stream);
     const struct kernel *kernel = kernel_on_stream(guest->session, stream);
     return command != NULL  ? execution_admit(command, type)
@@ -180,6 +190,10 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
     struct session *session = CONTAINER_OF(link, struct guest, link)->session;
     if (stream >= STREAM_FIRST_RELAY)
         return egress_take(&session->guest->egress, stream, type, fields);
+    if (type == MESSAGE_MEMORY_KILL) {
+        session->guest->warden_kills++;
+        return true;
+    }
     if (type == MESSAGE_END) {
         /* An init that ends executions without reading them would leave their code piling up. */
         if (link_backlog(link, stream) > KIB)

@@ -18,6 +18,7 @@ struct guest {
     struct egress egress;
     uint32_t last_stream;
     int64_t twin_mb; /* What its memory limit has been raised by. */
+    int64_t warden_kills;
     struct timer head_start;
     int64_t head_start_us, cpu_mark_us; /* When the latest began; its use when it last gave way. */
     bool gives_way;
@@ -46,6 +47,7 @@ void guest_make_room(struct guest *guest, int64_t twin_mb);
 /* Whether it could take this much more memory. */
 bool guest_has_headroom(const struct guest *guest, int64_t mb);
 
+struct sandbox_refusals guest_refusals(const struct guest *guest);
 struct sandbox_refusals guest_refusals_since(const struct guest *guest,
                                              struct sandbox_refusals before);
 

@@ -178,8 +178,7 @@ void kernel_dispatch(struct kernel *kernel, struct execution *execution)
     int64_t timeout_ms = seconds_to_ms(execution->request.timeout_s);
     kernel->state = KERNEL_BUSY;
     kernel->running = execution;
-    kernel->refusals_before =
-        kernel->session->guest->backend->refusals(kernel->session->guest->sandbox);
+    kernel->refusals_before = guest_refusals(kernel->session->guest);
     execution->stream = guest_new_stream(kernel->session->guest);
     execution->count = execution->request.silent ? 0 : ++kernel->count;
     history_started(kernel->session, execution);

@@ -35,8 +35,6 @@ static enum execution_status decide(const struct execution *execution,
                                     const struct circumstances *known)
 {
     bool died = execution_died(execution);
-    bool killed_for_memory =
-        known->refusals.memory_kills > 0 || (execution->end_flags & END_WARDEN_KILLED) != 0;
 
     /* A stop that reached the sandbox after the cell had ended changed nothing. */
     bool stopped = execution->stop != STOP_NONE &&
@@ -49,7 +47,7 @@ static enum execution_status decide(const struct execution *execution,
     if (stopped)
         return STATUS_INTERRUPTED;
     if ((execution->end_flags & END_OVER_MEMORY) != 0 ||
-        (killed_for_memory && (died || execution->failed)))
+        (known->refusals.memory_kills > 0 && (died || execution->failed)))
         return STATUS_OUT_OF_MEMORY;
     if (died)
         return STATUS_CRASHED;

@@ -113,6 +113,8 @@ def cgroups_of(pid):
 
 
 def processes_of(server, session, name=None):
+    if ISOLATION == "gvisor" and name not in (None, FIRST_PROCESS):
+        pytest.skip("under gVisor, the host cannot see a sandbox's processes")
     return [pid for pid in server.processes(name) if session.id in read_proc(pid, "cgroup")]
 
 

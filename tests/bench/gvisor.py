@@ -1,4 +1,4 @@
-"""What gVisor costs, beside the namespace back end. The two take turns, and the figures are medians.
+"""What gVisor costs, beside the namespace back end. They take turns, and the figures are medians.
 
 A gVisor sandbox takes seconds to start, so there are few samples of whatever needs a new one.
 """
