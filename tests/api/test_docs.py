@@ -54,7 +54,7 @@ def test_the_manual_lists_the_flags_as_help_does():
 
 
 def test_the_manual_lists_every_error_code_under_its_status():
-    source = (ROOT / "server/http/reply.c").read_text()
+    source = (ROOT / "base/error.c").read_text() + (ROOT / "server/http/reply.c").read_text()
     table = re.findall(r'= \{ (\d+), "(\w+)" \}', source)
     table += re.findall(r'request, (\d+),\s+json_pack\(.*"code", "(\w+)"', source)
     rows = re.findall(r"^\| (\d{3}) \| (.*)$", GUIDE, re.MULTILINE)
