@@ -1,10 +1,12 @@
 /* Taking a request to where it belongs, when only its body or other nodes can say where that is. */
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "server/cluster/forward.h"
 #include "server/cluster/names.h"
 #include "server/http/reply.h"
+#include "server/limits/limits.h"
 #include "server/store/receipts.h"
 
 enum { MOST_TRIES = 4, MOST_NAME_BYTES = 16 * KIB };
@@ -257,6 +259,11 @@ static void create_named(struct errand *errand)
 
 /* Beginning */
 
+static const char *tenant_of(const struct request *request)
+{
+    return request->tenant != NULL ? request->tenant : "";
+}
+
 static bool belongs_here(const struct request *request, const struct whereabouts *to,
                          const struct node *owner)
 {
@@ -264,12 +271,20 @@ static bool belongs_here(const struct request *request, const struct whereabouts
     if (request->leg >= LEG_LAST || request->permit.session[0] != '\0' ||
         (to->id != NULL && owner == NULL))
         return true;
+    bool may_be_here = owner == NULL || owner == this_node;
     if (to->name == NULL)
-        return !to->creates ? owner == NULL || owner == this_node : cluster_node_is_chosen(request);
+        return to->creates ? cluster_node_is_chosen(request) : may_be_here;
     if (strlen(to->name) > MOST_NAME_BYTES)
         return true;
-    return to->directory->retire == NULL && (owner == NULL || owner == this_node) &&
-           to->directory->find(request->tenant != NULL ? request->tenant : "", to->name) > 0;
+    return may_be_here && to->directory->retire == NULL &&
+           to->directory->find(tenant_of(request), to->name) > 0;
+}
+
+/* At most, for a body and its tree. */
+static size_t bytes_held(size_t body_bytes)
+{
+    enum { PER_VALUE_BYTES = 128 };
+    return 2 * body_bytes + PER_VALUE_BYTES * MIN(body_bytes / 2, (size_t)limits.max_json_values);
 }
 
 bool cluster_divert(struct request *request, const struct whereabouts *to)
@@ -284,11 +299,10 @@ bool cluster_divert(struct request *request, const struct whereabouts *to)
     if (to->name != NULL) {
         errand->name = xstrdup(to->name);
         errand->lookup =
-            (struct lookup){ to->directory, request->tenant != NULL ? request->tenant : "",
-                             errand->name, on_looked_up };
+            (struct lookup){ to->directory, tenant_of(request), errand->name, on_looked_up };
     }
     swap_body(errand);
-    budget_set(&errand->charge, 2 * errand->body.length); /* And as much for its tree. */
+    budget_set(&errand->charge, bytes_held(errand->body.length));
 
     if (to->creates && errand->name != NULL)
         create_named(errand);

@@ -78,7 +78,7 @@ struct detours {
     bool (*before_handler)(struct request *request);
 };
 
-void router_set_detours(const struct detours *detours);
+void router_set_detours(const struct detours *given);
 
 /* For a request that `before_handler` has taken, and that belongs here after all. */
 void router_resume(struct request *request);
