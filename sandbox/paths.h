@@ -12,6 +12,7 @@
 /* Only under gVisor. */
 #define ROOTFS_INIT "/opt/warmcell/warmcell-sandbox"
 #define ROOTFS_RUNSC "/opt/warmcell/runsc"
+#define ROOTFS_RUNSC_PARTS "/opt/warmcell/gvisor-bin"
 
 /* Sessions' folders borrow /run until each sandbox has taken its own and put a tmpfs there. */
 #define ROOTFS_SESSIONS "/run"

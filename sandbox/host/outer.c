@@ -6,6 +6,7 @@
 #include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -90,7 +91,7 @@ static bool enter_user_namespace(int clone_flags, struct error *err)
 }
 
 /* What an anchor is started with. */
-enum { MAX_SOURCES = 8 + TEMPLATE_DATA_MAX };
+enum { MAX_SOURCES = 9 + TEMPLATE_DATA_MAX };
 struct provisions {
     char *arguments[ARGUMENT_FIRST_SOURCE + MAX_SOURCES + 1];
     int fds[FD_FIRST_SOURCE - FD_REPORTS + MAX_SOURCES +
@@ -123,8 +124,17 @@ static bool provide_gvisor(struct provisions *provisions, const struct namespace
                            struct error *err)
 {
     OWNED_STRING init = xasprintf("%s/warmcell-sandbox", config->program_folder);
-    return add_source(provisions, init, ROOTFS_INIT, err) &&
-           (config->runsc == NULL || add_source(provisions, config->runsc, ROOTFS_RUNSC, err));
+    if (!add_source(provisions, init, ROOTFS_INIT, err))
+        return false;
+    if (config->runsc == NULL)
+        return true;
+
+    /* Later releases keep their other programs beside it. */
+    int folder_length = (int)(strrchr(config->runsc, '/') - config->runsc);
+    OWNED_STRING beside = xasprintf("%.*s/gvisor-bin", folder_length, config->runsc);
+    OWNED_STRING parts = realpath(beside, NULL);
+    return add_source(provisions, config->runsc, ROOTFS_RUNSC, err) &&
+           (parts == NULL || add_source(provisions, parts, ROOTFS_RUNSC_PARTS, err));
 }
 
 static bool provide(struct provisions *provisions, const struct namespaces_config *config,

@@ -34,6 +34,8 @@ data.shared = shared
 """
 UNDER_GVISOR = "open('/proc/mounts').read().startswith('none / 9p')"
 
+BROKEN = '#!/bin/sh\ncat "${0%/*}/gvisor-bin/complaint" >&2; exit 1'
+
 # The later ones import large libraries. These need a session of their own, or are slow here.
 LEFT_OUT = ("hard-exit", "segfault", "variables-survive", "wait-with", "flood", "child-output")
 LAST_CASE = [case["name"] for case in test_cases.CASES].index("plotly-show")
@@ -253,7 +255,7 @@ def test_gvisor_dies_with_the_server(server, without_twin):
     ("script", "problem", "logged"),
     [
         (None, "`runsc` setting names no program", "it needs gVisor"),
-        ("#!/bin/sh\necho 'no platform' >&2; exit 1", "did not work under gVisor", "no platform"),
+        (BROKEN, "did not work under gVisor", "no platform"),
     ],
     ids=["missing", "broken"],
 )
@@ -261,7 +263,10 @@ def test_without_runsc_only_that_template_fails(new_server, tmp_path, script, pr
     runsc = tmp_path / "runsc"
     if script is not None:
         runsc.write_text(script)
-        runsc.chmod(0o755)
+        (tmp_path / "gvisor-bin").mkdir()
+        (tmp_path / "gvisor-bin/complaint").write_text("no platform")
+        for path in runsc, tmp_path / "gvisor-bin", tmp_path / "gvisor-bin/complaint":
+            path.chmod(0o755)
     server = new_server("--config", write_config(tmp_path), "--runsc", runsc, "--pool", 0).start()
     assert logged in server.log()
     assert problem in listing(server)["strangers"]["problem"]
