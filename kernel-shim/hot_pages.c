@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,12 +32,22 @@ static void note_copied(int pagemap_fd, struct heap_range range)
     }
 }
 
+/* It would hold the whole heap for good if it outlived its parent. */
+static pid_t fork_sharer(void)
+{
+    pid_t parent = getpid();
+    pid_t sharer = _Fork();
+    if (sharer != 0)
+        return sharer;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
+        pause();
+    _exit(0);
+}
+
 void hot_pages_learn(void (*rehearse)(void))
 {
     OWNED_FD pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    pid_t sharer = pagemap >= 0 ? _Fork() : -1;
-    if (sharer == 0)
-        _exit(pause());
+    pid_t sharer = pagemap >= 0 ? fork_sharer() : -1;
     if (sharer < 0)
         return;
 

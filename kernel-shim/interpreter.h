@@ -9,8 +9,7 @@
 /* Starts Python, imports the data stack and `preload`, and runs the operator's warm-up code. */
 void interpreter_start(const char *name, const char *preload);
 
-/* The same in a sandbox, for one kernel. If Python fails, its exception is the last line written.
- */
+/* The same in a sandbox, for one kernel. If Python fails, the last line is its exception. */
 void interpreter_start_cold(const char *preload);
 
 /* Like fork. The child may use nothing of Python until it has called interpreter_after_fork. */

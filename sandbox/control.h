@@ -3,8 +3,7 @@
  * code runs in a process that still holds one of these sockets.
  *
  *     server --+-- janitor          removes the cgroups when the server has gone
- *              +-- anchor           one for each template; PID 1 around its sandboxes; restarts the
- * next two
+ *              +-- anchor           PID 1 around one template's sandboxes; restarts the next two
  *                    +-- launcher   clones an init for each sandbox
  *                    +-- template   forks kernels into them
  */
@@ -14,8 +13,10 @@
 
 #include "base/error.h"
 
-/* The user and group in every namespace. Outside, they are the server's. Never 0: Linux gives a
- * namespace's root rights over it that no capability check guards. */
+/*
+ * The user and group in every namespace but runsc's. Outside, they are the server's. Never 0: Linux
+ * gives a namespace's root rights over it that no capability check guards.
+ */
 enum { SANDBOX_ID = 1000 };
 
 /*

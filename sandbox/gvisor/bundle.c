@@ -16,8 +16,7 @@
 
 #define ROOT BUNDLE "/root"
 
-/* gVisor caches the root. These change from outside, so each is a mount, which it does not cache.
- */
+/* These change from outside, so each is a mount: gVisor caches only the root. */
 static const struct {
     const char *path, *access;
     bool is_sessions;
@@ -26,8 +25,7 @@ static const struct {
     { PACKAGES_FOLDER, "ro", true },  { ROOTFS_DATA, "ro", false }, { "/sys", "ro", false },
 };
 
-/* runsc may be asked for anything in the root that it serves, and trusts the one that it runs in.
- */
+/* runsc hands out anything in the root that it serves, and trusts the one that it runs in. */
 static bool split_root(struct error *err)
 {
     static const char *const not_served[] = { ROOT "/proc", ROOT "/dev/pts", ROOT BUNDLE };

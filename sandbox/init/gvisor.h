@@ -1,5 +1,4 @@
 #pragma once
 
-/* Init's start as the first process under gVisor, where it must confine itself. Stdin is the link.
- */
+/* Init's start under gVisor, where it must confine itself. Stdin is the link. */
 _Noreturn void gvisor_init_main(void);

@@ -144,7 +144,7 @@ static bool yield_to_init(struct error *err)
            fail_errno(err, "cannot lower its priority");
 }
 
-/* See struct launch_reply. If init dies instead, so does all else in its PID namespace. */
+/* See struct launch_reply. Init's death ends the wait too, but then no cell can reach a kernel. */
 static bool await_init(int door_fd, struct error *err)
 {
     return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ door_fd, POLLRDHUP, 0 }, 1, -1)) == 1 ||

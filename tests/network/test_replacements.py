@@ -7,7 +7,8 @@ import json
 
 import pytest
 
-from tests.api.harness import Server, error_of, finish
+from tests.api.containment import processes_of
+from tests.api.harness import Server, error_of, finish, wait_until
 from tests.api.lifecycle import fork, post, start_again
 from tests.api.rollback import crash
 
@@ -132,6 +133,16 @@ def test_one_that_breaks_the_start_names_the_way_back(index, new_session, versio
 
     install(session, way_back)
     assert session.ok("print(kept)")["stdout"] == "[0 1 2]\n"
+
+
+def test_a_start_that_fails_at_its_last_step_leaves_no_process(server, index, new_session):
+    # Only the rehearsal, for which the kernel has a fork beside it, prints nothing.
+    code = "import builtins, os; builtins.print = lambda *words, **_: words or os._exit(3)"
+    index.add("tabulate", "98", {"tabulate/__init__.py": code})
+    session = new_session()
+    install(session, "tabulate==98")
+    assert "status 3" in error_of(post(session, "restart"), 409)["message"]
+    wait_until(lambda: len(processes_of(server, session)) == 1, "only init is left")
 
 
 def test_what_is_preloaded_is_kept_if_other_versions_allow_it(index, new_session):
