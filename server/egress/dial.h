@@ -9,8 +9,7 @@
 
 struct dial;
 
-/* A sandbox's lookups go a few at a time, so that slow names leave workers for the tenant's others.
- */
+/* A sandbox's lookups go a few at a time, so that slow names leave workers for other sessions. */
 struct dial_queue;
 
 struct dial_queue *dial_queue_new(void);

@@ -55,6 +55,12 @@ static bool is_saving(const struct session *session)
     return false;
 }
 
+/* One that is being written, or that a server which died was writing. */
+static bool excuses_outgoing_save(const struct session *session)
+{
+    return (is_saving(session) && host_disk.shortage == 0) || leftovers_remain(session);
+}
+
 static void on_counted(struct job *job);
 
 static void start_count(struct session *session)
@@ -70,8 +76,7 @@ static void start_count(struct session *session)
         .clear_tmp = disk->clear_tmp,
         .settles = disk->settling,
         .saves = saves_list(session),
-        .saving_bytes =
-            is_saving(session) && host_disk.shortage == 0 ? saves_most_bytes(session) : 0,
+        .saving_bytes = excuses_outgoing_save(session) ? saves_most_bytes(session) : 0,
         .save_changes = session->saves.changes,
         .shortage = host_disk.shortage,
         .started_us = clock_now_us(),

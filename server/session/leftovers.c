@@ -44,10 +44,15 @@ void leftovers_suspect(struct session *session)
     list_append(&queue, &session->leftovers.node);
 }
 
+bool leftovers_remain(const struct session *session)
+{
+    return !list_empty(&session->leftovers.node);
+}
+
 void leftovers_wait(struct session *session, struct waiter *waiter)
 {
     struct leftovers *leftovers = &session->leftovers;
-    if (list_empty(&leftovers->node)) {
+    if (!leftovers_remain(session)) {
         waiter->done(waiter, NULL);
         return;
     }

@@ -15,6 +15,7 @@ struct leftovers {
 
 /* For a session that has been loaded from the store. */
 void leftovers_suspect(struct session *session);
+bool leftovers_remain(const struct session *session);
 
 /* Sets to work on the queue. */
 void leftovers_remove(void);
