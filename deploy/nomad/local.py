@@ -48,6 +48,7 @@ def find_program(name: str) -> str | None:
 
 def is_free(port: int) -> bool:
     with socket.socket() as probe, suppress(OSError):
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", port))
         return True
     return False
@@ -293,6 +294,8 @@ def main() -> None:
     options, flags = parser.parse_known_args()
     prefix = shlex.split(os.environ.get("WARMCELL_LAUNCH_PREFIX", ""))
     binary = os.environ.get("WARMCELL_BINARY", str(BUILD / "release/warmcell"))
+    if subprocess.run([binary, *flags, "--help"], stdout=subprocess.DEVNULL).returncode != 0:
+        sys.exit(2)  # It has said why. Nomad would only start it again and again.
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, lambda *_: sys.exit(0))
 
