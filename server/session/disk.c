@@ -103,7 +103,7 @@ static void stop_writers(struct session *session, bool whole_sandbox)
     log_line("session %s: out of disk: %s", session->id, disk->problem);
     trail_stopped(session, "out_of_disk", disk->problem);
 
-    bool unattended = !session_is_running(session);
+    bool unattended = disk->stopped_between_cells = !session_is_running(session);
     commands_stop(session, NULL, STOP_DISK);
     kernels_for_each (kernel, session) {
         if (kernel->running != NULL)
@@ -123,13 +123,17 @@ static void stop_writers(struct session *session, bool whole_sandbox)
 /* Whether growth that this count found came from writers that have been stopped already. */
 static bool already_stopped(const struct session *session, const struct count *count)
 {
+    bool is_soon = count->started_us < session->disk.lenient_until_us;
+    if (is_soon && session->disk.stopped_between_cells)
+        return true; /* A cell that has begun since must not get the blame. */
+
     bool any_runs = false;
     kernels_for_each (kernel, session) {
         if (kernel->running != NULL && kernel->running->stop != STOP_DISK)
             return false;
         any_runs |= kernel->running != NULL;
     }
-    return any_runs || count->started_us < session->disk.lenient_until_us;
+    return any_runs || is_soon;
 }
 
 void disk_judge(struct session *session, const struct count *count)

@@ -25,7 +25,7 @@ struct disk {
 
     struct tree_size tolerated; /* Over the limit it may stay this large, to be able to clean up. */
     int64_t lenient_until_us;
-    bool warned;
+    bool warned, stopped_between_cells;
     const char *problem; /* Static. Why it was last stopped. */
 
     struct count *count; /* Under way, or NULL. */

@@ -145,7 +145,6 @@ def test_a_background_writer_is_stopped_and_the_next_cell_is_told(server, sessio
     shell = the_process(server, session, "sh")
     session.upload("go", b"")
     wait_until(lambda: not is_running(shell), "the writer is stopped")
-    session.get()  # Counts what it wrote last, which would otherwise be taken for the cell's.
     reply = session.ok("earlier")
     assert "no disk left" in reply["stderr"]
     assert reply["kernel_state"] == "kept"
