@@ -30,12 +30,24 @@ void access_log_begin(struct request *request)
         random_hex(request->trace_id, ID_DIGITS);
 }
 
+/* Such as one that was sent to be revoked in place of its id. */
+static void blot_out_keys(char *path)
+{
+    for (char *at = path; (at = strstr(at, SECRET_PREFIX)) != NULL;) {
+        at += strlen(SECRET_PREFIX);
+        size_t digits = strspn(at, "0123456789abcdef");
+        if (digits >= SECRET_DIGITS / 2) /* The path may have been cut short. */
+            memset(at, '*', digits);
+    }
+}
+
 /* Without the query, which may hold a key or a link's signature. */
 static void write_line(const struct request *request, bool completed)
 {
     char path[MOST_PATH_BYTES + 1], status[16], duration_ms[32];
     snprintf(path, sizeof path, "%.*s", (int)MIN(request->path.length, MOST_PATH_BYTES),
              request->path.data);
+    blot_out_keys(path);
     snprintf(status, sizeof status, "%u", request->status);
     snprintf(duration_ms, sizeof duration_ms, "%.1f",
              (double)(clock_now_us() - request->started_us) / 1000);

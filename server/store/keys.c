@@ -16,10 +16,7 @@
 #include "server/store/state.h"
 #include "server/store/store.h"
 
-enum { HASH_DIGITS = 2 * SHA256_DIGEST_SIZE, SECRET_DIGITS = 40 };
-
-/* E2B's SDKs refuse a key of any other shape. */
-#define SECRET_PREFIX "e2b_"
+enum { HASH_DIGITS = 2 * SHA256_DIGEST_SIZE };
 
 #define COLUMNS "id, tenant, created_ms, parent, may, session, expires_ms, per_minute"
 

@@ -8,6 +8,10 @@
 
 enum { TENANT_MAX_BYTES = 128, KEY_ID_DIGITS = 16, SIGNATURE_DIGITS = 64 };
 
+/* E2B's SDKs refuse a key of any other shape. */
+#define SECRET_PREFIX "e2b_"
+enum { SECRET_DIGITS = 40 };
+
 /* A narrow key's id says so, also once the key has gone. */
 #define NARROW_ID_INITIAL 'n'
 

@@ -125,6 +125,13 @@ def test_no_secret_is_logged_and_no_probe(logged):
     assert not re.search("/healthz|/readyz|/metrics", logged.log())
 
 
+def test_a_key_that_is_sent_in_place_of_its_id_is_not_logged(logged):
+    key = tenant_of(logged).key
+    line = line_for(logged, logged.client.delete(f"/v1/keys/{key}"))
+    assert line["path"] == "/v1/keys/e2b_" + "*" * 40 and key[:24] not in logged.log()
+    assert line_for(logged, logged.client.get("/e2b_cafe"))["path"] == "/e2b_cafe"
+
+
 def test_a_start_that_fails_says_why_in_json(tmp_path):
     server = json_server(tmp_path, "raise ValueError('no such table')")
     server.launch()
