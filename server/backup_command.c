@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <locale.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,21 +58,40 @@ static bool write_backup(const struct options *options, int fd, struct error *er
     return true;
 }
 
-/* Returns only in a child, which may give up root and with it the right to remove the file. */
-static bool remove_on_failure(const char *path, struct error *err)
+/* Passes on any signal but SIGCHLD. They must be blocked. */
+static bool child_succeeds(pid_t child, const sigset_t *signals)
 {
     int status = -1;
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        int number = sigwaitinfo(signals, NULL);
+        if (number > 0 && number != SIGCHLD)
+            kill(child, number);
+    }
+    return status == 0;
+}
+
+/* Succeeds only in a child, which may give up root and with it the right to remove the file. */
+static bool remove_on_failure(const char *path, struct error *err)
+{
+    static const int awaited[] = { SIGCHLD, SIGHUP, SIGINT, SIGTERM };
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < LENGTH(awaited); i++)
+        sigaddset(&signals, awaited[i]);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+
     pid_t child = fork();
-    if (child == 0)
+    if (child == 0) {
+        sigprocmask(SIG_SETMASK, &before, NULL);
         return true;
+    }
     if (child < 0)
         error_set_errno(err, "cannot start a process");
+    else if (child_succeeds(child, &signals))
+        exit(0);
     else
-        waitpid(child, &status, 0);
-    if (status != 0)
-        unlink(path);
-    if (child > 0)
-        exit(status != 0);
+        error_set(err, ERROR_INTERNAL, "no backup was made");
+    unlink(path);
     return false;
 }
 

@@ -1,5 +1,6 @@
 """`warmcell backup` of a running server, and `warmcell restore`."""
 
+import fcntl
 import hashlib
 import io
 import json
@@ -14,7 +15,7 @@ import pytest
 
 from tests.api.containment import MIB, refusal, value_of
 from tests.api.executions import json_of, submit_command
-from tests.api.harness import BINARY, Server, Session, finish, wait_until
+from tests.api.harness import BINARY, Server, Session, children_of, finish, wait_until
 from tests.api.lifecycle import EARLIER_SAVE, look, pause, paused_with
 from tests.api.running_cells import has_file
 
@@ -208,6 +209,24 @@ def test_a_backup_that_fails_says_why_and_leaves_nothing(source, tmp_path):
         said = warmcell("backup", "-", *flags[:2], stdout=full, status=1).stderr
     assert "No space left" in said
     assert os.listdir(tmp_path) == os.listdir(source.state / "incoming") == []
+
+
+def test_a_backup_that_is_interrupted_leaves_nothing(source, tmp_path):
+    session = source.session()
+    folder = os.open(source.state / "sessions" / session.id, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)  # As an install does, so that the backup cannot finish.
+    command = [BINARY, "backup", tmp_path / "backup", "--state-dir", source.state]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: children_of(process.pid), "it has begun")
+            assert os.listdir(tmp_path) == ["backup"]
+            process.terminate()
+            process.wait()
+        finally:
+            os.close(folder)
+        assert process.returncode == 1 and "no backup was made" in process.stderr.read()
+    session.delete()
+    assert os.listdir(tmp_path) == []
 
 
 OBSTACLES = {
