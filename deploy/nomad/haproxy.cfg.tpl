@@ -19,8 +19,8 @@ defaults
     option idle-close-on-response
 
     # A cell may be silent for hours, so it is TCP that notices a machine's death.
-    timeout client 1d
-    timeout server 1d
+    timeout client 25h
+    timeout server 25h
     option tcpka
     srvtcpka-idle 10s
     srvtcpka-intvl 5s
