@@ -7,6 +7,7 @@
 #include "base/hex.h"
 #include "base/log.h"
 #include "server/cluster/names.h"
+#include "server/cluster/share.h"
 #include "server/http/reply.h"
 #include "server/limits/limits.h"
 #include "server/session/admission.h"
@@ -46,7 +47,7 @@ void news_answer(struct request *request, struct session *session)
     int64_t keys_serial = 0, marks_serial = 0;
     const char *run = query_get(&request->query, "run");
     bool goes_on = run != NULL && strcmp(run, news.run) == 0;
-    json_t *changes = NULL;
+    OWNED_JSON changes = NULL;
     if ((goes_on && !(parameter_whole(request, "keys", 0, INT64_MAX, &keys_serial, &err) &&
                       parameter_whole(request, "marks", 0, INT64_MAX, &marks_serial, &err))) ||
         (changes = key_changes_after(&keys_serial, MOST_CHANGES, &err)) == NULL) {
@@ -60,7 +61,7 @@ void news_answer(struct request *request, struct session *session)
         "has_room", cluster_has_caught_up() && admission_check_server(&err),
         "live", (json_int_t)tally_of_server().live,
         "most_live", (json_int_t)limits.max_sessions,
-        "keys", changes,
+        "keys", share_seal(changes),
         "keys_serial", (json_int_t)keys_serial,
         "marks", marks,
         "marks_serial", (json_int_t)marks_serial));
@@ -107,10 +108,13 @@ static bool adopt(struct poll *poll, json_t *reply)
     const char *run;
     int has_room;
     json_int_t live, most_live, keys_serial, marks_serial;
-    json_t *changes, *marks;
+    json_t *keys, *marks;
     if (json_unpack(reply, NEWS_SHAPE, "run", &run, "has_room", &has_room, "live", &live,
-                    "most_live", &most_live, "keys", &changes, "keys_serial", &keys_serial, "marks",
+                    "most_live", &most_live, "keys", &keys, "keys_serial", &keys_serial, "marks",
                     &marks, "marks_serial", &marks_serial) < 0)
+        return false;
+    json_t *changes = share_unseal(keys);
+    if (changes == NULL)
         return false;
 
     bool is_new_run = strcmp(run, poll->run) != 0;

@@ -1,9 +1,38 @@
 #include "server/cluster/share.h"
 
+#include <nettle/memops.h>
+
 #include "server/cluster/cluster.h"
 #include "server/cluster/round.h"
 #include "server/http/reply.h"
 #include "server/store/key_changes.h"
+
+/* Seals */
+
+static void sign(const json_t *changes, char seal[SIGNATURE_DIGITS + 1])
+{
+    OWNED_STRING text = json_dumps(changes, JSON_COMPACT | JSON_SORT_KEYS);
+    OWNED_STRING subject = xasprintf("keys\n%s", text != NULL ? text : "");
+    keys_sign_as_admin(slice_of(subject), seal);
+}
+
+json_t *share_seal(json_t *changes)
+{
+    char seal[SIGNATURE_DIGITS + 1];
+    sign(changes, seal);
+    return json_pack("{s:O, s:s}", "changes", changes, "seal", seal);
+}
+
+json_t *share_unseal(const json_t *sealed)
+{
+    char expected[SIGNATURE_DIGITS + 1];
+    json_t *changes = json_object_get(sealed, "changes");
+    const json_t *seal = json_object_get(sealed, "seal");
+    if (!json_is_array(changes) || json_string_length(seal) != SIGNATURE_DIGITS)
+        return NULL;
+    sign(changes, expected);
+    return memeql_sec(json_string_value(seal), expected, SIGNATURE_DIGITS) ? changes : NULL;
+}
 
 /* Sending */
 
@@ -28,7 +57,7 @@ void cluster_share_key(const char *id, struct waiter *waiter)
         waiter->done(waiter, NULL);
         return;
     }
-    OWNED_JSON body = json_pack("{s:O}", "keys", changes);
+    OWNED_JSON body = share_seal(changes);
     struct sending *sending = xcalloc(1, sizeof *sending);
     sending->waiter = waiter;
     round_begin(&sending->round, ROOM_FOR_OURSELVES, on_sent);
@@ -48,7 +77,10 @@ struct delivery {
 static void merge(struct job *job)
 {
     struct delivery *delivery = CONTAINER_OF(job, struct delivery, job);
-    delivery->merged = key_changes_merge(json_object_get(delivery->body, "keys"), &delivery->error);
+    json_t *changes = share_unseal(delivery->body);
+    delivery->merged = changes != NULL ? key_changes_merge(changes, &delivery->error)
+                                       : fail(&delivery->error, ERROR_FORBIDDEN,
+                                              "those changes were not sealed with the admin key");
 }
 
 static void on_merged(struct job *job)

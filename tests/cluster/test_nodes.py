@@ -2,12 +2,16 @@
 
 import base64
 import hashlib
+import hmac
+import json
 import os
 import re
 import signal
 import subprocess
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -103,6 +107,28 @@ def status_with(node, key):
     return node.client.get("/v1/templates", headers=headers).status_code
 
 
+def signed_with(admin_key, text):
+    secret = hashlib.sha256(admin_key.encode()).hexdigest()
+    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()
+
+
+def sealed_key(key, admin_key):
+    facts = {"tenant": "acme", "created_ms": 1, "parent": "", "may": 0, "session": ""}
+    facts |= {"per_minute": 0, "sha256": hashlib.sha256(key.encode()).hexdigest()}
+    changes = [{"id": uuid.uuid4().hex[:16], "expires_ms": 0, "key": facts}]
+    text = json.dumps(changes, sort_keys=True, separators=(",", ":"))
+    return {"changes": changes, "seal": signed_with(admin_key, f"keys\n{text}")}
+
+
+def list_members(node, text):
+    node.members.with_suffix(".new").write_bytes(text)
+    node.members.with_suffix(".new").replace(node.members)
+
+
+def missing(node):
+    return node.client.get("/v1/sessions").json().get("unavailable_nodes")
+
+
 # Passing requests on
 
 
@@ -150,7 +176,7 @@ def test_a_stream_passes_as_it_comes_and_hanging_up_interrupts(nodes):
 
 def test_only_nodes_may_use_their_routes(nodes):
     a = nodes[0]
-    change = {"keys": [{"id": "x", "expires_ms": 0, "key": None}]}
+    change = sealed_key("stranger", ADMIN_KEY)
     assert error_of(a.client.get("/cluster/v1/news"), 403)
     assert error_of(a.client.post("/cluster/v1/keys", json=change), 403)
     wrong = a.client.get("/cluster/v1/news", headers={"Warmcell-Peer": f"4 {'0' * 64}"})
@@ -310,6 +336,40 @@ def test_a_key_works_and_is_revoked_everywhere_at_once(nodes):
         events.read()
 
 
+def test_a_nodes_proof_is_not_enough_to_make_a_key(nodes):
+    a = nodes[0]
+    proof = {"Warmcell-Peer": "4 " + signed_with(ADMIN_KEY, f"node\n{a.id}")}
+    for admin_key, statuses in ("another", (403, 401)), (ADMIN_KEY, (204, 200)):
+        sent = a.client.post("/cluster/v1/keys", json=sealed_key("sent", admin_key), headers=proof)
+        assert (sent.status_code, status_with(a, "sent")) == statuses
+
+
+def test_a_stranger_at_a_nodes_address_cannot_make_a_key(nodes):
+    a = nodes[0]
+    news = {"run": "0", "has_room": False, "live": 0, "most_live": 1, "marks": []}
+    news |= {"marks_serial": 0, "keys_serial": 1, "keys": sealed_key("told", "another")}
+
+    class Stranger(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(news).encode())
+
+    before = a.members.read_bytes()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Stranger) as stranger:
+        threading.Thread(target=stranger.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            list_members(a, before + b"5 http://127.0.0.1:%d\n" % stranger.server_port)
+            wait_until(lambda: all("node 0005 " in node.log() for node in nodes), "all have asked")
+            assert "node 0005 is up" not in a.log() and status_with(a, "told") == 401
+            news["keys"] = sealed_key("told", ADMIN_KEY)
+            wait_until(lambda: status_with(a, "told") == 200, "the right seal is accepted")
+        finally:
+            list_members(a, before)
+            wait_until(lambda: not any(map(missing, nodes)), "there are three again")
+            stranger.shutdown()
+
+
 def test_a_key_from_the_command_line_spreads(nodes):
     key = nodes[1].command_line("keys", "create", "acme")
     wait_until(lambda: all(status_with(node, key) == 200 for node in nodes), "all know the key")
@@ -411,22 +471,14 @@ def test_a_dead_node_costs_only_what_it_has_and_catches_up(nodes):
 def test_the_members_follow_the_file_and_a_broken_one_changes_nothing(nodes):
     a = nodes[0]
     before = a.members.read_bytes()
-
-    def write(text):
-        a.members.with_suffix(".new").write_bytes(text)
-        a.members.with_suffix(".new").replace(a.members)
-
-    def missing(node):
-        return node.client.get("/v1/sessions").json().get("unavailable_nodes")
-
     try:
-        write(before + b"4\n")
+        list_members(a, before + b"4\n")
         wait_until(lambda: missing(a) == ["0004"], "there is a fourth")
-        write(b"0001 10.0.0.1\n")
+        list_members(a, b"0001 10.0.0.1\n")
         wait_until(lambda: "line 1: expected a node's id" in a.log(), "the mistake is logged")
         assert missing(a) == ["0004"]
     finally:
-        write(before)
+        list_members(a, before)
         wait_until(lambda: not any(map(missing, nodes)), "there are three again")
 
 
