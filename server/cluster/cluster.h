@@ -28,14 +28,13 @@ extern const struct door cluster_door;
 struct directory {
     const char *kind;
 
-    /* Above 0 if this node has it, and then higher for a newer one. */
+    /* Above 0 if this node has it, and then higher for a newer one. -1 if too busy to look. */
     int64_t (*find)(const char *tenant, const char *name);
 
     /* Optional. What a session is called here, or NULL. With it, a dead node hides only its own. */
     const char *(*name_of)(const struct session *session);
 
-    /* Only where the newest of a name replaces the rest: ends those that are older than `serial`.
-     */
+    /* Only where the newest of a name replaces the rest: ends those before `serial`. */
     void (*retire)(const char *tenant, const char *name, int64_t serial);
 };
 

@@ -235,6 +235,12 @@ static struct forward *begin(struct request *request, const struct forward_terms
         report(request, terms, FORWARD_UNSENT);
         return NULL;
     }
+
+    /* It went while its node was being looked for, and nothing will say so again. */
+    if (request->hung_up && !terms->outlasts_client) {
+        report(request, terms, FORWARD_IN_DOUBT);
+        return NULL;
+    }
     struct forward *forward = xcalloc(1, sizeof *forward);
     *forward = (struct forward){ *terms, request, .charge.account = request->charge.account };
     request->context = forward;

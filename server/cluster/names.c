@@ -155,7 +155,18 @@ static json_t *question(const struct directory *directory, const char *tenant, c
                      fields_repaired_text(name));
 }
 
-/* Returns the serial of what that node has, or 0. */
+static void weigh_answer(struct lookup *lookup, struct node *node, int64_t serial, int64_t *newest)
+{
+    if (serial < 0)
+        lookup->in_doubt = !fail(&lookup->doubt, ERROR_UNAVAILABLE,
+                                 "node %s is too busy to look; try again shortly", node->id);
+    if (serial > *newest) {
+        *newest = serial;
+        lookup->holder = node;
+    }
+}
+
+/* Returns what that node's `find` did, or 0. */
 static int64_t read_answer(struct lookup *lookup, const struct call *call)
 {
     OWNED_JSON answer = call_parse(call);
@@ -177,16 +188,12 @@ static int64_t read_answer(struct lookup *lookup, const struct call *call)
 static void on_answers(struct round *round)
 {
     struct lookup *lookup = CONTAINER_OF(round, struct lookup, round);
-    int64_t newest = lookup->directory->find(lookup->tenant, lookup->name);
-    lookup->holder = newest > 0 ? this_node : NULL;
+    int64_t newest = 0;
+    lookup->holder = NULL;
     lookup->in_doubt = !round_check_whole(round, &lookup->doubt);
-    calls_for_each (call, round) {
-        int64_t serial = round->withheld ? 0 : read_answer(lookup, call);
-        if (serial > newest) {
-            newest = serial;
-            lookup->holder = call->node;
-        }
-    }
+    weigh_answer(lookup, this_node, lookup->directory->find(lookup->tenant, lookup->name), &newest);
+    calls_for_each (call, round)
+        weigh_answer(lookup, call->node, round->withheld ? 0 : read_answer(lookup, call), &newest);
     round_drop(round);
     lookup->done(lookup);
 }

@@ -64,12 +64,15 @@ static void add_line(struct peer_request *peer, const char *line)
     fetch_require(peer->headers != NULL ? CURLE_OK : CURLE_OUT_OF_MEMORY);
 }
 
-/* To libcurl, "Name;" is an empty header, and "Name:" is none. */
+/*
+ * To libcurl, "Name;" is an empty header, and "Name:" is none. libmicrohttpd 0.9.75 adds a folded
+ * line to the name, which the next node would then read as another.
+ */
 static void copy_header(const char *name, const char *value, void *peer)
 {
     OWNED_STRING line = xasprintf("%s%s%s", name, value[0] != '\0' ? ": " : ";", value);
     if (!peer_is_hop_header(name) && strcasecmp(name, TRACE_HEADER) != 0 &&
-        strpbrk(line, "\r\n") == NULL)
+        strpbrk(name, ":; \t") == NULL && strpbrk(line, "\r\n") == NULL)
         add_line(peer, line);
 }
 

@@ -54,7 +54,7 @@ static void on_done(struct fetch *fetch, CURLcode result)
     call->status = (unsigned)status;
     call->timed_out = result == CURLE_OPERATION_TIMEDOUT;
     peer_drop(&call->peer);
-    calls_open--;
+    calls_open -= call->takes_room;
     on_timer(&call->round->timer);
 }
 
@@ -75,7 +75,7 @@ static void start(struct call *call, struct slice body)
     fetch_set(fetch, CURLOPT_WRITEDATA, call);
     fetch_start(fetch);
     call->round->pending++;
-    calls_open++;
+    calls_open += call->takes_room;
 }
 
 void round_poll(struct round *round, struct node *node, const char *target)
@@ -94,6 +94,7 @@ void round_copy(struct round *round, struct node *node, const struct request *re
     if (round->withheld || !peer_is_worth_trying(node))
         return;
     peer_prepare(&call->peer, node, LEG_COPY, method, target, request, on_done);
+    call->takes_room = true;
     start(call, body);
 }
 

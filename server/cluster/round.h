@@ -6,7 +6,7 @@
 struct call {
     struct node *node;
     unsigned status; /* 0 if no whole reply came. */
-    bool timed_out;
+    bool timed_out, takes_room;
     struct buffer reply;
 
     struct peer_request peer;
@@ -42,7 +42,7 @@ void round_drop(struct round *round);
 /* For a round that is allocated by itself, and whose replies nobody wants. */
 void round_free(struct round *round);
 
-/* A GET that needs no room, and is tried even on a node that has been silent. */
+/* A GET that takes no room, and is tried even on a node that has been silent. */
 void round_poll(struct round *round, struct node *node, const char *target);
 
 /* A POST to each of the other members. */

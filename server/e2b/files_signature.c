@@ -116,14 +116,14 @@ bool signature_admit(struct request *request, struct error *err)
 /* In a cluster, a signed URL is asked after by the name METHOD?QUERY. */
 static int64_t find_serial(const char *tenant, const char *name)
 {
-    struct error unused;
+    struct error err;
     struct claim claim = { 0 };
     struct slice query = slice_of(name);
     struct request asked = { slice_is(slice_split(&query, '?'), "POST") ? "POST" : "GET" };
-    bool valid = query_parse(&asked.query, query, &unused) && read_claim(&asked, &claim, &unused);
-    const struct session *sandbox = valid ? find_signer(&claim, &unused) : NULL;
+    bool valid = query_parse(&asked.query, query, &err) && read_claim(&asked, &claim, &err);
+    const struct session *sandbox = valid ? find_signer(&claim, &err) : NULL;
     query_drop(&asked.query);
-    return sandbox != NULL ? sandbox->serial : 0;
+    return sandbox != NULL ? sandbox->serial : err.kind == ERROR_QUOTA ? -1 : 0;
 }
 
 const struct directory signature_directory = { "e2b signature", find_serial };
