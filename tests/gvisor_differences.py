@@ -22,6 +22,25 @@ DIFFERENCES = {
     "gVisor writes no core dumps, so they are not limited in it": (
         "test_seccomp.py::test_a_cell_cannot_let_its_crashes_reach_*",
     ),
+    "gVisor cannot resize /dev/shm": ("test_resources.py::test_shared_memory_gets_half_*",),
+    "usage includes gVisor's own": (
+        "test_resources.py::test_usage_follows_memory",
+        "test_resources.py::test_recursive_forking_is_held_*",
+    ),
+    "under gVisor, a cell may borrow what the kernel's allowance leaves over": (
+        "test_resources.py::*costs_one_cell_and_names_the_limit*and the heap together*",
+        "test_resources.py::test_memory_can_be_raised_and_lowered_*",
+        "test_resources.py::test_changed_limits_outlast_a_restart",
+    ),
+    "gVisor's CPU clocks run on while a process waits for a processor": (
+        "test_resources.py::test_the_cpu_limit_covers_*",
+        "test_resources.py::test_cpus_can_be_changed_*",
+        "test_resources.py::test_usage_follows_cpu_time",
+    ),
+    "under gVisor, no error names the limit on processes": (
+        "test_resources.py::test_without_a_twin_the_process_limit_is_exact_and_named",
+        "test_resources.py::test_threads_count_as_processes",
+    ),
     "gVisor has no I/O priorities": ("test_seccomp.py::test_ordinary_programs_are_not_refused",),
     "older gVisors have only a part of a terminal": (
         "test_e2b_pty.py::test_a_long_paste_*",

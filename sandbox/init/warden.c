@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -36,12 +36,14 @@ static pid_t next_process(DIR *proc)
     return 0;
 }
 
-/* Under gVisor the machine is the sandbox. */
+/* Under gVisor the machine is the sandbox, and this counts all that no file on disk backs. */
 static int64_t used_bytes(void)
 {
-    struct sysinfo machine = { 0 };
-    sysinfo(&machine);
-    return (int64_t)(machine.totalram - machine.freeram) * machine.mem_unit;
+    static const char field[] = "AnonPages:";
+    char text[2048];
+    const char *line =
+        file_read(AT_FDCWD, "/proc/meminfo", text, sizeof text) ? strstr(text, field) : NULL;
+    return line != NULL ? strtoll(line + strlen(field), NULL, 10) * (int64_t)KIB : 0;
 }
 
 /* As Linux would choose: the largest, and a twin last. */

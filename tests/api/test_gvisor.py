@@ -185,12 +185,18 @@ def test_running_out_of_memory_costs_only_the_cell(session):
     assert value_of(session, "kept") == 5
 
 
+def test_a_mapped_file_is_not_memory(session):
+    session.ok("import mmap, time; file = open('sparse', 'w+b'); file.truncate(500 << 20)")
+    session.ok("view = mmap.mmap(file.fileno(), 0); sum(view[:: 64 << 10]); time.sleep(0.3)")
+    session.ok("view.close(); file.close(); del view, file; import os; os.remove('sparse')")
+
+
 def test_a_memory_limit_below_what_is_held_is_refused(without_twin):
-    without_twin.ok("held = b'x' * (200 << 20)")
+    without_twin.ok("with open('/dev/shm/held', 'wb') as file: file.write(bytes(200 << 20))")
     lower = without_twin.client.patch(without_twin.path, json={"limits": {"memory_mb": 64}})
     assert "is using" in refusal(lower, 409, "conflict")
     set_limits(without_twin, memory_mb=512)
-    without_twin.ok("del held")
+    without_twin.ok("import os; os.remove('/dev/shm/held')")
 
 
 def test_the_limit_on_processes_can_be_changed(without_twin):
