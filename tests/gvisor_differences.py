@@ -22,6 +22,9 @@ DIFFERENCES = {
     "gVisor writes no core dumps, so they are not limited in it": (
         "test_seccomp.py::test_a_cell_cannot_let_its_crashes_reach_*",
     ),
+    "under gVisor, reading so many files can take too long": (
+        "test_commands.py::test_artifacts_are_found_among_many_files",
+    ),
     "gVisor cannot resize /dev/shm": ("test_resources.py::test_shared_memory_gets_half_*",),
     "usage includes gVisor's own": (
         "test_resources.py::test_usage_follows_memory",

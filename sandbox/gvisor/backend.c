@@ -11,7 +11,7 @@ enum {
     KERNEL_MB = 192, /* A new kernel, and what it copies from its twin. */
     GVISOR_MB = 320, /* gVisor's own, and what a cell can take before init has noticed. */
     GVISOR_THREADS = 512,
-    THREADS_PER_PROCESS = 8,
+    THREADS_PER_PROCESS = 16, /* The ptrace platform needs about 8. */
     LINUX_MAX_THREADS = 1 << 22,
 };
 
