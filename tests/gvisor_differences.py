@@ -10,6 +10,7 @@ DIFFERENCES = {
         "test_commands.py::test_a_command_inherits_no_descriptors_*",
         "test_isolation.py::test_a_kernel_holds_only_its_streams_*",
         "test_isolation.py::test_a_kernel_shares_no_namespace_*",
+        "test_variables.py::test_inspecting_leaves_no_trace",
     ),
     "gVisor has mounts of its own, and its /dev can be written": (
         "test_isolation.py::test_a_kernels_mounts_*",
@@ -24,6 +25,7 @@ DIFFERENCES = {
     ),
     "under gVisor, reading so many files can take too long": (
         "test_commands.py::test_artifacts_are_found_among_many_files",
+        "test_artifacts.py::test_nothing_is_missed_after_more_events_*",
     ),
     "gVisor cannot resize /dev/shm": ("test_resources.py::test_shared_memory_gets_half_*",),
     "usage includes gVisor's own": (
@@ -34,6 +36,7 @@ DIFFERENCES = {
         "test_resources.py::*costs_one_cell_and_names_the_limit*and the heap together*",
         "test_resources.py::test_memory_can_be_raised_and_lowered_*",
         "test_resources.py::test_changed_limits_outlast_a_restart",
+        "test_variables.py::test_close_to_the_memory_limit_*",
     ),
     "gVisor's CPU clocks run on while a process waits for a processor": (
         "test_resources.py::test_the_cpu_limit_covers_*",
