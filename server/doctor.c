@@ -15,8 +15,9 @@
     "), e\nelse: assert False, 'it was allowed'"
 
 #define READ_ONLY(folder)                                                                          \
-    REFUSED("open('" folder "/doctor', 'w')", "errno.EROFS,") "\nassert not "                      \
-                                                              "os.path.exists('/root')"
+    REFUSED("open('" folder "/doctor', 'w')", "errno.EROFS,")                                      \
+    "\nassert not "                                                                                \
+    "os.path.exists('/root')"
 
 static const struct check {
     const char *layer, *code;
