@@ -213,7 +213,9 @@ static bool migrate(enum store_access access, const char *const *steps, struct e
     int64_t format = stored_format(access);
     if (!check_format(format, steps, err))
         return false;
-    for (size_t step = (size_t)format; steps[step] != NULL; step++) {
+    for (size_t step = 0; steps[step] != NULL; step++) {
+        if ((int64_t)step < format)
+            continue;
         OWNED_STRING script = xasprintf("%s PRAGMA user_version = %zu", steps[step], step + 1);
         if (!run_script(db, script, err))
             return false;
