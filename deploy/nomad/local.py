@@ -252,6 +252,11 @@ class Cluster:
             fetch(url, key).get("unavailable_nodes") for url in lists
         )
 
+    def is_deployed(self) -> bool:
+        """Until then Nomad refuses to restart the job."""
+        deployment = self.ask_nomad("GET", "job/warmcell/deployment")
+        return not deployment or deployment["Status"] == "successful"
+
     def start(self) -> None:
         self.server.start()
         self.wait_until(lambda: self.ask_nomad("GET", "status/leader"), "Nomad has a leader")
@@ -275,6 +280,7 @@ class Cluster:
             user="nobody" if os.geteuid() == 0 else "",
         )
         self.wait_until(self.is_whole, "every node answers")
+        self.wait_until(self.is_deployed, "Nomad takes every node for healthy")
 
     def remove(self) -> None:
         for agent in self.agents:

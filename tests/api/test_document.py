@@ -2,6 +2,7 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -142,10 +143,14 @@ def test_unfinished_writes_are_charged_until_they_break_off_and_change_nothing(s
     def probe():
         return put(shared, b"{}".ljust(LIMIT), '"other"').status_code
 
-    with Connection(server) as connection:
-        start_put(connection, shared, etag, LIMIT)
-        connection.send(b"{}".ljust(LIMIT - 1))
-        wait_until(lambda: probe() == 503, "there is no room for another")
+    def probe_beside_a_write():
+        """A probe that overtakes the write has that refused instead, so each try has a new one."""
+        with Connection(server) as connection, suppress(ConnectionError):
+            start_put(connection, shared, etag, LIMIT)
+            connection.send(b"{}".ljust(LIMIT - 1))
+            return probe()
+
+    wait_until(lambda: probe_beside_a_write() == 503, "there is no room for another")
     wait_until(lambda: probe() == 412, "there is room again")
     assert read(shared) == (b'{"n": 1}', etag)
     assert not list((server.state / "incoming").iterdir())
