@@ -63,12 +63,19 @@ packages_install() {
         die "the packages could not be installed. $remedy"
 }
 
+# packages_unpack PACKAGE PROGRAM TESTS: into build/PACKAGE, unless PROGRAM is there already.
+packages_unpack() {
+    local package=$1 program=$2 tests=$3
+    [[ ! -x $BUILD/$package/$program ]] || return 0
+    mkdir -p "$BUILD/$package"
+    (cd "$BUILD/$package" && apt-get download -qq "$package" &&
+        dpkg --extract "$package"_*.deb .) ||
+        say "$package could not be fetched, so $tests will be skipped"
+}
+
 # Unpacked rather than installed, which would start a web server on port 80.
 packages_unpack_nginx() {
-    [[ ! -x $BUILD/nginx/usr/sbin/nginx ]] || return 0
-    mkdir -p "$BUILD/nginx"
-    (cd "$BUILD/nginx" && apt-get download -qq nginx && dpkg --extract nginx_*.deb .) ||
-        say "nginx could not be fetched, so its test will be skipped"
+    packages_unpack nginx usr/sbin/nginx "its test"
 }
 
 packages_unpack_promtool() {
@@ -118,8 +125,5 @@ packages_fetch_nomad() {
 }
 
 packages_unpack_runsc() {
-    [[ ! -x $BUILD/runsc/usr/bin/runsc ]] || return 0
-    mkdir -p "$BUILD/runsc"
-    (cd "$BUILD/runsc" && apt-get download -qq runsc && dpkg --extract runsc_*.deb .) ||
-        say "runsc could not be fetched, so the tests of gVisor will be skipped"
+    packages_unpack runsc usr/bin/runsc "the tests of gVisor"
 }
