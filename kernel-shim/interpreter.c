@@ -13,7 +13,7 @@
 
 static const char *template_name;
 static bool starting_cold;
-static PyObject *shell;       /* The package warmcell_kernel. */
+static PyObject *shell;       /* The package warmcell_kernel.entry. */
 static PyObject *import_core; /* The module _imp. */
 static PyThreadState *released;
 
@@ -76,7 +76,7 @@ void interpreter_start(const char *name, const char *preload)
     if (PyList_Append(PySys_GetObject("path"), archive) < 0)
         check(NULL, doing);
     import_core = check(PyImport_ImportModule("_imp"), doing);
-    shell = check(PyImport_ImportModule("warmcell_kernel"), doing);
+    shell = check(PyImport_ImportModule("warmcell_kernel.entry"), doing);
     Py_DECREF(check(PyObject_CallMethod(shell, "warm_up", NULL), doing));
     const char *code_path = access(ROOTFS_WARM_UP, F_OK) == 0 ? ROOTFS_WARM_UP : NULL;
     Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),

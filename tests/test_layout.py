@@ -119,6 +119,19 @@ def test_python_keeps_to_its_own_part(folder, package_root, forbidden):
     assert found == []
 
 
+@pytest.mark.parametrize("part", [str, folder_of], ids=["modules", "folders"])
+def test_the_kernels_python_depends_one_way(part):
+    paths = sources("*.py", "kernel-shim/warmcell_kernel")
+    modules = {".".join(path.with_suffix("").parts[1:]): path for path in paths}
+    uses = defaultdict(set)
+    for path in paths:
+        for name in imports_of(path, "kernel-shim"):
+            if used := modules.get(name) or modules.get(name.rpartition(".")[0]):
+                uses[part(path)] |= {part(used)} - {part(path)}
+    assert any(uses.values())
+    TopologicalSorter(uses).prepare()  # Raises, with the cycle.
+
+
 def test_the_notebooks_folders_depend_one_way_and_on_nothing_outside():
     uses = defaultdict(set)
     for path in sources("*.ts*", "web/src"):

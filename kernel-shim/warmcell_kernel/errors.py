@@ -9,8 +9,8 @@ from traceback import StackSummary, TracebackException
 
 import IPython
 
+from . import pip_advice
 from .encoding import to_utf8
-from .packages import advice
 
 Failure = tuple[bytes, bytes, bytes, int]  # Name, message, traceback, cause.
 
@@ -34,8 +34,8 @@ def describe(error: BaseException) -> Failure:
     name, message, traceback = type(error).__name__, str(summary), "".join(summary.format())
     if package := _missing_package(error):
         traceback += (
-            f"{package!r} is not installed. {advice.how_to_ask([package])}. The package that "
-            "holds it may have another name.\n"
+            f"{package!r} is not installed. {pip_advice.how_to_ask([package])}. The package "
+            "that holds it may have another name.\n"
         )
     return to_utf8(name), to_utf8(message), to_utf8(traceback), _cause(error)
 

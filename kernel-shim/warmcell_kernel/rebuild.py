@@ -15,14 +15,17 @@ import os
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from .saves.savefile import Reader
 from .tombstone import Tombstone
 
 _Array = np.ndarray[Any, Any]
+
+
+class Reader(Protocol):
+    def read_blob(self, number: int, into: Any) -> None: ...
 
 
 def roots(namespace: dict[str, Any], reader: object) -> list[object]:

@@ -14,10 +14,9 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
-from . import commands, descriptions, errors, eventloop, sources
+from . import commands, descriptions, errors, eventloop, pip_advice, sources
 from .compiler import compile_cell
 from .display import Publisher, ResultHook
-from .packages import advice
 
 _KEPT_RESULTS = 3  # `Out` keeps values alive, however large. IPython allows no fewer.
 
@@ -143,7 +142,7 @@ class Shell(InteractiveShell):
 
     def system(self, cmd: str) -> None:
         command = self.var_expand(cmd, depth=1)
-        self.user_ns["_exit_code"] = 0 if advice.answer_pip(command) else commands.run(command)
+        self.user_ns["_exit_code"] = 0 if pip_advice.answer_pip(command) else commands.run(command)
 
     def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> SList | LSString:
         self.user_ns["_exit_code"], text = commands.capture(self.var_expand(cmd, depth=depth + 1))

@@ -3,10 +3,10 @@
 import functools
 import json
 
-from . import errors
-from .encoding import to_json
-from .inspection import probe
-from .shell import Shell
+from .. import errors
+from ..encoding import to_json
+from ..shell import Shell
+from . import probe
 
 _PATIENCE_S = 3.0
 _TROUBLE = "the expression crashed, or took too much time or memory"

@@ -4,22 +4,11 @@ import os
 import sys
 from typing import NoReturn
 
-from . import (
-    bash,
-    children,
-    chores,
-    display,
-    environment,
-    errors,
-    figures,
-    imports,
-    interrupts,
-    manner,
-    streams,
-)
-from .errors import Failure
-from .packages import site
-from .shell import Shell
+from .. import bash, display, environment, errors, figures, imports, interrupts, manner, streams
+from ..errors import Failure
+from ..packages import site
+from ..shell import Shell
+from . import children, chores
 
 # A waiting kernel runs this, so that its first real cell finds the pages it writes already copied.
 _REHEARSAL = """__import__("pandas").DataFrame({"a": [1, 2]})["a"].sum()"""

@@ -6,14 +6,14 @@ from typing import Any
 
 import _warmcell
 
-from . import display, errors, expressions, interrupts, streams
-from .assistance import questions
-from .encoding import to_json, to_utf8
-from .errors import Cause, Failure
-from .inspection import variables
-from .packages import installer
-from .rollback import twin
-from .saves import restoring, saving
+from .. import display, errors, interrupts, streams
+from ..assistance import questions
+from ..encoding import to_json, to_utf8
+from ..errors import Cause, Failure
+from ..inspection import expressions, variables
+from ..packages import installer
+from ..rollback import twin
+from ..saves import restoring, saving
 
 _QUESTIONS: dict[str, Callable[..., Mapping[str, object]]] = {
     **questions.TASKS,

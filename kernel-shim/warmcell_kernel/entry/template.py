@@ -15,14 +15,13 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import font_manager
 
-from . import (
+from .. import (
     commands,
     descriptions,
     display,
     environment,
     figures,
     fonts,
-    heap,
     imports,
     interrupts,
     plotly_output,
@@ -34,9 +33,10 @@ from . import (
     threadpools,
     workers,
 )
+from ..saves import frames, settings
+from . import heap
 from .cell import execute
 from .fork import after_fork
-from .saves import frames, settings
 
 _USUAL_CPUS = 2  # A session with this many has nothing to resize.
 _REHEARSALS = 64

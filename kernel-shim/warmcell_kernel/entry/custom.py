@@ -4,9 +4,10 @@ import importlib
 import importlib.metadata
 from pathlib import Path
 
-from . import environment, heap, threadpools
-from .saves import inherited, settings
-from .shell import Shell
+from .. import environment, threadpools
+from ..saves import inherited, settings
+from ..shell import Shell
+from . import heap
 
 
 def customize(preload: str, code_path: str | None) -> None:
