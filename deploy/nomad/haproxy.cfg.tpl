@@ -1,7 +1,7 @@
 {{- /* While a node is being replaced Nomad may list it twice, which HAProxy would refuse. */ -}}
 {{- define "servers" }}
 {{- range $id, $found := nomadService "warmcell" | byTag }}{{ with index $found 0 }}
-    server {{ $id }} {{ .Address }}:{{ .Port }}
+    server {{ $id }} {{ .Address | regexReplaceAll "^(.*:.*)$" "[$1]" }}:{{ .Port }}
 {{- end }}{{ end }}
 {{- end -}}
 
@@ -11,7 +11,6 @@ global
 
 defaults
     mode http
-    balance leastconn
     timeout connect 2s
     timeout check 5s
     timeout http-request 10s
@@ -44,7 +43,6 @@ frontend clients
     http-request del-header Warmcell-Peer
 
     # An id begins with its node. The last of these that there is counts.
-    http-request set-var(txn.node) req.hdr(Mcp-Session-Id),bytes(0,4)
     http-request set-var(txn.node) req.hdr(Warmcell-Node)
     http-request set-var(txn.node) req.hdr(E2b-Sandbox-Id),bytes(0,4)
     http-request set-var(txn.node) path,field(3,/),bytes(0,4) if { path_beg /sandboxes/ }
@@ -53,19 +51,34 @@ frontend clients
     # Or whichever node got the request would be drained.
     http-request return status 400 content-type application/json string '{"error": {"code": "invalid_request", "message": "that is for one node; give its id in the header Warmcell-Node"}}' if { path /v1/drain /metrics } !{ req.hdr(Warmcell-Node) -m found }
 
-    use_backend with_room if !{ var(txn.node) -m found } { nbsrv(with_room) gt 0 }
-    default_backend running
+    use_backend running if { nbsrv(with_room) eq 0 }
+    {{- range $id, $found := nomadService "warmcell" | byTag }}
+    use_backend running if { var(txn.node) -m str {{ $id }} } !{ srv_is_up(with_room/{{ $id }}) }
+    {{- end }}
+    default_backend with_room
 
-backend running
-    option httpchk
-    http-check send meth GET uri /healthz ver HTTP/1.1 hdr Host localhost
-    default-server check inter 1s fall 2 rise 1
-    use-server %[var(txn.node)] if { var(txn.node) -m found }
-    {{- template "servers" }}
-
-# Neither draining nor full.
+# The nodes that are neither draining nor full. All of their requests go this way, so that the one
+# with the fewest connections is the one with the fewest running cells and open streams.
 backend with_room
+    # One that has filled up since its last check refuses a create, and another is tried.
+    acl creates path /v1/sessions /v1/execute /sandboxes /v2/sandboxes /api/kernels
+    retry-on conn-failure 503
+    http-request wait-for-body time 10s if METH_POST creates
+    http-request disable-l7-retry if !METH_POST || !creates || { var(txn.node) -m found }
+
+    balance leastconn
+    use-server %[var(txn.node)] if { var(txn.node) -m found }
+    use-server %[req.hdr(Mcp-Session-Id),bytes(0,4)] if { req.hdr(Mcp-Session-Id) -m found }
+
     option httpchk
     http-check send meth GET uri /readyz ver HTTP/1.1 hdr Host localhost
     default-server check inter 1s fall 1 rise 1
+    {{- template "servers" }}
+
+backend running
+    balance roundrobin
+    use-server %[var(txn.node)] if { var(txn.node) -m found }
+    option httpchk
+    http-check send meth GET uri /healthz ver HTTP/1.1 hdr Host localhost
+    default-server check inter 1s fall 2 rise 1
     {{- template "servers" }}

@@ -98,6 +98,7 @@ class Agent:
         self.id = id
         self.ports = ports
         self.folder = cluster.folder / id
+        self.family = "ipv4"  # Of its server's address.
         self.process: subprocess.Popen[bytes] | None = None
 
     def role(self) -> dict[str, Any]:
@@ -109,7 +110,7 @@ class Agent:
                 "enabled": True,
                 "servers": [f"127.0.0.1:{self.cluster.server.ports[1]}"],
                 "network_interface": "lo",
-                "preferred_address_family": "ipv4",
+                "preferred_address_family": self.family,
                 "min_dynamic_port": self.ports[3],
                 "max_dynamic_port": self.ports[-1],
                 "max_kill_timeout": "10m",
@@ -246,8 +247,9 @@ class Cluster:
         for node in self.nodes:
             fetch(f"{self.url}/healthz", {"Warmcell-Node": node.id})
         key = {"Authorization": f"Bearer {self.token}"}
-        ports = self.ports_of_nodes().values()
-        lists = [f"http://127.0.0.1:{port}/v1/sessions?limit=1" for port in ports]
+        hosts = {one.id: "[::1]" if one.family == "ipv6" else "127.0.0.1" for one in self.nodes}
+        ports = self.ports_of_nodes().items()
+        lists = [f"http://{hosts[id]}:{port}/v1/sessions?limit=1" for id, port in ports]
         return len(lists) == len(self.nodes) and not any(
             fetch(url, key).get("unavailable_nodes") for url in lists
         )

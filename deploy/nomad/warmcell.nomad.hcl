@@ -38,6 +38,7 @@ job "warmcell" {
   }
 
   group "node" {
+    # Plain HTTP, with clients' keys in it. The client's network_interface must be a private one.
     network {
       port "http" {}
     }
@@ -91,7 +92,8 @@ job "warmcell" {
           {{- range $id := .nodes.Value | split " " }}
           {{- $url := "" }}
           {{- range nomadService "warmcell" }}
-          {{- if .Tags | contains $id }}{{ $url = printf "http://%s:%d" .Address .Port }}{{ end }}
+          {{- $host := .Address | regexReplaceAll "^(.*:.*)$" "[$1]" }}
+          {{- if .Tags | contains $id }}{{ $url = printf "http://%s:%d" $host .Port }}{{ end }}
           {{- end }}
           {{ $id }} {{ $url }}
           {{- end }}

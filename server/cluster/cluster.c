@@ -1,5 +1,4 @@
-/* Joining a cluster, the nodes' own door, and the requests that say for themselves where they go.
- */
+/* Joining a cluster, the nodes' own door, and the requests whose heads say where they go. */
 #include "server/cluster/cluster.h"
 
 #include "server/cluster/forward.h"
@@ -24,7 +23,7 @@ void cluster_repeat(const struct request *request)
     if (!cluster_is_on() || request->leg == LEG_COPY || request->body.length > MOST_BYTES)
         return;
     struct round *round = xcalloc(1, sizeof *round);
-    round_begin(round, ROOM_FOR_TENANTS, round_free);
+    round_begin(round, request->charge.account, ROOM_FOR_TENANTS, round_free);
     nodes_for_each (node)
         if (node != this_node)
             round_copy(round, node, request, request->method, request->target,
@@ -60,7 +59,7 @@ static bool check_arrival(struct request *request, struct error *err)
     const char *chosen = request_header(request, NODE_HEADER);
     if (!peer_read_leg(request, err))
         return false;
-    if (chosen != NULL && !cluster_node_is_chosen(request))
+    if (request->leg == LEG_CLIENT && chosen != NULL && !cluster_node_is_chosen(request))
         return fail(err, ERROR_INVALID_REQUEST, NODE_HEADER ": the cluster has no node \"%.20s\"",
                     chosen);
     return cluster_has_caught_up() || request->door == &cluster_door ||

@@ -1,7 +1,7 @@
 /*
  * Several servers that answer as one. Each runs its own sessions, and an id's first digits name its
- * node. A request that lands on another is passed on. In a server that is alone, all of this does
- * nothing.
+ * node. A request that lands on another is passed on. The proxy chooses where a session is made,
+ * and the engine who the members are. In a server that is alone, all of this does nothing.
  */
 #pragma once
 
@@ -47,8 +47,8 @@ extern const struct directory session_directory;
  *
  *     id                   on the node that the id names
  *     name                 on the node that has it, or else here
- *     creates              on a node that has room
- *     name, creates        on the node that has it, or else on one that has room
+ *     creates              where its Idempotency-Key was first used, or else here
+ *     name, creates        on the node that has it, or else here, one create at a time
  *     name, creates, id    on the id's node, unless another has the name
  */
 struct whereabouts {

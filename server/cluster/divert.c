@@ -2,14 +2,13 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "server/cluster/forward.h"
 #include "server/cluster/names.h"
 #include "server/http/reply.h"
 #include "server/limits/limits.h"
 #include "server/store/receipts.h"
 
-enum { MOST_TRIES = 4, MOST_NAME_BYTES = 16 * KIB };
+enum { MOST_NAME_BYTES = 16 * KIB };
 
 struct errand {
     struct request *request;
@@ -22,13 +21,49 @@ struct errand {
     struct lookup lookup;
     struct node *owner; /* The one that it must end at, or NULL. */
     struct node *tried;
-    unsigned tries;
+    bool is_placing; /* If so, a 503 means that nothing was made. */
 };
+
+/* An Idempotency-Key's home remembers where its create went, for the repeats. */
+
+static const char *idempotency_key(const struct request *request)
+{
+    const char *key = request_header(request, "Idempotency-Key");
+    return key != NULL && key[0] != '\0' ? key : NULL;
+}
+
+static struct receipt placement_of(const struct errand *errand)
+{
+    struct receipt receipt = { 0 };
+    OWNED_STRING text =
+        xasprintf("placement\n%s\n%s", errand->request->tenant, idempotency_key(errand->request));
+    keys_sign(slice_of(text), receipt.key);
+    return receipt;
+}
+
+/* With no `node`, forgets. */
+static void note_placement(const struct errand *errand, const struct node *node)
+{
+    struct error unused;
+    if (errand->name != NULL || !receipts_check_room(&unused))
+        return;
+    struct receipt receipt = placement_of(errand);
+    snprintf(receipt.session, sizeof receipt.session, "%s", node != NULL ? node->id : "");
+    receipts_keep(&receipt);
+}
+
+static struct node *recall_placement(const struct errand *errand)
+{
+    struct receipt receipt = placement_of(errand);
+    return receipts_find(&receipt) ? nodes_find(slice_of(receipt.session)) : NULL;
+}
 
 /* Ending */
 
 static void finish(struct errand *errand)
 {
+    if (errand->is_placing && errand->request->status == 503)
+        note_placement(errand, NULL); /* So that a repeat may be made on another node. */
     names_release(&errand->lookup);
     json_decref(errand->json);
     buffer_drop(&errand->body);
@@ -53,7 +88,10 @@ static void refuse(struct errand *errand, const struct error *err)
     if (errand->refuse != NULL)
         errand->request->refuse = errand->refuse;
     swap_body(errand);
-    reply_error(errand->request, err);
+    if (errand->request->hung_up)
+        request_abandon(errand->request);
+    else
+        reply_error(errand->request, err);
     swap_body(errand);
     finish(errand);
 }
@@ -84,7 +122,6 @@ static void handle_here(struct errand *errand)
 static void pass_on(struct errand *errand, struct forward_terms terms)
 {
     errand->tried = terms.node;
-    errand->tries++;
     terms.body = buffer_slice(&errand->body);
     terms.context = errand;
     forward_start(errand->request, &terms);
@@ -106,102 +143,45 @@ static void deliver(struct errand *errand, struct node *node)
         pass_on(errand, (struct forward_terms){ node, LEG_LAST, .ended = on_delivered });
 }
 
-/* Placing a new session. A home remembers where each Idempotency-Key went, for its repeats. */
-
-static const char *idempotency_key(const struct errand *errand)
-{
-    const char *key = request_header(errand->request, "Idempotency-Key");
-    return errand->name == NULL && key != NULL && key[0] != '\0' ? key : NULL;
-}
-
-static struct receipt placement_of(const struct errand *errand)
-{
-    struct receipt receipt = { 0 };
-    OWNED_STRING text =
-        xasprintf("placement\n%s\n%s", errand->request->tenant, idempotency_key(errand));
-    keys_sign(slice_of(text), receipt.key);
-    return receipt;
-}
-
-/* With no `node`, forgets. */
-static void note_placement(const struct errand *errand, const struct node *node)
-{
-    struct error unused;
-    if (idempotency_key(errand) == NULL || !receipts_check_room(&unused))
-        return;
-    struct receipt receipt = placement_of(errand);
-    snprintf(receipt.session, sizeof receipt.session, "%s", node != NULL ? node->id : "");
-    receipts_keep(&receipt);
-}
-
-static struct node *recall_placement(const struct errand *errand)
-{
-    if (idempotency_key(errand) == NULL)
-        return NULL;
-    struct receipt receipt = placement_of(errand);
-    return receipts_find(&receipt) ? nodes_find(slice_of(receipt.session)) : NULL;
-}
-
-static void place(struct errand *errand);
+/* Creates. Each is made on the node where it landed, after a visit to its home if it has one. */
 
 static void on_placed(void *context, enum forward_outcome outcome)
 {
     struct errand *errand = context;
     if (errand->name != NULL && outcome != FORWARD_UNSENT)
         names_mark(errand->tried, &errand->lookup);
-    if (outcome == FORWARD_RELAYED || outcome == FORWARD_IN_DOUBT || errand->owner != NULL) {
-        on_delivered(errand, outcome);
-        return;
-    }
-    errand->tried->has_room = false;
-    errand->tried->refused_us = clock_now_us();
-    note_placement(errand, NULL);
-    if (errand->name != NULL)
-        names_look_up(&errand->lookup); /* One that is stopping may have made it all the same. */
-    else
-        place(errand);
+    errand->is_placing = outcome != FORWARD_IN_DOUBT;
+    on_delivered(errand, outcome);
 }
 
-/* Where there is no room, the handler here says why. */
 static void place(struct errand *errand)
 {
-    if (errand->owner == NULL)
-        errand->owner = peer_chosen_node(errand->request);
-    struct node *node = errand->owner != NULL        ? errand->owner
-                        : errand->tries < MOST_TRIES ? nodes_choose_by_load()
-                                                     : NULL;
-    if (node != NULL)
-        note_placement(errand, node);
-    if (node == NULL || node == this_node) {
+    struct node *node = errand->owner != NULL ? errand->owner : peer_chosen_node(errand->request);
+    if (node == NULL)
+        node = this_node;
+    note_placement(errand, node);
+    errand->is_placing = true;
+    if (node == this_node)
         handle_here(errand);
-        return;
-    }
-    node->live++;
-    pass_on(errand,
-            (struct forward_terms){ node, LEG_LAST, .may_decline = errand->owner == NULL,
-                                    .outlasts_client = errand->name != NULL, .ended = on_placed });
+    else
+        pass_on(errand,
+                (struct forward_terms){ node, LEG_LAST, .outlasts_client = errand->name != NULL,
+                                        .ended = on_placed });
 }
 
-static void create_unnamed(struct errand *errand);
-
-static void on_sent_to_key_home(void *context, enum forward_outcome outcome)
+static void on_sent_to_key_home(void *errand, enum forward_outcome outcome)
 {
-    struct errand *errand = context;
-    if (outcome != FORWARD_UNSENT) {
+    if (outcome == FORWARD_UNSENT)
+        handle_here(errand);
+    else
         on_delivered(errand, outcome);
-        return;
-    }
-    errand->tried->up = false;
-    create_unnamed(errand);
 }
 
 static void create_unnamed(struct errand *errand)
 {
     const struct request *request = errand->request;
-    const char *key = idempotency_key(errand);
-    struct node *home = key != NULL && request->leg < LEG_HOME
-                            ? nodes_choose_by_hash(names_hash("key", request->tenant, key), true)
-                            : this_node;
+    uint64_t hash = names_hash("key", request->tenant, idempotency_key(request));
+    struct node *home = request->leg < LEG_HOME ? nodes_choose_by_hash(hash, true) : this_node;
     struct node *earlier = home == this_node ? recall_placement(errand) : NULL;
     if (home != this_node)
         pass_on(errand, (struct forward_terms){ home, LEG_HOME, .ended = on_sent_to_key_home });
@@ -272,8 +252,11 @@ static bool belongs_here(const struct request *request, const struct whereabouts
         (to->id != NULL && owner == NULL))
         return true;
     bool may_be_here = owner == NULL || owner == this_node;
+    if (to->name == NULL && to->creates)
+        return idempotency_key(request) == NULL ||
+               (request->leg < LEG_HOME && cluster_node_is_chosen(request));
     if (to->name == NULL)
-        return to->creates ? cluster_node_is_chosen(request) : may_be_here;
+        return may_be_here;
     if (strlen(to->name) > MOST_NAME_BYTES)
         return true;
     return may_be_here && to->directory->retire == NULL &&

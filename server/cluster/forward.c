@@ -18,7 +18,7 @@ struct forward {
     struct charge charge;
     struct timer check;
     bool in_ended, wants_body, wants_room;
-    bool relayed, declined, over, broken;
+    bool relayed, over, broken;
 };
 
 static size_t forwards;
@@ -50,6 +50,8 @@ static void report(struct request *request, const struct forward_terms *terms,
     struct error err;
     if (terms->ended != NULL) {
         terms->ended(terms->context, outcome);
+    } else if (outcome != FORWARD_RELAYED && request->hung_up) {
+        request_abandon(request);
     } else if (outcome != FORWARD_RELAYED) {
         nodes_fail_down(terms->node, &err);
         reply_error(request, &err);
@@ -70,9 +72,7 @@ static void on_done(struct fetch *fetch, CURLcode result)
     long sent_bytes = 0;
     curl_easy_getinfo(fetch->easy, CURLINFO_REQUEST_SIZE, &sent_bytes);
     if (!forward->relayed) {
-        give_up(forward, forward->declined ? FORWARD_DECLINED
-                         : sent_bytes > 0  ? FORWARD_IN_DOUBT
-                                           : FORWARD_UNSENT);
+        give_up(forward, sent_bytes > 0 ? FORWARD_IN_DOUBT : FORWARD_UNSENT);
         return;
     }
     peer_drop(&forward->peer);
@@ -173,12 +173,8 @@ static size_t on_header(char *line, size_t one, size_t length, void *context)
     struct forward *forward = context;
     long status = 0;
     curl_easy_getinfo(forward->peer.fetch.easy, CURLINFO_RESPONSE_CODE, &status);
-    if (!slice_is((struct slice){ line, length }, "\r\n") || status < 200 || forward->relayed)
-        return length;
-    forward->declined = status == 503 && forward->terms.may_decline;
-    if (forward->declined)
-        return 0;
-    relay_head(forward, (unsigned)status);
+    if (slice_is((struct slice){ line, length }, "\r\n") && status >= 200 && !forward->relayed)
+        relay_head(forward, (unsigned)status);
     return length;
 }
 

@@ -6,7 +6,6 @@
 enum forward_outcome {
     FORWARD_RELAYED, /* The reply has begun. With the others there has been none. */
     FORWARD_UNSENT,
-    FORWARD_DECLINED,
     FORWARD_IN_DOUBT,
 };
 
@@ -14,7 +13,6 @@ struct forward_terms {
     struct node *node;
     enum leg leg;
     struct slice body;
-    bool may_decline;     /* A 503 is not relayed. */
     bool outlasts_client; /* Until the reply begins. */
 
     /* Called once, perhaps at once. After FORWARD_RELAYED it must start no request. */

@@ -200,8 +200,7 @@ bool cluster_gather(struct request *request, const struct list_shape *shape, boo
     struct gathering *gathering = xcalloc(1, sizeof *gathering);
     *gathering = (struct gathering){ request, shape, descending, shape->usual_limit };
     parameter_whole(request, "limit", 1, INT64_MAX, &gathering->limit, &unused);
-    round_begin(&gathering->round, ROOM_FOR_TENANTS, on_parts);
-    gathering->round.account = request->charge.account;
+    round_begin(&gathering->round, request->charge.account, ROOM_FOR_TENANTS, on_parts);
     nodes_for_each (node)
         ask_for_part(gathering, node);
     return true;

@@ -201,8 +201,8 @@ static void on_answers(struct round *round)
 void names_look_up(struct lookup *lookup)
 {
     OWNED_JSON body = question(lookup->directory, lookup->tenant, lookup->name);
-    round_begin(&lookup->round, lookup->tenant[0] != '\0' ? ROOM_FOR_TENANTS : ROOM_FOR_ANYONE,
-                on_answers);
+    round_begin(&lookup->round, budget_account(lookup->tenant),
+                lookup->tenant[0] != '\0' ? ROOM_FOR_TENANTS : ROOM_FOR_ANYONE, on_answers);
     round_ask_others(&lookup->round, "/cluster/v1/find", body);
 }
 
@@ -214,7 +214,7 @@ void cluster_retire(const struct directory *directory, const char *tenant, const
     OWNED_JSON body = question(directory, tenant, name);
     json_object_set_new(body, "serial", json_integer(serial));
     struct round *round = xcalloc(1, sizeof *round);
-    round_begin(round, ROOM_FOR_OURSELVES, round_free);
+    round_begin(round, NULL, ROOM_FOR_OURSELVES, round_free);
     round_ask_others(round, "/cluster/v1/retire", body);
 }
 

@@ -9,21 +9,18 @@
 #include "server/cluster/names.h"
 #include "server/cluster/share.h"
 #include "server/http/reply.h"
-#include "server/limits/limits.h"
-#include "server/session/admission.h"
-#include "server/session/tally.h"
 #include "server/store/key_changes.h"
 
 enum { POLL_MS = 1000, MOST_CHANGES = 200, RUN_DIGITS = 16 };
 
-#define NEWS_SHAPE "{s:s, s:b, s:I, s:I, s:o, s:I, s:o, s:I}"
+#define NEWS_SHAPE "{s:s, s:o, s:I, s:o, s:I}"
 
 /* How far we have read holds for one run of a node, which may come back from a backup. */
 struct poll {
     struct node *node;
     char run[RUN_DIGITS + 1];
     int64_t keys_serial, marks_serial;
-    bool busy, has_ended_once;
+    bool busy, has_ended_once, was_answered;
 
     struct round round;
     struct job job;
@@ -58,9 +55,6 @@ void news_answer(struct request *request, struct session *session)
     // clang-format off
     reply_json(request, 200, json_pack(NEWS_SHAPE,
         "run", news.run,
-        "has_room", cluster_has_caught_up() && admission_check_server(&err),
-        "live", (json_int_t)tally_of_server().live,
-        "most_live", (json_int_t)limits.max_sessions,
         "keys", share_seal(changes),
         "keys_serial", (json_int_t)keys_serial,
         "marks", marks,
@@ -106,12 +100,10 @@ static bool adopt(struct poll *poll, json_t *reply)
 {
     struct node *node = poll->node;
     const char *run;
-    int has_room;
-    json_int_t live, most_live, keys_serial, marks_serial;
+    json_int_t keys_serial, marks_serial;
     json_t *keys, *marks;
-    if (json_unpack(reply, NEWS_SHAPE, "run", &run, "has_room", &has_room, "live", &live,
-                    "most_live", &most_live, "keys", &keys, "keys_serial", &keys_serial, "marks",
-                    &marks, "marks_serial", &marks_serial) < 0)
+    if (json_unpack(reply, NEWS_SHAPE, "run", &run, "keys", &keys, "keys_serial", &keys_serial,
+                    "marks", &marks, "marks_serial", &marks_serial) < 0)
         return false;
     json_t *changes = share_unseal(keys);
     if (changes == NULL)
@@ -121,9 +113,6 @@ static bool adopt(struct poll *poll, json_t *reply)
     if (is_new_run)
         poll->keys_serial = 0;
     snprintf(poll->run, sizeof poll->run, "%s", run);
-    node->has_room = has_room;
-    node->live = live;
-    node->most_live = most_live;
     names_adopt_marks(node, marks, is_new_run);
     poll->marks_serial = marks_serial;
     if (json_array_size(changes) == 0) {
@@ -154,15 +143,15 @@ static void on_reply(struct round *round)
     struct node *node = poll->node;
     const struct call *call = list_first(&round->calls, struct call, link);
     OWNED_JSON reply = call_parse(call);
-    bool is_first = !poll->has_ended_once && !node->up;
+    bool is_first = !poll->has_ended_once && !poll->was_answered;
     bool up = adopt(poll, reply);
-    if (up && !node->up)
+    if (up && !poll->was_answered)
         log_line("node %s is up", node->id);
-    else if (!up && (node->up || is_first))
+    else if (!up && (poll->was_answered || is_first))
         report_down(call);
     if (!up)
         end_poll(poll);
-    node->up = up;
+    poll->was_answered = up;
     node->silences = call->timed_out ? node->silences + 1 : 0;
     round_drop(round);
 }
@@ -175,7 +164,7 @@ static void ask(struct poll *poll)
                   poll->marks_serial);
     url_encode(&target, slice_of(poll->run), "");
     poll->busy = true;
-    round_begin(&poll->round, ROOM_FOR_OURSELVES, on_reply);
+    round_begin(&poll->round, NULL, ROOM_FOR_OURSELVES, on_reply);
     round_poll(&poll->round, poll->node, target.data);
 }
 

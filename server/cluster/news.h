@@ -1,4 +1,4 @@
-/* Every second each node asks each other one for its news: its load, its keys and its names. */
+/* Every second each node asks each other one for its news: its keys and its names. */
 #pragma once
 
 #include "server/routing/router.h"

@@ -9,9 +9,6 @@
 #include "base/hex.h"
 #include "base/log.h"
 #include "base/url.h"
-#include "server/limits/limits.h"
-#include "server/session/admission.h"
-#include "server/session/tally.h"
 
 #define SCHEME "http://"
 
@@ -97,48 +94,13 @@ static uint64_t weigh(uint64_t hash, const struct node *node)
     return mixed ^ (mixed >> 31);
 }
 
-struct node *nodes_choose_by_hash(uint64_t hash, bool only_up)
+struct node *nodes_choose_by_hash(uint64_t hash, bool only_running)
 {
     struct node *best = this_node;
     nodes_for_each (node)
-        if ((node->up || !only_up) && weigh(hash, node) > weigh(hash, best))
+        if ((node->url != NULL || !only_running) && weigh(hash, node) > weigh(hash, best))
             best = node;
     return best;
-}
-
-/* Not the emptiest, to which every node would send all until it next heard from it. */
-static struct node *pick_other_with_room(void)
-{
-    struct node *roomy[NODES_MOST];
-    size_t count = 0;
-    nodes_for_each (node)
-        if (node != this_node && node->up && node->has_room)
-            roomy[count++] = node;
-    return count > 0 ? roomy[arc4random_uniform((uint32_t)count)] : NULL;
-}
-
-/* What we have heard is up to a second old. */
-static struct node *pick_other_to_try(void)
-{
-    struct node *best = NULL;
-    nodes_for_each (node)
-        if (node != this_node && node->up && (best == NULL || node->refused_us < best->refused_us))
-            best = node;
-    return best;
-}
-
-struct node *nodes_choose_by_load(void)
-{
-    struct error unused;
-    struct node *other = pick_other_with_room();
-    if (!admission_check_server(&unused))
-        return other != NULL ? other : pick_other_to_try();
-    if (other == NULL)
-        return this_node;
-    int64_t worth_a_hop = other->live + 1 + other->live / 16;
-    return tally_of_server().live * other->most_live > worth_a_hop * limits.max_sessions
-               ? other
-               : this_node;
 }
 
 /* The file */
@@ -261,7 +223,6 @@ bool nodes_open(const char *path, const char *id, const char *own_url, struct er
                     SESSION_NODE_DIGITS, id);
     this_node = find_or_add(padded);
     this_node->url = xstrdup(own_url);
-    this_node->up = true;
 
     OWNED_STRING folder = xstrdup(path);
     const char *slash = strrchr(path, '/');

@@ -13,9 +13,6 @@ struct node {
     struct list link;
 
     /* As last heard. */
-    bool up, has_room;
-    int64_t live, most_live;
-    int64_t refused_us;  /* When it last did not take a create. */
     unsigned silences;   /* How many polls in a row have timed out. */
     struct poll *poll;   /* See news.c. */
     struct marks *marks; /* See names.c. NULL until it has been heard from. */
@@ -45,11 +42,11 @@ struct node *nodes_find(struct slice id);
 /* The member that a session's id names, with or without a UUID's dashes. Or NULL. */
 struct node *nodes_owner(const char *id);
 
-/* The same on every node that has the same members. A new member takes only its share. */
-struct node *nodes_choose_by_hash(uint64_t hash, bool only_up);
-
-/* This one, unless another has clearly more room. NULL if there is none to try. */
-struct node *nodes_choose_by_load(void);
+/*
+ * The same on every node that has the same file. A new member takes only its share. One with no
+ * address is not `running`.
+ */
+struct node *nodes_choose_by_hash(uint64_t hash, bool only_running);
 
 /* Returns false. */
 bool nodes_fail_down(const struct node *node, struct error *err);

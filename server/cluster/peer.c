@@ -86,6 +86,10 @@ static void set_headers(struct peer_request *peer, enum leg leg, const struct re
         OWNED_STRING trace = xasprintf(TRACE_HEADER ": %s", origin->trace_id);
         add_line(peer, trace);
         headers_with_prefix(origin, "", copy_header, peer);
+        if (leg == LEG_HOME && request_header(origin, NODE_HEADER) == NULL) {
+            OWNED_STRING chosen = xasprintf(NODE_HEADER ": %s", this_node->id);
+            add_line(peer, chosen);
+        }
         add_line(peer, "Accept:");
         add_line(peer, "Content-Type:");
     } else {

@@ -5,7 +5,7 @@
 #include "server/egress/fetch.h"
 #include "server/http/request.h"
 
-/* A client may choose a node with this. */
+/* A client may choose a node with this. With LEG_HOME it is otherwise the proxy's choice. */
 #define NODE_HEADER "Warmcell-Node"
 
 /* That member, or NULL. */

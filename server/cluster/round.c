@@ -1,8 +1,19 @@
 #include "server/cluster/round.h"
 
 enum { PATIENCE_MS = 5000, MOST_REPLY_BYTES = 16 * MIB };
+enum { FEW_CALLS = 32, ROOM_FOR_THOSE_WITH_FEW = 512 };
 
-static size_t calls_open;
+static struct list open_calls = { &open_calls, &open_calls };
+
+static bool has_room(const struct account *account, enum round_room room)
+{
+    size_t all = 0, own = 0;
+    list_for_each (call, &open_calls, struct call, open) {
+        all++;
+        own += call->round->account == account;
+    }
+    return all < (size_t)room || (own < FEW_CALLS && all < ROOM_FOR_THOSE_WITH_FEW);
+}
 
 static void on_timer(struct timer *timer)
 {
@@ -11,9 +22,10 @@ static void on_timer(struct timer *timer)
         round->done(round);
 }
 
-void round_begin(struct round *round, enum round_room room, void (*done)(struct round *round))
+void round_begin(struct round *round, struct account *account, enum round_room room,
+                 void (*done)(struct round *round))
 {
-    *round = (struct round){ .done = done, .withheld = calls_open >= (size_t)room, .pending = 1 };
+    *round = (struct round){ done, account, .withheld = !has_room(account, room), .pending = 1 };
     list_init(&round->calls);
     timer_start(&round->timer, 0, on_timer);
 }
@@ -54,7 +66,7 @@ static void on_done(struct fetch *fetch, CURLcode result)
     call->status = (unsigned)status;
     call->timed_out = result == CURLE_OPERATION_TIMEDOUT;
     peer_drop(&call->peer);
-    calls_open -= call->takes_room;
+    list_remove(&call->open);
     on_timer(&call->round->timer);
 }
 
@@ -62,6 +74,7 @@ static struct call *add(struct round *round, struct node *node)
 {
     struct call *call = xcalloc(1, sizeof *call);
     *call = (struct call){ .node = node, .round = round, .charge.account = round->account };
+    list_init(&call->open);
     list_append(&round->calls, &call->link);
     return call;
 }
@@ -75,7 +88,6 @@ static void start(struct call *call, struct slice body)
     fetch_set(fetch, CURLOPT_WRITEDATA, call);
     fetch_start(fetch);
     call->round->pending++;
-    calls_open += call->takes_room;
 }
 
 void round_poll(struct round *round, struct node *node, const char *target)
@@ -94,7 +106,7 @@ void round_copy(struct round *round, struct node *node, const struct request *re
     if (round->withheld || !peer_is_worth_trying(node))
         return;
     peer_prepare(&call->peer, node, LEG_COPY, method, target, request, on_done);
-    call->takes_room = true;
+    list_append(&open_calls, &call->open);
     start(call, body);
 }
 

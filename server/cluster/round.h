@@ -6,13 +6,13 @@
 struct call {
     struct node *node;
     unsigned status; /* 0 if no whole reply came. */
-    bool timed_out, takes_room;
+    bool timed_out;
     struct buffer reply;
 
     struct peer_request peer;
     struct round *round;
     struct charge charge;
-    struct list link;
+    struct list link, open;
 };
 
 struct round {
@@ -26,15 +26,19 @@ struct round {
 
 #define calls_for_each(item, round) list_for_each (item, &(round)->calls, struct call, link)
 
-/* How many calls may be open already, if a round is to make its own. Each takes a descriptor. */
+/*
+ * How many calls may be open already, if a round is to make its own. Each takes a descriptor. An
+ * account that has few of them may go beyond this, so that no other can shut it out.
+ */
 enum round_room {
     ROOM_FOR_ANYONE = 64,
     ROOM_FOR_TENANTS = 256,
     ROOM_FOR_OURSELVES = 1024,
 };
 
-/* Add the calls, if any, in the same turn of the loop. Set `account` first, if there is one. */
-void round_begin(struct round *round, enum round_room room, void (*done)(struct round *round));
+/* Add the calls, if any, in the same turn of the loop. `account` is NULL for our own. */
+void round_begin(struct round *round, struct account *account, enum round_room room,
+                 void (*done)(struct round *round));
 
 /* Frees the calls, once they have ended. */
 void round_drop(struct round *round);

@@ -60,7 +60,7 @@ void cluster_share_key(const char *id, struct waiter *waiter)
     OWNED_JSON body = share_seal(changes);
     struct sending *sending = xcalloc(1, sizeof *sending);
     sending->waiter = waiter;
-    round_begin(&sending->round, ROOM_FOR_OURSELVES, on_sent);
+    round_begin(&sending->round, NULL, ROOM_FOR_OURSELVES, on_sent);
     round_ask_others(&sending->round, "/cluster/v1/keys", body);
 }
 

@@ -84,7 +84,7 @@ struct request {
     struct charge charge;
     int64_t discard_bytes; /* How much more of an unwanted body to read before giving up. */
     struct job job;
-    bool suspended, hung_up, wants_digest;
+    bool suspended, hung_up, abandoned, wants_digest;
     struct watch hangup;
     struct MHD_Response *response;
     unsigned status;
@@ -102,6 +102,9 @@ void request_read_json(struct request *request, int64_t most_bytes, request_hand
 
 void request_read_stream(struct request *request, const struct body_sink *sink);
 void request_continue(struct request *request);
+
+/* In place of a reply, once the client has hung up. */
+void request_abandon(struct request *request);
 
 /* For reply.c. The first makes a response of unknown length; the second takes any response. */
 struct MHD_Response *request_stream_response(struct request *request, body_source *source);

@@ -107,6 +107,12 @@ void request_continue(struct request *request)
     run_soon();
 }
 
+void request_abandon(struct request *request)
+{
+    request->abandoned = true;
+    request_continue(request);
+}
+
 void request_respond(struct request *request, unsigned status, struct MHD_Response *response)
 {
     if (request->status != 0 || response == NULL)
@@ -263,7 +269,7 @@ static enum MHD_Result on_access(void *context, struct MHD_Connection *handle, c
         request->method = method;
         return on_headers(request);
     }
-    if (request->phase == REQUEST_REPLYING)
+    if (request->phase == REQUEST_REPLYING || request->abandoned)
         return MHD_NO;
     if (request->phase == REQUEST_BODY && *length > 0)
         return request->suspended ? MHD_YES : on_body(request, data, length);

@@ -7,10 +7,12 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -21,12 +23,11 @@ from tests.api.harness import ADMIN_KEY, BINARY, Server, Session, error_of, fini
 from tests.mcp.clients import Raw, new_tenant, result_of
 
 E2B = {"X-API-Key": ADMIN_KEY}
-ROOM = 12
 
 
 class Node(Server):
     def __init__(self, folder, id, port, members):
-        flags = ["--listen", f"127.0.0.1:{port}", "--pool", 0, "--max-sessions", ROOM]
+        flags = ["--listen", f"127.0.0.1:{port}", "--pool", 0]
         super().__init__(folder, *flags, "--node", id.lstrip("0"), "--cluster", members)
         self.id, self.members = id, members
         self.line = f"{id} http://localhost:{port}\n"
@@ -129,6 +130,30 @@ def missing(node):
     return node.client.get("/v1/sessions").json().get("unavailable_nodes")
 
 
+@contextmanager
+def mock_members(nodes, ids, answer):
+    """More members, at one address, where `answer` gives the JSON for each GET."""
+
+    class Member(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = json.dumps(answer(self)).encode()
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + body)
+
+    a, before = nodes[0], nodes[0].members.read_bytes()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Member) as mock:
+        mock.socket.listen(1024)
+        threading.Thread(target=mock.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            lines = "".join(f"{id} http://127.0.0.1:{mock.server_port}\n" for id in ids)
+            list_members(a, before + lines.encode())
+            yield
+        finally:
+            list_members(a, before)
+            wait_until(lambda: not any(map(missing, nodes)), "there are three again")
+            mock.shutdown()
+
+
 # Passing requests on
 
 
@@ -174,6 +199,42 @@ def test_a_stream_passes_as_it_comes_and_hanging_up_interrupts(nodes):
     wait_until(lambda: session.get()["state"] == "idle", "the cell has been interrupted")
 
 
+def test_a_client_that_hangs_up_is_no_sign_that_a_node_is_down(nodes):
+    a, b, _ = nodes
+
+    def refusals():
+        return re.findall('.*code="unavailable".*', a.client.get("/metrics").text)
+
+    def send(node, path, header):
+        body = json.dumps({"code": "__import__('time').sleep(600)"})
+        client = socket.create_connection(("127.0.0.1", httpx.URL(node.url).port))
+        client.sendall(
+            f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {ADMIN_KEY}\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+            f"{header}\r\n\r\n{body}".encode()
+        )
+        return client
+
+    def started():
+        search = {"action": "execution.start", "limit": 1000}
+        return b.client.get("/v1/audit", params=search, headers=b.pin).json()["records"]
+
+    session, before = b.own_session(), refusals()
+    with send(a, f"{session.path}/execute", "X-Request-Id: left-by-id"):
+        wait_until(lambda: session.get()["state"] == "busy", "the cell runs")
+
+    earlier = len(started())
+    with send(b, "/v1/execute", "Idempotency-Key: left"):
+        (first,) = wait_until(lambda: started()[earlier:], "the cell runs")
+        with send(a, "/v1/execute", "Idempotency-Key: left\r\nX-Request-Id: left-by-key"):
+            assert a.client.get(session.path).is_success  # It has had time to pass that on.
+        wait_until(lambda: a.log().count("left-by-") == 2, "both are logged")
+        a.client.delete(f"/v1/sessions/{first['session']}").raise_for_status()
+
+    assert re.findall(r"/execute (\d+) .*left-by-", a.log()) == ["0", "0"]
+    assert refusals() == before
+
+
 def test_only_nodes_may_use_their_routes(nodes):
     a = nodes[0]
     change = sealed_key("stranger", ADMIN_KEY)
@@ -207,28 +268,23 @@ def test_a_link_to_the_notebook_signs_in_once_at_any_node(nodes):
 # Creates
 
 
-def test_creates_spread_by_load_and_skip_a_draining_or_full_node(nodes):
-    a, b, c = nodes
+def test_a_create_is_made_where_it_lands_or_else_refused_so_that_another_may_be_tried(nodes):
+    _, b, c = nodes
+    keys = [{"Idempotency-Key": uuid.uuid4().hex} for _ in range(6)]  # With homes all over.
+    creates = [
+        {},
+        *({"headers": key} for key in keys),
+        *({"name": n.name_at_home()} for n in nodes),
+    ]
     c.drain(True)
     try:
-        made = [c.session(recover_variables=False).id[:4] for _ in range(4)]
-        assert c.id not in made
-        assert c.session(name=c.name_at_home()).id[:4] != c.id
+        for terms in creates:
+            assert "draining" in error_of(create(c, **terms), 503)["message"]
+            assert create(b, recover_variables=False, **terms).json()["id"][:4] == b.id
+        for terms in creates[1:]:
+            assert create(c, recover_variables=False, **terms).json()["id"][:4] == b.id
     finally:
         c.drain(False)
-
-    def goes_elsewhere():
-        session = a.session(recover_variables=False)
-        if len(a.client.get("/v1/sessions", headers=a.pin).json()["sessions"]) > ROOM - 2:
-            session.delete()  # It must not be for want of room.
-        return session.id[:4] != a.id
-
-    wait_until(goes_elsewhere, "a create leaves the busier node")
-
-    while (refused := create(b, b.pin, recover_variables=False)).is_success:
-        pass
-    assert error_of(refused, 503)["code"] == "server_full"
-    assert b.session().id[:4] != b.id
 
 
 def test_a_repeat_makes_nothing_wherever_it_lands(nodes):
@@ -242,18 +298,13 @@ def test_a_repeat_makes_nothing_wherever_it_lands(nodes):
 
 
 def test_a_name_gives_one_session_when_creates_race(nodes):
-    a = nodes[0]
-    a.drain(True)  # So the session of a name that is at home there must be made elsewhere.
-    try:
-        for name in "data 数据", a.name_at_home(), a.name_at_home():
-            replies = at_once([lambda n=n, name=name: create(n, name=name) for n in nodes * 2])
-            assert sorted(reply.status_code for reply in replies) == [200] * 5 + [201]
-            (id,) = {reply.json()["id"] for reply in replies}
-            for node in nodes:
-                found = node.client.get("/v1/sessions", params={"name": name}).json()["sessions"]
-                assert [one["id"] for one in found] == [id]
-    finally:
-        a.drain(False)
+    for name in "data 数据", *(node.name_at_home() for node in nodes):
+        replies = at_once([lambda n=n, name=name: create(n, name=name) for n in nodes * 2])
+        assert sorted(reply.status_code for reply in replies) == [200] * 5 + [201]
+        (id,) = {reply.json()["id"] for reply in replies}
+        for node in nodes:
+            found = node.client.get("/v1/sessions", params={"name": name}).json()["sessions"]
+            assert [one["id"] for one in found] == [id]
 
 
 def test_a_fork_cannot_take_a_name_that_another_node_has(nodes):
@@ -307,6 +358,34 @@ def test_lists_cover_the_cluster_in_order_page_by_page(nodes):
         assert error_of(a.client.get("/v1/sessions", params=query), 400)
 
 
+def test_one_tenants_lists_do_not_crowd_out_anothers(nodes):
+    a = nodes[0]
+    greedy_key, release = new_tenant(a, "greedy"), threading.Event()
+    greedy, modest = a.client_for(greedy_key), a.client_for(new_tenant(a, "modest"))
+
+    def answer(request):
+        if greedy_key in request.headers.get("Authorization", ""):
+            release.wait()
+        return {"items": [], "more": False}
+
+    ids = [f"{number:04x}" for number in range(0x100, 0x110)]
+    with mock_members(nodes, ids, answer), ThreadPoolExecutor(50) as threads:
+        wait_until(lambda: f"node {ids[-1]} " in a.log(), "they are members")
+        lists = []
+
+        def is_refused():
+            lists.append(threads.submit(greedy.get, "/v1/sessions"))
+            return any(one.done() and one.result().status_code == 503 for one in lists)
+
+        try:
+            wait_until(is_refused, "the greedy tenant has had its fill")
+            assert modest.get("/v1/sessions").status_code == 200
+            signing_in = a.client.post("/sign-in", json={"code": "0" * 32})
+            assert signing_in.json()["error"]["code"] != "server_full"
+        finally:
+            release.set()
+
+
 # Keys
 
 
@@ -346,28 +425,13 @@ def test_a_nodes_proof_is_not_enough_to_make_a_key(nodes):
 
 def test_a_stranger_at_a_nodes_address_cannot_make_a_key(nodes):
     a = nodes[0]
-    news = {"run": "0", "has_room": False, "live": 0, "most_live": 1, "marks": []}
-    news |= {"marks_serial": 0, "keys_serial": 1, "keys": sealed_key("told", "another")}
-
-    class Stranger(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(news).encode())
-
-    before = a.members.read_bytes()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Stranger) as stranger:
-        threading.Thread(target=stranger.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            list_members(a, before + b"5 http://127.0.0.1:%d\n" % stranger.server_port)
-            wait_until(lambda: all("node 0005 " in node.log() for node in nodes), "all have asked")
-            assert "node 0005 is up" not in a.log() and status_with(a, "told") == 401
-            news["keys"] = sealed_key("told", ADMIN_KEY)
-            wait_until(lambda: status_with(a, "told") == 200, "the right seal is accepted")
-        finally:
-            list_members(a, before)
-            wait_until(lambda: not any(map(missing, nodes)), "there are three again")
-            stranger.shutdown()
+    news = {"run": "0", "marks": [], "marks_serial": 0, "keys_serial": 1}
+    news["keys"] = sealed_key("told", "another")
+    with mock_members(nodes, ["0005"], lambda request: news):
+        wait_until(lambda: all("node 0005 " in node.log() for node in nodes), "all have asked")
+        assert "node 0005 is up" not in a.log() and status_with(a, "told") == 401
+        news["keys"] = sealed_key("told", ADMIN_KEY)
+        wait_until(lambda: status_with(a, "told") == 200, "the right seal is accepted")
 
 
 def test_a_key_from_the_command_line_spreads(nodes):

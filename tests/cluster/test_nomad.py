@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -22,12 +24,15 @@ def cluster(tmp_path_factory):
             pytest.skip(f"{program} is not installed, and `./run` could not fetch it")
     command = [*LAUNCH_PREFIX, str(BINARY), "serve", "--pool", "0"]
     cluster = local.Cluster(tmp_path_factory.mktemp("nomad"), command)
+    with suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
+        cluster.nodes[1].family = "ipv6"  # Where the machine has it.
     cgroups = set(Path("/sys/fs/cgroup").glob("*/nomad*"))
     try:
         cluster.start()
         with client_for(cluster, cluster.token) as admin:
             cluster.key = admin.post("/v1/keys", json={"tenant": "acme"}).json()["key"]
         with client_for(cluster, cluster.key) as cluster.client:
+            cluster.client_for = lambda key: cluster.client
             yield cluster
     finally:
         cluster.remove()
@@ -41,6 +46,10 @@ def client_for(cluster, key):
     )
 
 
+def pin(id):
+    return {"Warmcell-Node": id}
+
+
 @pytest.fixture(scope="module")
 def sdk(cluster):
     with warmcell.Client(cluster.url, cluster.key, retry_for_s=200) as client:
@@ -52,7 +61,7 @@ def sessions(cluster, sdk):
     """One on each node, named after it, with a variable and a file."""
     made = {}
     for id in local.NODES:
-        cluster.client.post("/v1/sessions", json={"name": id}, headers={"Warmcell-Node": id})
+        cluster.client.post("/v1/sessions", json={"name": id}, headers=pin(id))
         made[id] = sdk.session(id)
         assert made[id].id[:4] == id
         made[id].run(f"where = {id!r}; open('note', 'w').write(where)")
@@ -71,8 +80,8 @@ def e2b(cluster):
             patch.delenv(name)
         patch.setenv("E2B_DOMAIN", "localhost")
         arguments = options(cluster, cluster.key)
-        pin = {"X-API-Key": cluster.key, "Warmcell-Node": local.NODES[-1]}
-        made = cluster.client.post("/v2/sandboxes", json={"timeout": LONG}, headers=pin).json()
+        last = {"X-API-Key": cluster.key} | pin(local.NODES[-1])
+        made = cluster.client.post("/v2/sandboxes", json={"timeout": LONG}, headers=last).json()
         sandbox = Sandbox.connect(made["sandboxID"], timeout=LONG, **arguments)
         sandbox.run_code("n = 41")
         yield arguments, sandbox
@@ -92,14 +101,74 @@ def test_our_sdk(cluster, sdk, sessions):
         assert anyone.get("/cluster/v1/news").status_code == 403
     with client_for(cluster, cluster.token) as admin:
         assert "Warmcell-Node" in error_of(admin.get("/metrics"), 400)["message"]
-        assert admin.get("/metrics", headers={"Warmcell-Node": "0002"}).status_code == 200
+        assert admin.get("/metrics", headers=pin("0002")).status_code == 200
 
-    made = []
-    while {one.id[:4] for one in made} != set(local.NODES):
-        made.append(sdk.session(recover_variables=False))
-        assert len(made) < 50
-    for one in made:
-        one.delete()
+
+@contextmanager
+def draining(cluster, *ids):
+    def drain(on):
+        for id in ids:
+            admin.put("/v1/drain", json={"draining": on}, headers=pin(id)).raise_for_status()
+
+    with client_for(cluster, cluster.token) as admin:
+        try:
+            drain(True)
+            yield
+        finally:
+            drain(False)
+
+
+def nodes_of_creates(cluster, count):
+    """The SDK does not try again here."""
+    with warmcell.Client(cluster.url, cluster.key, retry_for_s=0) as impatient:
+        made = [impatient.session(recover_variables=False) for _ in range(count)]
+        for one in made:
+            one.delete()
+    return {one.id[:4] for one in made}
+
+
+def wait_until_creates_spread(cluster):
+    wait_until(lambda: nodes_of_creates(cluster, 3) == set(local.NODES), "every node gets one")
+
+
+def test_creates_spread_and_keep_away_from_a_busy_node(cluster, sessions):
+    wait_until_creates_spread(cluster)
+    with ExitStack() as streams:
+        for _ in range(3):
+            path = f"/v1/sessions/{sessions['0002'].id}/events"
+            streams.enter_context(cluster.client.stream("GET", path))
+        assert "0002" not in nodes_of_creates(cluster, 6)
+
+
+def test_creates_skip_a_draining_node_at_once_and_its_sessions_go_on(cluster, sessions):
+    from tests.compat.jupyter_clients import Kernel
+    from tests.mcp.clients import Raw
+
+    wait_until_creates_spread(cluster)
+    agent = Raw(cluster.client).initialize()
+    id = agent.connection[:4]
+    with draining(cluster, id):
+        assert id not in nodes_of_creates(cluster, 4)
+        for _ in range(3):
+            made = cluster.client.post("/v2/sandboxes", json={}, headers={"X-API-Key": cluster.key})
+            assert made.json()["sandboxID"][:4] != id
+            cluster.client.delete(f"/v1/sessions/{made.json()['sandboxID']}").raise_for_status()
+        wait_until(
+            lambda: not agent.call("run_python", code="1").failed,
+            "its agent has a session elsewhere",
+        )
+        assert agent.python("1").session[:4] != id
+        with (channel := Kernel(cluster, cluster.key, sessions[id].id).connect()).socket:
+            assert channel.run("where").result == repr(id)
+    agent.close()
+
+    with draining(cluster, *local.NODES):
+        wait_until(
+            lambda: "draining" in error_of(cluster.client.post("/v1/sessions"), 503)["message"],
+            "a node says why",
+        )
+        assert len(cluster.client.get("/v1/sessions").json()["sessions"]) == len(sessions)
+    wait_until_creates_spread(cluster)
 
 
 def test_the_proxy_goes_straight_to_the_node_and_passes_a_hang_up_on(cluster, sessions):
@@ -170,7 +239,6 @@ def test_a_jupyter_client(cluster, sessions, tmp_path):
 
     assert asyncio.run(run("n = 6", "n * 7")).strip() == "42"
 
-    cluster.client_for = lambda key: cluster.client
     for id, session in sessions.items():
         channel = Kernel(cluster, cluster.key, session.id).connect()
         with channel.socket:
