@@ -10,6 +10,8 @@
 #include "server/store/state.h"
 #include "server/store/store.h"
 
+static struct state state;
+
 static void print_key(const struct key *key, void *context)
 {
     char created[CLOCK_TEXT_BYTES];
@@ -36,7 +38,8 @@ static bool create(const char *tenant, struct error *err)
     if (!keys_create(tenant, &key, err))
         return false;
     audit(&key, "key.create");
-    fprintf(stderr, "Key %s for the tenant %s. It cannot be shown again.\n", key.id, key.tenant);
+    fprintf(stderr, "Key %s for the tenant %s, of the server in %s. It cannot be shown again.\n",
+            key.id, key.tenant, state.path);
     puts(key.secret);
     return true;
 }
@@ -61,6 +64,18 @@ static const struct action {
     bool (*run)(const char *argument, struct error *err);
 } actions[] = { { "create", 3, create }, { "list", 2, list }, { "revoke", 3, revoke_any } };
 
+/*
+ * As the folder's owner: root must neither leave files there nor trust what it finds. A key may be
+ * made before the first start, but a mistyped folder must not look like one with no keys.
+ */
+static bool enter(const struct options *options, bool may_be_new, struct error *err)
+{
+    if (!may_be_new)
+        return state_visit(&state, options->state_dir, options->user, err);
+    return state_enter(&state, options->state_dir, options->user, err) &&
+           (geteuid() != 0 || identity_leave_root(state.uid, state.gid, err));
+}
+
 bool command_keys(const struct options *options, struct error *err)
 {
     const struct action *action = NULL;
@@ -72,11 +87,8 @@ bool command_keys(const struct options *options, struct error *err)
         return fail(err, ERROR_INVALID_REQUEST,
                     "expected `keys create TENANT`, `keys list` or `keys revoke ID`");
 
-    /* As the folder's owner: root must neither leave files there nor trust what it finds. */
-    static struct state state;
-    bool ok = state_enter(&state, options->state_dir, options->user, err) &&
-              (geteuid() != 0 || identity_leave_root(state.uid, state.gid, err)) &&
-              store_open(err) && action->run(options->words[2], err);
+    bool ok = enter(options, action->run == create, err) && store_open(err) &&
+              action->run(options->words[2], err);
     store_close();
     return ok;
 }

@@ -1,10 +1,8 @@
 /* `warmcell link`: prints a link that signs a browser in to the server that is running. */
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include "base/fd.h"
-#include "sandbox/layers/identity.h"
 #include "server/audit/audit.h"
 #include "server/commands.h"
 #include "server/store/state.h"
@@ -14,8 +12,7 @@
 bool command_link(const struct options *options, struct error *err)
 {
     static struct state state;
-    if (!state_enter(&state, options->state_dir, options->user, err) ||
-        (geteuid() == 0 && !identity_leave_root(state.uid, state.gid, err)))
+    if (!state_visit(&state, options->state_dir, options->user, err))
         return false;
 
     /* A server holds the lock. Without one, the address may be anybody's by now. */

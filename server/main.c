@@ -38,6 +38,26 @@ static void usage(FILE *out)
           out);
 }
 
+static const struct command *find_command(const struct options *options, struct error *err)
+{
+    if (options->word_count == 0) {
+        error_set(err, ERROR_INVALID_REQUEST, "a command is needed");
+        return NULL;
+    }
+    for (const struct command *command = commands; command < &commands[LENGTH(commands)];
+         command++) {
+        if (strcmp(options->words[0], command->name) != 0)
+            continue;
+        if (options->word_count <= command->most_words)
+            return command;
+        error_set(err, ERROR_INVALID_REQUEST, "%s does not take \"%s\"", command->name,
+                  options->words[command->most_words]);
+        return NULL;
+    }
+    error_set(err, ERROR_INVALID_REQUEST, "there is no command \"%s\"", options->words[0]);
+    return NULL;
+}
+
 /* Or the first file that we opened would become our log. */
 static void fill_standard_descriptors(void)
 {
@@ -54,8 +74,6 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL);
     umask(022);
     setlocale(LC_CTYPE, "C.UTF-8"); /* So that a glob's ? matches a character. */
-    if (argc == 2 && strcmp(argv[1], "--version") == 0)
-        return puts("warmcell " WARMCELL_VERSION) < 0;
 
     struct options options;
     struct error err;
@@ -63,6 +81,8 @@ int main(int argc, char **argv)
         fprintf(stderr, "warmcell: %s\n", err.message);
         return 2;
     }
+    if (options.version)
+        return puts("warmcell " WARMCELL_VERSION) < 0;
     if (options.help) {
         usage(stdout);
         putchar('\n');
@@ -70,18 +90,17 @@ int main(int argc, char **argv)
         return 0;
     }
 
-    for (size_t i = 0; options.word_count > 0 && i < LENGTH(commands); i++) {
-        if (strcmp(options.words[0], commands[i].name) != 0 ||
-            options.word_count > commands[i].most_words)
-            continue;
-        if (commands[i].run(&options, &err))
-            return 0;
-        if (log_is_json())
-            log_line("%s", err.message);
-        else
-            fprintf(stderr, "warmcell: %s\n", err.message);
-        return 1;
+    const struct command *command = find_command(&options, &err);
+    if (command == NULL) {
+        fprintf(stderr, "warmcell: %s\n\n", err.message);
+        usage(stderr);
+        return 2;
     }
-    usage(stderr);
-    return 2;
+    if (command->run(&options, &err))
+        return 0;
+    if (log_is_json())
+        log_line("%s", err.message);
+    else
+        fprintf(stderr, "warmcell: %s\n", err.message);
+    return 1;
 }

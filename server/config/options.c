@@ -68,16 +68,39 @@ static char *with_separator(const char *name, char from, char to)
     return copy;
 }
 
+static const struct text_option *find_text_option(const char *written)
+{
+    OWNED_STRING name = with_separator(written, '-', '_');
+    for (size_t i = 0; i < LENGTH(text_options); i++)
+        if (strcmp(text_options[i].name, name) == 0)
+            return &text_options[i];
+    return NULL;
+}
+
+static bool takes_a_list(const char *written)
+{
+    const struct text_option *option = find_text_option(written);
+    return option != NULL && strstr(option->usage, ",...") != NULL;
+}
+
+/* A second value would replace the first, where its author may have meant to add to it. */
+static bool check_first(struct buffer *seen, const char *written, struct error *err)
+{
+    OWNED_STRING name = with_separator(written, '-', '_');
+    if (slice_has_word(buffer_slice(seen), ' ', slice_of(name)))
+        return fail(err, ERROR_INVALID_REQUEST, "%s is set already%s", written,
+                    takes_a_list(written) ? "; give one list, with commas" : "");
+    buffer_printf(seen, "%s ", name);
+    return true;
+}
+
 /* `value` is NULL if it was missing. */
 static bool set_option(struct options *options, const char *written, const char *value,
                        struct error *err)
 {
     OWNED_STRING name = with_separator(written, '-', '_');
     const struct limit *limit = limit_find(name);
-    const struct text_option *option = NULL;
-    for (size_t i = 0; i < LENGTH(text_options); i++)
-        if (strcmp(text_options[i].name, name) == 0)
-            option = &text_options[i];
+    const struct text_option *option = find_text_option(name);
 
     if (limit == NULL && option == NULL && templates_has_setting(name))
         return fail(err, ERROR_INVALID_REQUEST,
@@ -174,7 +197,7 @@ static bool locate(const char *config, char **path, struct error *err)
 }
 
 static bool parse_line(struct options *options, char *line, struct section *section,
-                       struct error *err)
+                       struct buffer *seen, struct error *err)
 {
     if (line[0] == '\0' || line[0] == '#')
         return true;
@@ -194,7 +217,7 @@ static bool parse_line(struct options *options, char *line, struct section *sect
                fail_within(err, "service %s", section->service->name);
     }
     if (section->template == NULL)
-        return ok && set_option(options, name, line, err);
+        return ok && set_option(options, name, line, err) && check_first(seen, name, err);
     return (ok && templates_set(section->template, name, line, err)) ||
            fail_within(err, "template %s", section->template->name);
 }
@@ -203,6 +226,7 @@ bool options_parse_config(struct options *options, char *text, struct error *err
 {
     static const char BOM[] = "\xef\xbb\xbf";
     struct section section = { 0 };
+    OWNED_BUFFER seen = { 0 };
     templates_init();
     services_init();
     if (strncmp(text, BOM, strlen(BOM)) == 0)
@@ -211,7 +235,7 @@ bool options_parse_config(struct options *options, char *text, struct error *err
         char *end = text + strcspn(text, "\r\n");
         char *next = *end == '\0' ? NULL : end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
         *end = '\0';
-        if (!parse_line(options, trim(text), &section, err))
+        if (!parse_line(options, trim(text), &section, &seen, err))
             return fail_within(err, "line %d", number);
         text = next;
     }
@@ -236,28 +260,46 @@ static bool read_config(struct options *options, const char *path, struct error 
 
 static bool read_default_config(struct options *options, struct error *err)
 {
-    const char *path = options->config == NULL && !options->help ? installation_config() : NULL;
+    bool needed = options->config == NULL && !options->help && !options->version;
+    const char *path = needed ? installation_config() : NULL;
     return path == NULL || read_config(options, path, err);
+}
+
+static bool is_flag(const char *argument)
+{
+    return strncmp(argument, "--", 2) == 0;
+}
+
+/* Of a flag that is given twice the last counts, as is usual, unless it takes a list. */
+static bool set_flag(struct options *options, const char *name, const char *value,
+                     struct buffer *seen, struct error *err)
+{
+    return set_option(options, name, value, err) &&
+           (!takes_a_list(name) || check_first(seen, name, err));
 }
 
 /* Applies either only --config, or only the rest. */
 static bool parse_pass(struct options *options, int count, char **arguments, bool config_pass,
                        struct error *err)
 {
+    OWNED_BUFFER seen = { 0 };
     options->word_count = 0;
     for (int i = 0; i < count; i++) {
         const char *argument = arguments[i];
         if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
             options->help = true;
-        } else if (strncmp(argument, "--", 2) == 0) {
+        } else if (strcmp(argument, "--version") == 0) {
+            options->version = true;
+        } else if (is_flag(argument)) {
             struct slice flag = slice_from(slice_of(argument), 2);
             flag = slice_split(&flag, '=');
             OWNED_STRING name = xstrndup(flag.data, flag.length);
             const char *equals = strchr(argument, '=');
-            const char *value = equals != NULL ? equals + 1 : i + 1 < count ? arguments[++i] : NULL;
+            bool is_next = i + 1 < count && !is_flag(arguments[i + 1]);
+            const char *value = equals != NULL ? equals + 1 : is_next ? arguments[++i] : NULL;
             if ((strcmp(name, "config") == 0) == config_pass &&
                 !(config_pass ? read_config(options, value, err)
-                              : set_option(options, name, value, err)))
+                              : set_flag(options, name, value, &seen, err)))
                 return false;
         } else if (options->word_count < LENGTH(options->words)) {
             options->words[options->word_count++] = argument;
@@ -287,7 +329,7 @@ void options_describe(FILE *out)
 {
     fputs("Settings:\n", out);
     describe(out, "config", "FILE",
-             "lines of `name = value` for any flag below, and then templates");
+             "lines of `name = value` for any flag below, then templates and services");
     for (size_t i = 0; i < LENGTH(text_options); i++)
         describe(out, text_options[i].name, text_options[i].usage, text_options[i].help);
 

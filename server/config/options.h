@@ -16,7 +16,7 @@ struct options {
     const char *package_index, *package_hosts, *package_policy, *allow_packages;
     const char *words[4]; /* What is not a flag. */
     size_t word_count;
-    bool help;
+    bool help, version;
 };
 
 /* Also sets `limits` and `templates`. Flags override the file that --config names. */

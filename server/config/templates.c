@@ -85,6 +85,8 @@ static bool set_pool(struct template_details *details, const char *value, struct
 {
     const int64_t most = (int64_t)limit_find("pool")->most;
     char *end;
+    if (details->pool >= 0)
+        return fail(err, ERROR_INVALID_REQUEST, "pool is set already");
     details->pool = strtoll(value, &end, 10);
     return (*end == '\0' && details->pool >= 0 && details->pool <= most) ||
            fail(err, ERROR_INVALID_REQUEST, "pool must be a whole number from 0 to %jd",

@@ -142,15 +142,17 @@ bool limit_set(const struct limit *limit, const char *text, struct error *err)
     char *end;
     double value = strtod(text, &end);
     const char *unit = end != text && *end != '\0' ? strchr(units, *end) : NULL;
-    if (unit != NULL && strstr(limit->name, "_bytes") != NULL) {
+    bool is_bytes = strstr(limit->name, "_bytes") != NULL;
+    if (unit != NULL && is_bytes) {
         value = ldexp(value, 10 * (int)(unit - units + 1));
         end++;
     }
     if (end == text || *end != '\0' || !(value >= limit->least && value <= limit->most) ||
         (limit->whole && value != floor(value)))
         return fail(err, ERROR_INVALID_REQUEST,
-                    "must be a%s number from %.15g to %.15g, not \"%s\"",
-                    limit->whole ? " whole" : "", limit->least, limit->most, text);
+                    "must be a%s number from %.15g to %.15g, not \"%s\"%s",
+                    limit->whole ? " whole" : "", limit->least, limit->most, text,
+                    is_bytes ? "; it may end in K, M or G" : "");
     store(limit, value);
     given[limit - limit_table] = true;
     return true;

@@ -103,7 +103,7 @@ def test_a_state_folder_of_a_newer_version_is_refused_and_keeps_its_files(new_se
         (["--pool", "-1"], 2, "pool"),
         (["--memory-mb", "900", "--max-memory-mb", "800"], 2, "max_memory_mb"),
         (["--config", "/nonexistent/config"], 2, "/nonexistent/config"),
-        (["stray"], 2, "warmcell serve"),
+        (["stray"], 2, 'serve does not take "stray"'),
         (["--listen", "8420"], 1, "--listen"),
         (["--listen", "127.0.0.1:65536"], 1, "--listen"),
         (["--public-url", "cells.invalid"], 1, "--public-url"),

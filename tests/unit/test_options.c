@@ -19,7 +19,7 @@ static bool parse(const char *line)
 
 TEST(flags_take_either_form_and_words_are_kept)
 {
-    ck_assert(parse("keys --pool=7 --max-json-bytes 1.5K list --state-dir=a=b -h"));
+    ck_assert(parse("keys --pool 3 --pool=7 --max-json-bytes 1.5K list --state-dir=a=b -h"));
     ck_assert(limits.pool == 7 && limits.max_json_bytes == 1536 && options.help);
     ck_assert_str_eq(options.state_dir, "a=b");
     ck_assert_uint_eq(options.word_count, 2);
@@ -30,6 +30,9 @@ static const char *const refusals[][2] = {
     { "--poool 1", "no setting \"poool\"" },
     { "--pool", "needs a value" },
     { "--listen=", "needs a value" },
+    { "--state-dir --pool 1", "state-dir needs a value" },
+    { "--no-proxy a --no_proxy=b", "no_proxy is set already; give one list" },
+    { "--max-json-bytes 4MB", "may end in K, M or G" },
     { "--pool 1.5", "whole number" },
     { "--pool 1K", "not \"1K\"" },
     { "--cpus nan", "not \"nan\"" },
@@ -52,8 +55,9 @@ TEST(a_lowered_ceiling_brings_its_default_down)
 TEST(flags_override_the_config_file_wherever_they_stand)
 {
     write_file("config", "\xef\xbb\xbf# A comment\r\npool = 1\r\n\r\nmax-queued=2 # two\r"
-                         "state_dir = \"a # b\" # quoted\nuser = a#b");
-    ck_assert_msg(parse("--pool 9 --config config"), "%s", err.message);
+                         "state_dir = \"a # b\" # quoted\nuser = a#b\nno_proxy = a");
+    ck_assert_msg(parse("--pool 9 --config config --no-proxy b"), "%s", err.message);
+    ck_assert_str_eq(options.network.no_proxy, "b");
     ck_assert(limits.pool == 9 && limits.max_queued == 2);
     ck_assert_str_eq(options.state_dir, "a # b");
     ck_assert_str_eq(options.user, "a#b");
@@ -65,6 +69,8 @@ static const char *const bad_configs[][2] = {
     { "user = 'a", "closing quote" },
     { "user = # nobody", "needs a value" },
     { "config = other", "no setting" },
+    { "max_queued = 1\nmax-queued = 2", "line 2: max-queued is set already" },
+    { "allow_network = a.test\nallow_network = b.test", "give one list, with commas" },
 };
 
 TEST_EACH(a_bad_config_is_refused_with_the_reason, LENGTH(bad_configs))
@@ -125,6 +131,7 @@ static const char *const bad_templates[][2] = {
     { "[template a]\nmax_queued = 1", "before the first template" },
     { "[template a]\npreload =", "needs a value" },
     { "[template a]\npool = -1", "whole number" },
+    { "[template a]\npool = 0\npool = 1", "pool is set already" },
     { "[template a]\ndata = /a", "`data.NAME = FOLDER`" },
     { "[template a]\ndata... = /a", "`data.NAME = FOLDER`" },
     { "[template a]\ndata.b/c = /a", "`data.NAME = FOLDER`" },
