@@ -50,6 +50,7 @@ base = static_library(
   'base/loop.c',
   'base/overwrite.c',
   'base/shell.c',
+  'base/table.c',
   'base/url.c',
   'base/utf8.c',
   'base/waiter.c',

@@ -100,6 +100,18 @@ struct slice slice_split(struct slice *rest, char separator)
     return first;
 }
 
+bool slice_next_item(struct slice *rest, const char *separators, struct slice *item)
+{
+    while (rest->length > 0 && slice_has(slice_of(separators), rest->data[0]))
+        *rest = slice_from(*rest, 1);
+    *item = (struct slice){ rest->data, 0 };
+    while (item->length < rest->length &&
+           !slice_has(slice_of(separators), item->data[item->length]))
+        item->length++;
+    *rest = slice_from(*rest, item->length);
+    return item->length > 0;
+}
+
 struct slice slice_trim(struct slice text)
 {
     while (text.length > 0 && slice_has(slice_of(" \t"), text.data[0]))
@@ -107,6 +119,11 @@ struct slice slice_trim(struct slice text)
     while (text.length > 0 && slice_has(slice_of(" \t"), text.data[text.length - 1]))
         text.length--;
     return text;
+}
+
+bool slice_is_word(struct slice text, const char *word)
+{
+    return text.length == strlen(word) && strncasecmp(text.data, word, text.length) == 0;
 }
 
 bool slice_has_word(struct slice words, char separator, struct slice word)

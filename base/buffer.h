@@ -60,6 +60,12 @@ static inline bool slice_is(struct slice slice, const char *text)
     return slice_equal(slice, slice_of(text));
 }
 
+static inline bool slice_starts_with(struct slice slice, const char *start)
+{
+    size_t length = strlen(start);
+    return slice.length >= length && slice_is((struct slice){ slice.data, length }, start);
+}
+
 static inline bool slice_has(struct slice slice, char byte)
 {
     return slice.length > 0 && memchr(slice.data, byte, slice.length) != NULL;
@@ -68,8 +74,17 @@ static inline bool slice_has(struct slice slice, char byte)
 /* Takes what precedes the first `separator` off *rest, and the separator too. All, if none. */
 struct slice slice_split(struct slice *rest, char separator);
 
+/* Takes the next item off a list, in which any run of `separators` stands between two. */
+bool slice_next_item(struct slice *rest, const char *separators, struct slice *item);
+
+/* Those of an operator's lists. */
+#define LIST_SEPARATORS ", \t"
+
 /* Without the spaces and tabs at its ends. */
 struct slice slice_trim(struct slice text);
+
+/* In any case, as the words of HTTP are. */
+bool slice_is_word(struct slice text, const char *word);
 
 bool slice_has_word(struct slice words, char separator, struct slice word);
 

@@ -55,6 +55,21 @@ bool utf8_valid(struct slice text)
     return valid_length(text) == text.length;
 }
 
+uint32_t utf8_decode(struct slice character)
+{
+    const unsigned char *bytes = (const unsigned char *)character.data;
+    uint32_t point = character.length == 1 ? bytes[0] : bytes[0] & (0x7fU >> character.length);
+    for (size_t i = 1; i < character.length; i++)
+        point = point << 6 | (bytes[i] & 0x3fU);
+    return point;
+}
+
+size_t utf8_bom(struct slice text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return slice_starts_with(text, mark) ? strlen(mark) : 0;
+}
+
 /* Feeds the carried character until it is whole or broken. Returns the rest of the text. */
 static struct slice finish_carried(struct buffer *out, struct slice text, struct utf8_carry *carry)
 {

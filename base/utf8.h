@@ -1,6 +1,8 @@
 /* UTF-8 as strangers send it. A character here is one code point. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buffer.h"
 
 /* The start of a character whose rest has not arrived yet. Zero is empty. */
@@ -12,6 +14,12 @@ struct utf8_carry {
 /* The length of the valid character that `text` starts with, or 0. */
 size_t utf8_character(struct slice text);
 bool utf8_valid(struct slice text);
+
+/* The code point of one valid character. */
+uint32_t utf8_decode(struct slice character);
+
+/* The length of the byte order mark that `text` starts with, or 0. */
+size_t utf8_bom(struct slice text);
 
 /*
  * Appends `text` with U+FFFD for each malformed sequence, as Python's "replace" does. A character

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "base/alloc.h"
 #include "base/list.h"
 
 /* Each lane has its own threads, so slow work in one never delays another. */
@@ -23,6 +24,9 @@ enum lane {
 };
 
 enum { RESOLVE_THREADS = 16 };
+
+/* Parsing or writing this much JSON takes about a millisecond. More belongs on LANE_JSON. */
+#define ON_LOOP_BYTES (64 * KIB)
 
 struct job;
 typedef void job_handler(struct job *job);

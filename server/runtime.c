@@ -2,7 +2,6 @@
 #include "sandbox/link.h"
 #include "sandbox/shunt.h"
 
-#include <libgen.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -142,9 +141,9 @@ bool runtime_start(const struct options *options, struct state *state, struct er
         (services.count > 0 && !fetch_configure(services.authorities, err)))
         return false;
     OWNED_STRING runsc = runsc_locate(options->runsc);
-    OWNED_STRING program = realpath("/proc/self/exe", NULL);
-    if (program == NULL)
-        return fail_errno(err, "cannot find my own program");
+    OWNED_STRING folder = installation_folder(err);
+    if (folder == NULL)
+        return false;
 
     loop_init();
     json_object_seed(0);
@@ -160,7 +159,7 @@ bool runtime_start(const struct options *options, struct state *state, struct er
         .gid = state->gid,
         .authorities = authorities,
         .runsc = runsc,
-        .program_folder = dirname(program),
+        .program_folder = folder,
         .templates = templates.of,
         .template_count = templates.count,
         .sessions_folder = STATE_SESSIONS,

@@ -77,7 +77,7 @@ static void serve(const char *url, const char *public_url, const struct state *s
     while (!cluster_has_caught_up())
         if (!runtime_turn())
             return;
-    service_set_ready(true);
+    status_set_ready(true);
     report_layers();
     if (token == NULL)
         log_line("the admin key is in %s/" STATE_ADMIN_KEY, state->path);
@@ -141,7 +141,7 @@ bool command_serve(const struct options *options, struct error *err)
         serve(url, options->public_url, &state, token);
         ok = runtime_check(err);
     }
-    service_set_ready(false);
+    status_set_ready(false);
     supervisor_stopping(shutdown_patience_ms() + CLEAN_UP_MS);
     http_quiesce();
     runtime_stop(http_idle);

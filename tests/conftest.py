@@ -1,4 +1,4 @@
-"""How the tests are shared among workers, and how their failures are summed up."""
+"""What all tests have: a fixture, their sharing among workers, and the summary of failures."""
 
 import os
 from fnmatch import fnmatch
@@ -7,6 +7,13 @@ from pathlib import Path
 import pytest
 
 from tests.gvisor_differences import DIFFERENCES
+from tests.network.origins import Origin
+
+
+@pytest.fixture(scope="module")
+def origin():
+    with Origin() as own:
+        yield own
 
 
 def unit_of(nodeid):

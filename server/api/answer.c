@@ -54,7 +54,7 @@ static void send_now(struct answer *answer)
 
     answer->execution = codec_snapshot(live);
     execution_unref(live);
-    if (bytes > RENDER_ON_LOOP_BYTES) {
+    if (bytes > ON_LOOP_BYTES) {
         work_submit(LANE_JSON, &answer->job, render, on_rendered);
         return;
     }

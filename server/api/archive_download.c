@@ -111,15 +111,13 @@ static void on_stepped(struct job *job)
 void archive_download(struct request *request, struct session *session)
 {
     struct error err;
-    const char *written = query_get(&request->query, "path");
     const char *format = query_get(&request->query, "format");
     bool zip = format == NULL || strcmp(format, "zip") == 0;
     if (!zip && strcmp(format, "tar.gz") != 0) {
         reply_failure(request, ERROR_INVALID_REQUEST, "`format` must be zip or tar.gz");
         return;
     }
-    char *folder;
-    if (!path_normalize(slice_of(written != NULL ? written : ""), &folder, &err)) {
+    if (!parameter_path(request, &err)) {
         reply_error(request, &err);
         return;
     }
@@ -127,8 +125,8 @@ void archive_download(struct request *request, struct session *session)
     task->request = request;
     task->session = session_hold(session);
     task->charge.account = request->charge.account;
-    task->folder = folder;
-    pack_init(&task->pack, session->id, folder, zip);
+    task->folder = string_take(&request->file_path); /* A worker may outlast the request. */
+    pack_init(&task->pack, session->id, task->folder, zip);
     request->finished = on_finished;
     start_step(task);
 }

@@ -7,6 +7,7 @@
 #include "server/limits/budget.h"
 #include "server/limits/disk_floor.h"
 #include "server/limits/limits.h"
+#include "server/session/files.h"
 #include "server/store/store.h"
 #include "server/workspace/path.h"
 #include "server/workspace/reader.h"
@@ -36,7 +37,7 @@ static void finish(struct task *task)
     if (task->ok) {
         trail_file(task->session, request_actor(task->request), "archive.upload", unpack->folder,
                    unpack->file_bytes);
-        events_publish_text(&task->session->events, EVENT_FILE, unpack->folder);
+        files_announce(task->session, unpack->folder);
         reply_json(task->request, 201,
                    json_pack("{s:s, s:I, s:I}", "path", unpack->folder, "entries",
                              (json_int_t)unpack->entries, "size", (json_int_t)unpack->file_bytes));
@@ -147,8 +148,7 @@ static void on_spooled(struct request *request, struct session *session, struct 
 void archive_upload(struct request *request, struct session *session)
 {
     struct error err;
-    const char *folder = query_get(&request->query, "path");
-    if (path_normalize(slice_of(folder != NULL ? folder : ""), &request->file_path, &err))
+    if (parameter_path(request, &err))
         upload_spool(request, session, on_spooled);
     else
         reply_error(request, &err);

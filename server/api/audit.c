@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "server/api/rest.h"
 #include "server/http/feed.h"
+#include "server/http/headers.h"
 #include "server/json/text.h"
 
 #define LINES_TYPE "application/x-ndjson"
@@ -153,10 +154,9 @@ static void start_lines(struct task *task, struct request *request)
 static bool read_format(const struct request *request, bool *as_lines, struct error *err)
 {
     const char *format = query_get(&request->query, "format");
-    const char *accepted = request_header(request, "Accept");
     if (format == NULL) {
-        *as_lines = accepted != NULL && (strcasestr(accepted, LINES_TYPE) != NULL ||
-                                         strcasestr(accepted, "application/jsonl") != NULL);
+        *as_lines = request_header_has(request, "Accept", LINES_TYPE) ||
+                    request_header_has(request, "Accept", "application/jsonl");
         return true;
     }
     *as_lines = strcmp(format, "jsonl") == 0;
@@ -194,7 +194,7 @@ static bool read_filters(const struct request *request, struct task *task, struc
         const char *given = query_get(&request->query, names[i]);
         *filters[i] = task->filters[i] = given != NULL ? xstrdup(given) : NULL;
     }
-    if (strcmp(request->key_id, ADMIN_KEY_ID) == 0)
+    if (request_by_admin(request))
         return true;
     if (search->tenant == NULL)
         search->tenant = task->filters[0] = xstrdup(request->tenant);

@@ -14,11 +14,8 @@ struct position {
 static bool read_position(const struct fields *fields, struct session *session, struct position *at)
 {
     const char *kernel = KERNEL_MAIN;
-    at->code = NULL;
-    if (!fields_text(fields, "code", &at->code) || !fields_text(fields, "kernel", &kernel))
+    if (!fields_required_text(fields, "code", &at->code) || !fields_text(fields, "kernel", &kernel))
         return false;
-    if (at->code == NULL)
-        return fail(fields->err, ERROR_INVALID_REQUEST, "`code` is required");
     at->cursor = (int64_t)utf8_count(slice_of(at->code));
     return fields_whole(fields, "cursor", 0, at->cursor, &at->cursor) &&
            (at->kernel = kernels_find(session, kernel, fields->err)) != NULL;

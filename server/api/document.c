@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/fd.h"
+#include "base/utf8.h"
 #include "server/api/rest.h"
 #include "server/json/text.h"
 #include "server/limits/limits.h"
@@ -11,7 +12,7 @@
 /* Beyond max_json_depth, since a notebook holds outputs that are JSON themselves. */
 enum { EXTRA_DEPTH = 256 };
 
-struct transfer {
+struct task {
     struct request *request;
     struct session *session;
     const char *if_match, *if_none_match; /* Borrowed from the request, or NULL. */
@@ -23,28 +24,28 @@ struct transfer {
     struct job job;
 };
 
-static struct transfer *transfer_new(struct request *request, struct session *session)
+static struct task *task_new(struct request *request, struct session *session)
 {
-    struct transfer *transfer = request->context = xcalloc(1, sizeof *transfer);
-    transfer->request = request;
-    transfer->session = session_ref(session);
-    transfer->if_match = request_header(request, "If-Match");
-    transfer->if_none_match = request_header(request, "If-None-Match");
-    transfer->stored.fd = -1;
-    return transfer;
+    struct task *task = request->context = xcalloc(1, sizeof *task);
+    task->request = request;
+    task->session = session_ref(session);
+    task->if_match = request_header(request, "If-Match");
+    task->if_none_match = request_header(request, "If-None-Match");
+    task->stored.fd = -1;
+    return task;
 }
 
-static void transfer_free(struct transfer *transfer)
+static void task_free(struct task *task)
 {
-    budget_set(&transfer->request->charge, 0);
-    session_unref(transfer->session);
-    buffer_drop(&transfer->body);
-    fd_drop(&transfer->stored.fd);
-    free(transfer);
+    budget_set(&task->request->charge, 0);
+    session_unref(task->session);
+    buffer_drop(&task->body);
+    fd_drop(&task->stored.fd);
+    free(task);
 }
 
 /* Weak tags count too: a proxy that compresses a reply marks its tag so. */
-static bool names(const char *condition, const char *version)
+static bool names_version(const char *condition, const char *version)
 {
     return condition != NULL && version[0] != '\0' &&
            (strcmp(condition, "*") == 0 || strstr(condition, version) != NULL);
@@ -60,55 +61,52 @@ static void add_etag(struct request *request, const char *version)
 
 static void open_stored(struct job *job)
 {
-    struct transfer *transfer = CONTAINER_OF(job, struct transfer, job);
-    transfer->ok = documents_open(transfer->session->id, &transfer->stored, &transfer->error);
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    task->ok = documents_open(task->session->id, &task->stored, &task->error);
 }
 
 static void on_opened(struct job *job)
 {
-    struct transfer *transfer = CONTAINER_OF(job, struct transfer, job);
-    struct request *request = transfer->request;
-    struct document *stored = &transfer->stored;
-    if (!transfer->ok) {
-        reply_error(request, &transfer->error);
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct request *request = task->request;
+    struct document *stored = &task->stored;
+    if (!task->ok) {
+        reply_error(request, &task->error);
     } else if (stored->fd < 0) {
         reply_failure(request, ERROR_DOCUMENT_NOT_FOUND,
                       "this session has no document; PUT one, with If-None-Match: *");
     } else {
-        reply_part(request, names(transfer->if_none_match, stored->version) ? 304 : 200,
+        reply_part(request, names_version(task->if_none_match, stored->version) ? 304 : 200,
                    "application/json",
                    (struct file_part){ fd_take(&stored->fd), stored->first, stored->length });
         add_etag(request, stored->version);
     }
-    transfer_free(transfer);
+    task_free(task);
 }
 
 void document_get(struct request *request, struct session *session)
 {
-    work_submit(LANE_FILES, &transfer_new(request, session)->job, open_stored, on_opened);
+    work_submit(LANE_FILES, &task_new(request, session)->job, open_stored, on_opened);
 }
 
 /* Writing */
 
-static bool check_object(const char *text, size_t length, struct error *err)
+static bool check_object(struct slice text, struct error *err)
 {
-    static const char BOM[] = "\xef\xbb\xbf";
-    struct slice json = { text, length };
-    if (strncmp(text, BOM, strlen(BOM)) == 0)
-        json = slice_from(json, strlen(BOM));
+    struct slice json = slice_from(text, utf8_bom(text));
     const struct jtext_bounds bounds = { (size_t)limits.max_json_depth + EXTRA_DEPTH, SIZE_MAX };
     return jtext_check(json, bounds, err) &&
            (json.data[strspn(json.data, " \t\r\n")] == '{' ||
             fail(err, ERROR_INVALID_REQUEST, "a document must be a JSON object"));
 }
 
-static bool check_conditions(const struct transfer *transfer, struct error *err)
+static bool check_conditions(const struct task *task, struct error *err)
 {
-    const char *version = transfer->stored.version;
-    if (names(transfer->if_none_match, version))
+    const char *version = task->stored.version;
+    if (names_version(task->if_none_match, version))
         return fail(err, ERROR_PRECONDITION,
                     "this session has a document already; read it, and send its ETag as If-Match");
-    return transfer->if_match == NULL || names(transfer->if_match, version) ||
+    return task->if_match == NULL || names_version(task->if_match, version) ||
            fail(err, ERROR_PRECONDITION, "%s",
                 version[0] != '\0'
                     ? "the document has changed since that ETag; read it again, and merge"
@@ -117,35 +115,34 @@ static bool check_conditions(const struct transfer *transfer, struct error *err)
 
 static void write_body(struct job *job)
 {
-    struct transfer *transfer = CONTAINER_OF(job, struct transfer, job);
-    struct document_change *change = &transfer->change;
-    struct error *err = &transfer->error;
-    const char *session = transfer->session->id;
-    change->bytes = buffer_slice(&transfer->body);
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct document_change *change = &task->change;
+    struct error *err = &task->error;
+    const char *session = task->session->id;
+    change->bytes = buffer_slice(&task->body);
 
-    bool ready = documents_open(session, &transfer->stored, err) &&
-                 check_conditions(transfer, err) &&
-                 check_object(change->bytes.data, change->bytes.length, err);
-    memcpy(change->replaces, transfer->stored.version, sizeof change->replaces);
-    fd_drop(&transfer->stored.fd);
+    bool ready = documents_open(session, &task->stored, err) && check_conditions(task, err) &&
+                 check_object(change->bytes, err);
+    memcpy(change->replaces, task->stored.version, sizeof change->replaces);
+    fd_drop(&task->stored.fd);
 
     /* The session's own record may not be on disk yet. */
-    transfer->ok = ready && store_flush(err) && documents_write(session, change, err);
-    buffer_drop(&transfer->body);
+    task->ok = ready && store_flush(err) && documents_write(session, change, err);
+    buffer_drop(&task->body);
 }
 
 static void on_written(struct job *job)
 {
-    struct transfer *transfer = CONTAINER_OF(job, struct transfer, job);
-    if (transfer->ok && session_check_open(transfer->session, &transfer->error)) {
-        events_publish_text(&transfer->session->events, EVENT_SESSION, "document");
-        reply_empty(transfer->request, 204);
-        add_etag(transfer->request, transfer->change.version);
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    if (task->ok && session_check_open(task->session, &task->error)) {
+        events_publish_text(&task->session->events, EVENT_SESSION, "document");
+        reply_empty(task->request, 204);
+        add_etag(task->request, task->change.version);
     } else {
-        reply_error(transfer->request, &transfer->error);
+        reply_error(task->request, &task->error);
     }
-    session_release(transfer->session);
-    transfer_free(transfer);
+    session_release(task->session);
+    task_free(task);
 }
 
 static bool check_size(int64_t bytes, struct error *err)
@@ -159,14 +156,14 @@ static bool check_size(int64_t bytes, struct error *err)
 
 static bool on_data(struct request *request, struct slice bytes)
 {
-    struct transfer *transfer = request->context;
-    size_t total = transfer->body.length + bytes.length;
-    if (check_size((int64_t)total, &transfer->error) &&
-        budget_hold(&request->charge, total, &transfer->error)) {
-        buffer_add(&transfer->body, bytes);
+    struct task *task = request->context;
+    size_t total = task->body.length + bytes.length;
+    if (check_size((int64_t)total, &task->error) &&
+        budget_hold(&request->charge, total, &task->error)) {
+        buffer_add(&task->body, bytes);
     } else {
-        reply_error(request, &transfer->error);
-        transfer_free(transfer);
+        reply_error(request, &task->error);
+        task_free(task);
     }
     return true;
 }
@@ -174,14 +171,14 @@ static bool on_data(struct request *request, struct slice bytes)
 /* Writing counts as using the session, and reading does not. */
 static void on_end(struct request *request)
 {
-    struct transfer *transfer = request->context;
-    session_hold(transfer->session);
-    work_submit(LANE_FILES, &transfer->job, write_body, on_written);
+    struct task *task = request->context;
+    session_hold(task->session);
+    work_submit(LANE_FILES, &task->job, write_body, on_written);
 }
 
 static void on_broken_off(struct request *request)
 {
-    transfer_free(request->context);
+    task_free(request->context);
 }
 
 static bool check_conditional(const struct request *request, struct error *err)
@@ -202,6 +199,6 @@ void document_put(struct request *request, struct session *session)
         reply_error(request, &err);
         return;
     }
-    transfer_new(request, session);
+    task_new(request, session);
     request_read_stream(request, &sink);
 }

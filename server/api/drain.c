@@ -31,7 +31,7 @@ static void on_changed(struct job *job)
 static bool read_order(const struct request *request, bool *on, struct error *err)
 {
     const struct fields fields = { request->json, "", err };
-    if (strcmp(request->key_id, ADMIN_KEY_ID) != 0)
+    if (!request_by_admin(request))
         return fail(err, ERROR_FORBIDDEN, "only the admin key may drain the server");
     const json_t *given = json_object_get(request->json, "draining");
     *on = json_is_true(given);

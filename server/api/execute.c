@@ -169,8 +169,7 @@ static bool check_arguments(const json_t *argv, const char *field, struct error 
                     "`argv` must be a list of strings, with the program first");
     for (size_t i = 0; i < json_array_size(argv); i++) {
         const json_t *argument = json_array_get(argv, i);
-        if (!json_is_string(argument) ||
-            strlen(json_string_value(argument)) != json_string_length(argument))
+        if (!fields_is_text(argument))
             return fail(err, ERROR_INVALID_REQUEST,
                         "`argv[%zu]` must be a string with no NUL character", i);
         if (json_string_length(argument) > ARGUMENT_MAX_BYTES)
@@ -188,21 +187,19 @@ static bool read_command(const struct request *request, struct execution_request
 {
     const struct fields fields = { request->json, "", err };
     const char *command = NULL;
-    json_t *argv = json_object_get(request->json, "argv");
-    json_t *input = json_object_get(request->json, "stdin");
+    json_t *argv = fields_given(request->json, "argv");
+    json_t *input = fields_given(request->json, "stdin");
     if (!read_common(request, "command argv cwd stdin " SESSION_FIELDS, order, err) ||
         !fields_text(&fields, "command", &command) || !fields_text(&fields, "cwd", &order->cwd))
         return false;
-    if ((command != NULL) == (argv != NULL && !json_is_null(argv)))
+    if ((command != NULL) == (argv != NULL))
         return fail(err, ERROR_INVALID_REQUEST,
                     "give either `command`, which is shell text, or `argv`");
-    if (input != NULL && !json_is_null(input) && !json_is_string(input))
+    if (input != NULL && !json_is_string(input))
         return fail(err, ERROR_INVALID_REQUEST, "`stdin` must be a string");
 
     order->kind = EXECUTION_COMMAND;
-    order->input = json_is_string(input)
-                       ? (struct slice){ json_string_value(input), json_string_length(input) }
-                       : slice_of("");
+    order->input = input != NULL ? fields_bytes(input) : slice_of("");
     order->argv =
         command != NULL ? json_pack("[s, s, s]", "bash", "-c", command) : json_incref(argv);
     if (!check_arguments(order->argv, command != NULL ? "command" : "argv", err))

@@ -1,10 +1,9 @@
-/* A session's history: one execution, a page of them, or all as a notebook. */
+/* A session's history: one execution, or a page of them. */
 #include <inttypes.h>
 
 #include "server/api/answer.h"
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
-#include "server/http/feed.h"
 #include "server/limits/limits.h"
 #include "server/session/codec.h"
 #include "server/session/steering.h"
@@ -76,7 +75,7 @@ void executions_input(struct request *request, struct session *session)
     reply_empty(request, 204);
 }
 
-static void freeze(struct history_query *query)
+void executions_freeze(struct history_query *query)
 {
     for (size_t i = 0; i < query->count; i++) {
         struct execution *live = query->found[i];
@@ -134,7 +133,7 @@ static void on_page_read(struct history_query *query, const struct error *err)
         free_page(page);
         return;
     }
-    freeze(query);
+    executions_freeze(query);
     work_submit(LANE_JSON, &page->job, render_page, on_page_rendered);
 }
 
@@ -158,80 +157,4 @@ void executions_list(struct request *request, struct session *session)
     page->query =
         (struct history_query){ .after_serial = after, .most = (size_t)most, .done = on_page_read };
     history_read(session_ref(session), &page->query);
-}
-
-/* A notebook, a page at a time */
-
-struct notebook {
-    struct feed feed;
-    struct history_query query;
-    struct session *session;
-    size_t cells;
-    struct job job;
-};
-
-static void render_cells(struct job *job)
-{
-    struct notebook *notebook = CONTAINER_OF(job, struct notebook, job);
-    struct history_query *query = &notebook->query;
-    struct buffer *out = &notebook->feed.out;
-    for (size_t i = 0; i < query->count; i++) {
-        buffer_puts(out, notebook->cells++ > 0 ? ",\n" : "\n");
-        render_notebook_cell(query->found[i], out);
-        query->after_serial = query->found[i]->serial;
-    }
-    if (!query->has_more)
-        buffer_printf(out,
-                      "],\n\"metadata\":{\"kernelspec\":{\"name\":\"python3\",\"display_name\":"
-                      "\"Python 3\",\"language\":\"python\"},"
-                      "\"language_info\":{\"name\":\"python\"},\"warmcell\":{\"dropped\":%" PRId64
-                      "}},"
-                      "\"nbformat\":4,\"nbformat_minor\":5}\n",
-                      query->dropped);
-}
-
-static void on_cells_rendered(struct job *job)
-{
-    struct notebook *notebook = CONTAINER_OF(job, struct notebook, job);
-    notebook->feed.ended = !notebook->query.has_more;
-    history_query_clear(&notebook->query);
-    feed_resume(&notebook->feed);
-}
-
-static void on_cells_read(struct history_query *query, const struct error *err)
-{
-    struct notebook *notebook = CONTAINER_OF(query, struct notebook, query);
-    if (err != NULL) {
-        notebook->feed.aborted = true;
-        feed_resume(&notebook->feed);
-        return;
-    }
-    freeze(query);
-    work_submit(LANE_JSON, &notebook->job, render_cells, on_cells_rendered);
-}
-
-static void read_cells(struct feed *feed)
-{
-    struct notebook *notebook = CONTAINER_OF(feed, struct notebook, feed);
-    feed_pause(feed);
-    history_read(notebook->session, &notebook->query);
-}
-
-static void on_notebook_closed(struct feed *feed)
-{
-    struct notebook *notebook = CONTAINER_OF(feed, struct notebook, feed);
-    session_unref(notebook->session);
-    free(notebook);
-}
-
-void executions_export(struct request *request, struct session *session)
-{
-    struct notebook *notebook = xcalloc(1, sizeof *notebook);
-    notebook->feed = (struct feed){ .refill = read_cells, .closed = on_notebook_closed };
-    notebook->query = (struct history_query){ .most = 1000, .done = on_cells_read };
-    notebook->session = session_ref(session);
-    buffer_puts(&notebook->feed.out, "{\"cells\":[");
-    feed_start(&notebook->feed, request, "application/x-ipynb+json");
-    OWNED_STRING disposition = xasprintf("attachment; filename=\"%s.ipynb\"", session->id);
-    reply_add_header(request, "Content-Disposition", disposition);
 }

@@ -62,11 +62,8 @@ static void on_settled(struct waiter *waiter, const struct error *err)
 static void on_removed(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
-    const char *path = task->request->file_path;
-    if (task->ok) {
-        trail_file(task->session, request_actor(task->request), "file.delete", path, -1);
-        files_announce(task->session, path);
-    }
+    if (task->ok)
+        files_note_removal(task->session, request_actor(task->request), task->request->file_path);
     task->settled.done = on_settled;
     files_settle(task->session, &task->settled);
 }
@@ -132,10 +129,8 @@ static void on_listed(struct job *job)
 void files_list(struct request *request, struct session *session)
 {
     struct task *task = new_task(request, session);
-    const char *folder = query_get(&request->query, "path");
     int64_t most = 1000;
-    if (!path_normalize(slice_of(folder != NULL ? folder : ""), &request->file_path,
-                        &task->error) ||
+    if (!parameter_path(request, &task->error) ||
         !parameter_flag(request, "recursive", &task->recursive, &task->error) ||
         !parameter_whole(request, "limit", 1, 1000, &most, &task->error) ||
         !decode_cursor(query_get(&request->query, "cursor"), &task->cursor, &task->error)) {

@@ -34,7 +34,7 @@ bool metrics_admit(struct request *request, struct error *err)
         memeql_sec(secret, scrapers_token, strlen(secret)))
         return true;
     return router_admit_bearer(request, err) &&
-           (strcmp(request->key_id, ADMIN_KEY_ID) == 0 ||
+           (request_by_admin(request) ||
             fail(err, ERROR_FORBIDDEN, "metrics need the admin key or WARMCELL_METRICS_TOKEN"));
 }
 
@@ -92,7 +92,7 @@ static void write_server(struct page *page)
     family(page, "gauge", "warmcell_build_info", "Always 1, with the server's version.");
     sample(page, "version", WARMCELL_VERSION, 1);
     single(page, "gauge", "warmcell_ready", "Whether a new session would be admitted.",
-           service_is_serving() && admission_check_server(&unused));
+           status_is_serving() && admission_check_server(&unused));
     single(page, "gauge", "warmcell_draining", "Whether the server is draining.", drain_is_on());
 }
 

@@ -4,9 +4,6 @@
 #include "server/routing/links.h"
 #include "server/session/session.h"
 
-/* Rendering this much takes about a millisecond. More belongs on LANE_JSON. */
-#define RENDER_ON_LOOP_BYTES (64 * KIB)
-
 struct view {
     struct link_maker links;
     const char *session;

@@ -8,7 +8,7 @@
 extern const struct route rest_routes[];
 extern const struct door rest_door;
 
-route_handler service_health, service_readiness, service_describe, service_info;
+route_handler status_health, status_readiness, status_openapi, status_info;
 route_handler drain_put;
 route_handler tenants_create_key, tenants_list_keys, tenants_revoke_key;
 route_handler sessions_create, sessions_list, sessions_get, sessions_patch, sessions_delete;
@@ -17,8 +17,8 @@ route_handler audit_list;
 route_handler forks_create;
 route_handler templates_list, services_list;
 route_handler execute_cell, execute_command, execute_install, execute_once;
-route_handler executions_list, executions_get, executions_cancel, executions_input,
-    executions_export;
+route_handler executions_list, executions_get, executions_cancel, executions_input;
+route_handler notebook_export;
 route_handler kernels_list, kernels_create, kernels_reset, kernels_delete;
 route_handler stream_session;
 route_handler variables_list, variables_get;
@@ -45,6 +45,9 @@ bool forks_repeat(struct request *request, const char *fork_id);
 /* Takes the question, and replies with the kernel's answer. See query.h. */
 void kernels_ask(struct request *request, struct kernel *kernel, int64_t patience_ms, json_t *what);
 
+/* Puts snapshots in the place of those that were found, so that a worker may read them. */
+void executions_freeze(struct history_query *query);
+
 /* A new object. */
 json_t *sessions_describe(const struct session *session);
 
@@ -52,5 +55,5 @@ json_t *sessions_describe(const struct session *session);
 const char *sessions_state(const struct session *session);
 
 /* /healthz and /readyz fail until this says otherwise. */
-void service_set_ready(bool ready);
-bool service_is_serving(void);
+void status_set_ready(bool ready);
+bool status_is_serving(void);

@@ -5,11 +5,11 @@
 
 // clang-format off
 const struct route rest_routes[] = {
-    { "GET",    "/healthz",                          service_health,     ACCESS_PUBLIC,  BODY_NONE,   "" },
-    { "GET",    "/readyz",                           service_readiness,  ACCESS_PUBLIC,  BODY_NONE,   "" },
+    { "GET",    "/healthz",                          status_health,      ACCESS_PUBLIC,  BODY_NONE,   "" },
+    { "GET",    "/readyz",                           status_readiness,   ACCESS_PUBLIC,  BODY_NONE,   "" },
     { "GET",    "/metrics",                          metrics_get,        ACCESS_METRICS, BODY_NONE,   "" },
-    { "GET",    "/openapi.json",                     service_describe,   ACCESS_PUBLIC,  BODY_NONE,   "" },
-    { "GET",    "/v1/info",                          service_info,       ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
+    { "GET",    "/openapi.json",                     status_openapi,     ACCESS_PUBLIC,  BODY_NONE,   "" },
+    { "GET",    "/v1/info",                          status_info,        ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
     { "GET",    "/v1/templates",                     templates_list,     ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
     { "GET",    "/v1/audit",                         audit_list,         ACCESS_KEY,     BODY_NONE,   "limit cursor format tenant session key action outcome since until" },
     { "GET",    "/v1/services",                      services_list,      ACCESS_KEY,     BODY_NONE,   "", ANY_KEY },
@@ -37,7 +37,7 @@ const struct route rest_routes[] = {
     { "GET",    SESSION "/executions/{name}",        executions_get,     ACCESS_HISTORY, BODY_NONE,   "wait_s max_output_chars", MAY_READ | MAY_RUN },
     { "POST",   SESSION "/executions/{name}/cancel", executions_cancel,  ACCESS_HISTORY, BODY_NONE,   "", MAY_RUN },
     { "POST",   SESSION "/executions/{name}/input",  executions_input,   ACCESS_SESSION, BODY_JSON,   "", MAY_CELLS | MAY_COMMANDS },
-    { "GET",    SESSION "/notebook",                 executions_export,  ACCESS_HISTORY, BODY_NONE,   "", MAY_READ },
+    { "GET",    SESSION "/notebook",                 notebook_export,    ACCESS_HISTORY, BODY_NONE,   "", MAY_READ },
     { "GET",    SESSION "/events",                   stream_session,     ACCESS_SESSION, BODY_NONE,   "", MAY_READ },
     { "GET",    SESSION "/variables",                variables_list,     ACCESS_SESSION, BODY_NONE,   "limit cursor kernel", MAY_READ | MAY_CELLS },
     { "GET",    SESSION "/variables/{name}",         variables_get,      ACCESS_SESSION, BODY_NONE,   "limit cursor kernel", MAY_READ | MAY_CELLS },

@@ -4,6 +4,7 @@
 #include "server/api/idempotency.h"
 #include "server/api/rest.h"
 #include "server/cluster/cluster.h"
+#include "server/routing/later.h"
 #include "server/session/pause.h"
 
 const char *sessions_state(const struct session *session)
@@ -49,9 +50,7 @@ static double megabytes(int64_t bytes)
 
 static json_t *describe_usage(const struct session *session)
 {
-    const struct guest *guest = guest_running(session);
-    struct sandbox_usage usage =
-        guest != NULL ? guest->backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
+    struct sandbox_usage usage = guest_usage(session);
     // clang-format off
     return json_pack("{s:f, s:f, s:I, s:f, s:I}",
         "memory_mb", megabytes(usage.memory_bytes),
@@ -90,8 +89,8 @@ static void on_done(struct waiter *waiter, const struct error *err)
     free(pending);
 }
 
-static struct pending *reply_later(struct request *request, struct session *session,
-                                   unsigned status)
+static struct pending *describe_later(struct request *request, struct session *session,
+                                      unsigned status)
 {
     struct pending *pending = xcalloc(1, sizeof *pending);
     *pending = (struct pending){ .waiter.done = on_done,
@@ -103,7 +102,7 @@ static struct pending *reply_later(struct request *request, struct session *sess
 
 void sessions_repeat(struct request *request, struct session *session, unsigned status)
 {
-    session_wait_open(session, &reply_later(request, session, status)->waiter);
+    session_wait_open(session, &describe_later(request, session, status)->waiter);
 }
 
 void sessions_create(struct request *request, struct session *session)
@@ -188,7 +187,7 @@ void sessions_list(struct request *request, struct session *session)
 
 void sessions_get(struct request *request, struct session *session)
 {
-    struct pending *pending = reply_later(request, session, 200);
+    struct pending *pending = describe_later(request, session, 200);
     pending->with_usage = true;
     disk_refresh(session, &pending->waiter);
 }
@@ -196,25 +195,14 @@ void sessions_get(struct request *request, struct session *session)
 void sessions_patch(struct request *request, struct session *session)
 {
     session_change(session, request_actor(request), request->json,
-                   &reply_later(request, session, 200)->waiter);
-}
-
-static void on_deleted(struct waiter *waiter, const struct error *err)
-{
-    struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
-    if (err != NULL)
-        reply_error(pending->request, err);
-    else
-        reply_empty(pending->request, 204);
-    free(pending);
+                   &describe_later(request, session, 200)->waiter);
 }
 
 /* The router does not find the session, because here one that has ended is a success. */
 void sessions_delete(struct request *request, struct session *session)
 {
-    struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){ .waiter.done = on_deleted, .request = request };
-    session_delete(request->tenant, request_actor(request), request->id, &pending->waiter);
+    session_delete(request->tenant, request_actor(request), request->id,
+                   later_reply(request, NULL, NULL));
 }
 
 void sessions_interrupt(struct request *request, struct session *session)
@@ -228,12 +216,13 @@ void sessions_interrupt(struct request *request, struct session *session)
 void sessions_restart(struct request *request, struct session *session)
 {
     idempotency_record(request, REPEAT_SESSION, session->id, NULL);
-    session_restart(session, request_actor(request), &reply_later(request, session, 200)->waiter);
+    session_restart(session, request_actor(request),
+                    &describe_later(request, session, 200)->waiter);
 }
 
 void sessions_pause(struct request *request, struct session *session)
 {
     idempotency_record(request, REPEAT_PAUSE, session->id, NULL);
     pause_begin(session, request_actor(request), PAUSE_ASKED,
-                &reply_later(request, session, 200)->waiter);
+                &describe_later(request, session, 200)->waiter);
 }

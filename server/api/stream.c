@@ -4,6 +4,7 @@
 #include "server/api/answer.h"
 #include "server/api/rest.h"
 #include "server/http/feed.h"
+#include "server/http/headers.h"
 #include "server/json/text.h"
 #include "server/limits/limits.h"
 #include "server/session/codec.h"
@@ -17,16 +18,13 @@ struct stream {
     struct execution *execution; /* The only one of interest, or NULL for everything. */
     struct answer_terms terms;
     struct view view;
-    struct timer heartbeat;
-    bool heartbeat_due;
     struct event *event; /* Being rendered. */
     struct job job;
 };
 
 bool stream_wanted(const struct request *request)
 {
-    const char *accepted = request_header(request, "Accept");
-    return accepted != NULL && strcasestr(accepted, "text/event-stream") != NULL;
+    return request_header_has(request, "Accept", "text/event-stream");
 }
 
 /* Valid JSON has line breaks only between its tokens, where a space does as well. */
@@ -152,14 +150,14 @@ static void refill(struct feed *feed)
 {
     struct stream *stream = CONTAINER_OF(feed, struct stream, feed);
     struct error unused;
-    for (size_t bytes = 0; !feed->ended && bytes < RENDER_ON_LOOP_BYTES &&
-                           (stream->event = next_event(stream)) != NULL;) {
+    for (size_t bytes = 0;
+         !feed->ended && bytes < ON_LOOP_BYTES && (stream->event = next_event(stream)) != NULL;) {
         bytes += stream->event->bytes;
         feed->aborted =
             !stream->terms.started && !budget_hold(&feed->request->charge, bytes, &unused);
         if (feed->aborted)
             return;
-        if (stream->event->bytes > RENDER_ON_LOOP_BYTES) {
+        if (stream->event->bytes > ON_LOOP_BYTES) {
             feed_pause(feed);
             work_submit(LANE_JSON, &stream->job, render_event, on_rendered);
             return;
@@ -174,17 +172,6 @@ static void refill(struct feed *feed)
 
     feed->aborted = stream->reader.overrun;
     feed->ended = stream->session->events.closed && stream->execution == NULL;
-    if (stream->heartbeat_due)
-        buffer_puts(&feed->out, ": heartbeat\n\n");
-    stream->heartbeat_due = false;
-}
-
-static void on_heartbeat(struct timer *timer)
-{
-    struct stream *stream = CONTAINER_OF(timer, struct stream, heartbeat);
-    stream->heartbeat_due = true;
-    feed_wake(&stream->feed);
-    timer_start(timer, seconds_to_ms(limits.heartbeat_s), on_heartbeat);
 }
 
 static void on_news(struct event_reader *reader)
@@ -196,7 +183,6 @@ static void on_closed(struct feed *feed)
 {
     struct stream *stream = CONTAINER_OF(feed, struct stream, feed);
     events_unsubscribe(&stream->session->events, &stream->reader);
-    timer_stop(&stream->heartbeat);
     if (stream->event != NULL)
         event_unref(stream->event);
 
@@ -212,11 +198,15 @@ static void on_closed(struct feed *feed)
 static struct stream *open_stream(struct request *request, struct session *session)
 {
     struct stream *stream = xcalloc(1, sizeof *stream);
-    stream->feed = (struct feed){ .refill = refill, .closed = on_closed };
+    stream->feed = (struct feed){
+        .refill = refill,
+        .closed = on_closed,
+        .heartbeat = ": heartbeat\n\n",
+        .heartbeat_ms = seconds_to_ms(limits.heartbeat_s),
+    };
     stream->reader.wake = on_news;
     stream->session = session_ref(session);
     stream->view = view_for(request, session);
-    timer_start(&stream->heartbeat, seconds_to_ms(limits.heartbeat_s), on_heartbeat);
     feed_start(&stream->feed, request, "text/event-stream");
     return stream;
 }

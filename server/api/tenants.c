@@ -22,15 +22,10 @@ static json_t *describe(const struct key *key)
     return description;
 }
 
-static bool is_admin(const struct request *request)
-{
-    return strcmp(request->key_id, ADMIN_KEY_ID) == 0;
-}
-
 /* A tenant's key sees only the keys that it has made. */
 static const char *only_parent(const struct request *request)
 {
-    return is_admin(request) ? NULL : request->key_id;
+    return request_by_admin(request) ? NULL : request->key_id;
 }
 
 static void run_change(struct job *job)
@@ -118,7 +113,7 @@ static bool read_order(const struct request *request, const char **tenant, struc
     if (!fields_only(&fields, "tenant may session_id expires_in_s requests_per_minute") ||
         !fields_text(&fields, "tenant", tenant))
         return false;
-    if (!is_admin(request) && (!narrow || strcmp(*tenant, request->tenant) != 0))
+    if (!request_by_admin(request) && (!narrow || strcmp(*tenant, request->tenant) != 0))
         return fail(err, ERROR_FORBIDDEN,
                     "only the admin key may make a full key, or one for another tenant; for a "
                     "narrow key of your own, give `may`");

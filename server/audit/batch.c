@@ -1,11 +1,10 @@
 #include "server/audit/batch.h"
 
-#include <nettle/sha2.h>
 #include <search.h>
 
 #include "base/clock.h"
-#include "base/hex.h"
 #include "server/limits/budget.h"
+#include "server/store/digest.h"
 
 /* If the worker is this far behind, the loop hashes code itself rather than keep any more. */
 #define MOST_CODE_BYTES (16 * MIB)
@@ -28,7 +27,7 @@ struct record {
     struct ledger_row entry;
     struct buffer texts; /* Those of the entry, each with its NUL. */
     struct buffer code;  /* Until it has been hashed. */
-    char code_sha256[2 * SHA256_DIGEST_SIZE + 1];
+    char code_sha256[DIGEST_HEX_DIGITS + 1];
 };
 
 /* One share of a tenant's, or of a sandbox's. */
@@ -97,16 +96,6 @@ static void record_free(struct record *record)
     buffer_drop(&record->texts);
     buffer_drop(&record->code);
     free(record);
-}
-
-static void hash_code(struct record *record, struct slice code)
-{
-    struct sha256_ctx context;
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    sha256_init(&context);
-    sha256_update(&context, code.length, (const uint8_t *)code.data);
-    sha256_digest(&context, sizeof digest, digest);
-    hex_encode(record->code_sha256, digest, sizeof digest);
 }
 
 static int compare_records(const void *a, const void *b)
@@ -199,7 +188,7 @@ static void keep(struct batch *batch, struct source *source, struct record *reco
     if (code.length > 0 && batch->code_bytes < MOST_CODE_BYTES)
         buffer_add(&record->code, code);
     else if (code.data != NULL)
-        hash_code(record, code);
+        digest_hex(code, record->code_sha256);
     bool folds = record->entry.share == SHARE_TRAFFIC || record->entry.share == SHARE_REFUSALS;
     if (folds && code.data == NULL)
         tsearch(record, &source->foldable, compare_records);
@@ -232,7 +221,7 @@ bool batch_write(struct batch *batch, struct error *err)
 {
     list_for_each (record, &batch->records, struct record, node) {
         if (record->code.length > 0)
-            hash_code(record, buffer_slice(&record->code));
+            digest_hex(buffer_slice(&record->code), record->code_sha256);
         buffer_drop(&record->code);
         if (!ledger_append(&record->entry, err))
             return false;

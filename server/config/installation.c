@@ -7,14 +7,23 @@
 
 #include "base/alloc.h"
 
+char *installation_folder(struct error *err)
+{
+    OWNED_STRING program = realpath("/proc/self/exe", NULL);
+    if (program == NULL)
+        error_set_errno(err, "cannot find my own program");
+    return program != NULL ? xstrdup(dirname(program)) : NULL;
+}
+
 /* Only an installed program has a Python environment beside it. */
 static const char *find_own_env(void)
 {
     static char path[PATH_MAX];
-    OWNED_STRING program = realpath("/proc/self/exe", NULL);
-    if (program == NULL)
+    struct error unused;
+    OWNED_STRING folder = installation_folder(&unused);
+    if (folder == NULL)
         return NULL;
-    snprintf(path, sizeof path, "%s/env", dirname(program));
+    snprintf(path, sizeof path, "%s/env", folder);
     return access(path, F_OK) == 0 ? path : NULL;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/fd.h"
+#include "base/utf8.h"
 #include "sandbox/layers/rootfs.h"
 #include "server/config/templates.h"
 
@@ -24,10 +25,8 @@ static char *make_room(struct error *err)
 
 static const char *take_word(char *text, const char *source, struct error *err)
 {
-    static const char BOM[] = "\xef\xbb\xbf";
     static const char blanks[] = " \t\r\n";
-    if (strncmp(text, BOM, strlen(BOM)) == 0)
-        text += strlen(BOM);
+    text += utf8_bom(slice_of(text));
     text += strspn(text, blanks);
     char *end = text;
     while (isgraph((unsigned char)*end))

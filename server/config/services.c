@@ -6,8 +6,6 @@
 #include "server/egress/service_path.h"
 #include "server/egress/service_request.h"
 
-enum { PORT_HTTPS = 443 };
-
 void services_init(void)
 {
     services.count = 0;

@@ -98,13 +98,16 @@ void access_reply_error(struct request *request, unsigned status, const char *me
         json_pack("{s:i, s:o}", "code", (int)status, "message", fields_repaired_text(message)));
 }
 
+bool access_is_gone(const struct error *err)
+{
+    return err->kind == ERROR_SESSION_NOT_FOUND || err->kind == ERROR_SESSION_ENDED;
+}
+
 bool access_refuse_gone(struct request *request, const struct error *err)
 {
-    if (err->kind != ERROR_SESSION_NOT_FOUND && err->kind != ERROR_SESSION_ENDED)
+    if (!access_is_gone(err))
         return false;
-
-    /* The SDKs look for these words. */
-    OWNED_STRING message = xasprintf("The sandbox was not found: %s", err->message);
+    OWNED_STRING message = xasprintf(ACCESS_GONE "%s", err->message);
     access_reply_error(request, 502, message);
     return true;
 }

@@ -26,6 +26,10 @@ bool access_find(const struct request *request, struct session **sandbox, struct
 /* A door's `refuse`: {code, message}, and 502 for a sandbox that is gone. */
 error_wording access_refuse;
 
+/* The message of such an error follows these words, which the SDKs look for. */
+#define ACCESS_GONE "The sandbox was not found: "
+bool access_is_gone(const struct error *err);
+
 /* For other wordings, since that 502 is the same on every route. True if it has replied. */
 bool access_refuse_gone(struct request *request, const struct error *err);
 

@@ -63,10 +63,7 @@ static json_t *failure(const char *code, const char *message)
 
 static json_t *failure_of(const struct error *err)
 {
-    /* The clients look for these words. */
-    bool gone = err->kind == ERROR_SESSION_NOT_FOUND || err->kind == ERROR_SESSION_ENDED;
-    OWNED_STRING message =
-        xasprintf("%s%s", gone ? "The sandbox was not found: " : "", err->message);
+    OWNED_STRING message = xasprintf("%s%s", access_is_gone(err) ? ACCESS_GONE : "", err->message);
     return failure(code_of(err->kind).name, message);
 }
 

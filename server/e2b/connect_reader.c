@@ -4,18 +4,13 @@
 #include <sys/param.h>
 
 #include "server/e2b/envelope.h"
+#include "server/http/headers.h"
 #include "server/http/reply.h"
 #include "server/limits/limits.h"
 
-/* Parsing this much takes about a millisecond. */
-#define PARSE_ON_LOOP_BYTES (64 * KIB)
-
 bool connect_is_streaming(const struct request *request)
 {
-    static const char expected[] = "application/connect+json";
-    const char *type = request_header(request, "Content-Type");
-    return type != NULL && strcspn(type, "; \t") == strlen(expected) &&
-           strncasecmp(type, expected, strlen(expected)) == 0;
+    return request_has_type(request, "application/connect+json");
 }
 
 static void finish(struct connect_reader *reader, bool whole)
@@ -67,7 +62,7 @@ static enum connect_answer deliver(struct connect_reader *reader)
             return CONNECT_REFUSED;
         if (reader->text.data == NULL)
             return CONNECT_TAKEN;
-        if (reader->text.length > PARSE_ON_LOOP_BYTES) {
+        if (reader->text.length > ON_LOOP_BYTES) {
             reader->state = READER_PARSING;
             work_submit(LANE_JSON, &reader->job, parse, on_parsed);
         } else {

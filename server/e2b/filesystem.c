@@ -294,11 +294,8 @@ static void on_settled(struct waiter *waiter, const struct error *err)
 static void on_removed(struct job *job)
 {
     struct call *call = CONTAINER_OF(job, struct call, job);
-    if (call->ok) {
-        trail_file(call->session, request_actor(call->request), "file.delete", call->place.path,
-                   -1);
-        files_announce(call->session, call->place.path);
-    }
+    if (call->ok)
+        files_note_removal(call->session, request_actor(call->request), call->place.path);
     call->ok = call->ok || call->error.kind == ERROR_FILE_NOT_FOUND;
     buffer_puts(&call->reply, "{}");
     call->waiter.done = on_settled;

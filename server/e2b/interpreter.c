@@ -10,7 +10,7 @@ static struct execution *start(const struct request *request, struct session *sa
                                struct error *err)
 {
     const struct fields fields = { request->json, "", err };
-    const char *code = NULL;
+    const char *code;
     struct execution_request order = {
         .manner = MANNER_WHOLE | MANNER_DESCRIBES,
         .timeout_s = limits.max_timeout_s,
@@ -18,12 +18,9 @@ static struct execution *start(const struct request *request, struct session *sa
         .account = request->charge.account,
         .by = request_actor(request),
     };
-    if (!fields_text(&fields, "code", &code) || !fields_object(&fields, "env_vars", &order.env))
+    if (!fields_required_text(&fields, "code", &code) ||
+        !fields_object(&fields, "env_vars", &order.env))
         return NULL;
-    if (code == NULL) {
-        error_set(err, ERROR_INVALID_REQUEST, "`code` is missing");
-        return NULL;
-    }
     order.code = slice_of(code);
     order.kernel = contexts_choose(sandbox, &fields);
     return order.kernel != NULL ? session_execute(sandbox, &order, err) : NULL;

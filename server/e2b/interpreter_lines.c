@@ -18,9 +18,7 @@ static void put_code_unit(struct buffer *out, uint32_t unit)
 
 static void put_escaped(struct buffer *out, struct slice character)
 {
-    uint32_t point = (unsigned char)character.data[0] & (0x7fU >> character.length);
-    for (size_t i = 1; i < character.length; i++)
-        point = point << 6 | ((unsigned char)character.data[i] & 0x3fU);
+    uint32_t point = utf8_decode(character);
     if (point > 0xffff)
         put_code_unit(out, 0xd800 | (point - 0x10000) >> 10);
     put_code_unit(out, point > 0xffff ? 0xdc00 | (point & 0x3ff) : point);

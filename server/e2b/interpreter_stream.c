@@ -8,7 +8,6 @@
 #include "server/session/follower.h"
 #include "server/session/session.h"
 
-#define ON_LOOP_BYTES (64 * KIB)
 #define GATHER_BYTES MIB
 enum { GATHER_MS = 100, KEEPALIVE_MS = 5000 };
 
@@ -18,8 +17,6 @@ struct stream {
     struct session *sandbox;
     struct event *event; /* Read, and to be sent after the text. */
     struct job job;
-    struct timer keepalive;
-    bool keepalive_due;
 
     /* Programs expect what was printed at one go in one piece, as `logs.stdout[0]`. */
     struct buffer text;
@@ -120,22 +117,6 @@ static void refill(struct feed *feed)
         render(&stream->job);
         finish_rendering(stream);
     }
-    if (stream->keepalive_due && feed->out.length == 0)
-        buffer_puts(&feed->out, LINE_KEEPALIVE);
-    stream->keepalive_due = false;
-}
-
-static int64_t keepalive_ms(void)
-{
-    return MIN(KEEPALIVE_MS, seconds_to_ms(limits.heartbeat_s));
-}
-
-static void on_keepalive(struct timer *timer)
-{
-    struct stream *stream = CONTAINER_OF(timer, struct stream, keepalive);
-    stream->keepalive_due = true;
-    feed_wake(&stream->feed);
-    timer_start(timer, keepalive_ms(), on_keepalive);
 }
 
 static void on_news(struct follower *follower)
@@ -146,7 +127,6 @@ static void on_news(struct follower *follower)
 static void on_closed(struct feed *feed)
 {
     struct stream *stream = CONTAINER_OF(feed, struct stream, feed);
-    timer_stop(&stream->keepalive);
     timer_stop(&stream->gathering);
     if (stream->event != NULL)
         drop_event(stream);
@@ -162,11 +142,15 @@ static void on_closed(struct feed *feed)
 void interpreter_stream(struct request *request, struct execution *execution)
 {
     struct stream *stream = xcalloc(1, sizeof *stream);
-    stream->feed = (struct feed){ .refill = refill, .closed = on_closed };
+    stream->feed = (struct feed){
+        .refill = refill,
+        .closed = on_closed,
+        .heartbeat = LINE_KEEPALIVE,
+        .heartbeat_ms = MIN(KEEPALIVE_MS, seconds_to_ms(limits.heartbeat_s)),
+    };
     stream->follower.wake = on_news;
     stream->sandbox = session_ref(execution->session);
     stream->charge.account = request->charge.account;
-    timer_start(&stream->keepalive, keepalive_ms(), on_keepalive);
     follower_start(&stream->follower, execution);
     feed_start(&stream->feed, request, "application/x-ndjson");
 }

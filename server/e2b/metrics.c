@@ -16,17 +16,11 @@ struct reading {
     struct timer watch;
 };
 
-static struct sandbox_usage usage_of(const struct session *sandbox)
-{
-    const struct guest *guest = guest_running(sandbox);
-    return guest != NULL ? guest->backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
-}
-
 static void on_watched(struct timer *timer)
 {
     struct reading *reading = CONTAINER_OF(timer, struct reading, watch);
     const struct settings *settings = &reading->sandbox->settings;
-    struct sandbox_usage usage = usage_of(reading->sandbox);
+    struct sandbox_usage usage = guest_usage(reading->sandbox);
     double share = (double)(usage.cpu_us - reading->cpu_mark_us) /
                    (double)(clock_now_us() - reading->started_us) / settings->limits.cpus;
     // clang-format off
@@ -49,7 +43,7 @@ static void on_counted(struct waiter *waiter, const struct error *unused)
 {
     struct reading *reading = CONTAINER_OF(waiter, struct reading, counted);
     reading->started_us = clock_now_us();
-    reading->cpu_mark_us = usage_of(reading->sandbox).cpu_us;
+    reading->cpu_mark_us = guest_usage(reading->sandbox).cpu_us;
     timer_start(&reading->watch, WATCH_MS, on_watched);
 }
 

@@ -23,8 +23,8 @@ static bool add_host(json_t *allow, const json_t *entry, struct error *err)
 
 json_t *network_read(const json_t *config, struct error *err)
 {
-    const json_t *entries = json_object_get(config, "allowOut");
-    if (entries != NULL && !json_is_null(entries) && !json_is_array(entries)) {
+    const json_t *entries = fields_given(config, "allowOut");
+    if (entries != NULL && !json_is_array(entries)) {
         error_set(err, ERROR_INVALID_REQUEST, "`allowOut` must be a list");
         return NULL;
     }

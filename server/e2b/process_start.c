@@ -35,7 +35,7 @@ static bool check_arguments(const json_t *argv, struct error *err)
     for (size_t i = 0; i < json_array_size(argv); i++) {
         const json_t *argument = json_array_get(argv, i);
         size_t length = json_string_length(argument);
-        if (!json_is_string(argument) || strlen(json_string_value(argument)) != length)
+        if (!fields_is_text(argument))
             return fail(err, ERROR_INVALID_REQUEST,
                         "a command and its arguments must be strings with no NUL character");
         total += length;
@@ -53,13 +53,13 @@ static bool read_config(json_t *config, struct execution_request *order, struct 
 {
     const struct fields fields = { config, "process.", err };
     const char *program = "";
-    json_t *arguments = json_object_get(config, "args");
+    json_t *arguments = fields_given(config, "args");
     if (!fields_text(&fields, "cmd", &program) || !fields_text(&fields, "cwd", &order->cwd) ||
         !fields_object(&fields, "envs", &order->env))
         return false;
     if (program[0] == '\0')
         return fail(err, ERROR_INVALID_REQUEST, "`process.cmd` must name a program");
-    if (arguments != NULL && !json_is_null(arguments) && !json_is_array(arguments))
+    if (arguments != NULL && !json_is_array(arguments))
         return fail(err, ERROR_INVALID_REQUEST, "`process.args` must be a list");
     json_array_append_new(order->argv, json_string(program));
     json_array_extend(order->argv, arguments);

@@ -5,9 +5,6 @@
 #include "server/json/base64.h"
 #include "server/session/follower.h"
 
-/* How much to encode in one turn of the loop. */
-#define BATCH_BYTES (64 * KIB)
-
 struct stream {
     struct connect_stream connect;
     struct follower follower;
@@ -56,7 +53,7 @@ static void refill(struct connect_stream *connect)
 {
     struct stream *stream = CONTAINER_OF(connect, struct stream, connect);
     struct event *event;
-    while (connect->feed.out.length < BATCH_BYTES &&
+    while (connect->feed.out.length < ON_LOOP_BYTES &&
            (event = follower_read(&stream->follower)) != NULL) {
         if (event->type == EVENT_STARTED)
             send_start(stream, stream->follower.execution->pid);

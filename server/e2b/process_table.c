@@ -1,5 +1,6 @@
 #include "server/e2b/process_table.h"
 
+#include "base/table.h"
 #include "server/e2b/process_end.h"
 #include "server/json/text.h"
 
@@ -7,32 +8,20 @@ enum { REMEMBERED_MS = 30000, MOST_REMEMBERED = 256 };
 
 /* Exists only while it has a process. */
 struct process_table {
-    struct list node;
-    char sandbox_id[SESSION_ID_DIGITS + 1];
     struct list running, ended; /* Oldest first. */
     size_t ended_count;
 };
 
-static struct list tables = { &tables, &tables };
-
-static struct process_table *table_of(const struct session *sandbox)
-{
-    list_for_each (table, &tables, struct process_table, node)
-        if (strcmp(table->sandbox_id, sandbox->id) == 0)
-            return table;
-    return NULL;
-}
+static struct table tables; /* By the sandbox's id. */
 
 static struct process_table *table_for(const struct session *sandbox)
 {
-    struct process_table *table = table_of(sandbox);
+    struct process_table *table = table_find(&tables, sandbox->id);
     if (table != NULL)
         return table;
-    table = xcalloc(1, sizeof *table);
-    memcpy(table->sandbox_id, sandbox->id, sizeof table->sandbox_id);
+    table = table_get(&tables, sandbox->id, sizeof *table);
     list_init(&table->running);
     list_init(&table->ended);
-    list_append(&tables, &table->node);
     return table;
 }
 
@@ -58,10 +47,8 @@ static void on_expiry(struct timer *timer)
     struct process *process = CONTAINER_OF(timer, struct process, expiry);
     struct process_table *table = process->table;
     forget(process);
-    if (list_empty(&table->running) && list_empty(&table->ended)) {
-        list_remove(&table->node);
-        free(table);
-    }
+    if (list_empty(&table->running) && list_empty(&table->ended))
+        table_remove(&tables, table);
 }
 
 static void on_done(struct execution *execution)
@@ -143,7 +130,7 @@ static struct process *find(const struct session *sandbox, json_t *message, bool
         return NULL;
     }
 
-    const struct process_table *table = table_of(sandbox);
+    const struct process_table *table = table_find(&tables, sandbox->id);
     struct process *process = table != NULL ? newest(&table->running, pid, tag) : NULL;
     if (process == NULL && table != NULL)
         process = newest(&table->ended, pid, tag);
@@ -182,7 +169,7 @@ static void describe(const struct process *process, struct buffer *out)
 bool process_table_list(const struct session *sandbox, struct charge *charge, struct buffer *out,
                         struct error *err)
 {
-    const struct process_table *table = table_of(sandbox);
+    const struct process_table *table = table_find(&tables, sandbox->id);
     const char *separator = "";
     buffer_puts(out, "{\"processes\":[");
     if (table != NULL) {

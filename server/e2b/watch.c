@@ -6,6 +6,7 @@
 #include "server/e2b/sandbox.h"
 #include "server/http/reply.h"
 #include "server/json/text.h"
+#include "server/routing/later.h"
 #include "server/workspace/watcher.h"
 
 enum { ID_DIGITS = 32 };
@@ -82,7 +83,7 @@ static bool check_running(const struct session *session, struct error *err)
 {
     return session_check_open(session, err) &&
            (!sandbox_is_paused(session) ||
-            fail(err, ERROR_SESSION_NOT_FOUND, "The sandbox was not found: it has been paused"));
+            fail(err, ERROR_SESSION_NOT_FOUND, "it has been paused"));
 }
 
 static void on_check(struct timer *timer)
@@ -234,16 +235,6 @@ static struct folder_watch *find_named(struct request *request)
     return NULL;
 }
 
-static struct waiter *new_question(struct request *request, const struct folder_watch *watch,
-                                   void (*done)(struct waiter *waiter, const struct error *err))
-{
-    struct question *question = xcalloc(1, sizeof *question);
-    question->waiter.done = done;
-    question->request = request;
-    memcpy(question->id, watch->id, sizeof question->id);
-    return &question->waiter;
-}
-
 static void reply_changes(struct request *request, struct watcher *watcher)
 {
     struct error err;
@@ -275,20 +266,17 @@ static void on_caught_up(struct waiter *waiter, const struct error *unused)
 void watch_poll(struct request *request, struct session *session)
 {
     const struct folder_watch *watch = find_named(request);
-    if (watch != NULL)
-        watcher_catch_up(watch->watcher, new_question(request, watch, on_caught_up));
-}
-
-static void on_stopped(struct waiter *waiter, const struct error *unused)
-{
-    struct question *question = CONTAINER_OF(waiter, struct question, waiter);
-    reply_json(question->request, 200, json_object());
-    free(question);
+    if (watch == NULL)
+        return;
+    struct question *question = xcalloc(1, sizeof *question);
+    *question = (struct question){ .waiter.done = on_caught_up, .request = request };
+    memcpy(question->id, watch->id, sizeof question->id);
+    watcher_catch_up(watch->watcher, &question->waiter);
 }
 
 void watch_remove(struct request *request, struct session *session)
 {
     struct folder_watch *watch = find_named(request);
     if (watch != NULL)
-        destroy(watch, new_question(request, watch, on_stopped));
+        destroy(watch, later_reply(request, NULL, json_object()));
 }

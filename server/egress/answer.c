@@ -29,3 +29,14 @@ size_t answer_scan(struct answer *answer, struct slice bytes)
     }
     return 0;
 }
+
+/* Of a failed CONNECT most clients show only the first line, so the reason stands there too. */
+void answer_refusal(struct buffer *out, unsigned status, const char *message)
+{
+    OWNED_STRING reason = xasprintf("warmcell: %s", message);
+    buffer_printf(
+        out,
+        "HTTP/1.1 %u %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n" ANSWER_CLOSING
+        "\r\n%s\n",
+        status, reason, strlen(reason) + 1, reason);
+}

@@ -17,3 +17,6 @@ struct answer {
 
 /* After how many of its next bytes ANSWER_CLOSING belongs. 0 if not among them. */
 size_t answer_scan(struct answer *answer, struct slice bytes);
+
+/* Appends an answer of our own, in an origin's place. */
+void answer_refusal(struct buffer *out, unsigned status, const char *message);

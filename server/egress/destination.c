@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 
-enum { LABEL_MAX_BYTES = 63, PORT_HTTP = 80, PORT_HTTPS = 443 };
+enum { LABEL_MAX_BYTES = 63 };
 
 static bool refuse(struct error *err, const char *why)
 {

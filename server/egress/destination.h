@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-enum { HOST_MAX_BYTES = 253 };
+enum { HOST_MAX_BYTES = 253, PORT_HTTP = 80, PORT_HTTPS = 443 };
 
 struct destination {
     /* Lower case, with no final dot. An address is as inet_ntop writes it, without brackets. */

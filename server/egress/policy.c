@@ -56,14 +56,11 @@ static bool add_pin(struct buffer *array, struct slice text, struct error *err)
 static bool read_list(const char *name, const char *list, struct buffer *array,
                       bool (*add)(struct buffer *, struct slice, struct error *), struct error *err)
 {
-    static const char separators[] = ", \t";
     buffer_drop(array);
-    for (const char *at = list != NULL ? list : ""; *(at += strspn(at, separators)) != '\0';) {
-        struct slice item = { at, strcspn(at, separators) };
+    for (struct slice rest = slice_of(list != NULL ? list : ""), item;
+         slice_next_item(&rest, LIST_SEPARATORS, &item);)
         if (!add(array, item, err))
             return fail_within(err, "%s: \"%.*s\"", name, (int)item.length, item.data);
-        at += item.length;
-    }
     return true;
 }
 

@@ -3,16 +3,9 @@
 #include <ctype.h>
 #include <strings.h>
 
-enum { PORT_HTTP = 80 };
-
 static bool refuse(struct error *err, const char *why)
 {
     return fail(err, ERROR_INVALID_REQUEST, "%s", why);
-}
-
-static bool is_named(struct slice name, const char *expected)
-{
-    return name.length == strlen(expected) && strncasecmp(name.data, expected, name.length) == 0;
 }
 
 static bool is_token(struct slice text)
@@ -55,10 +48,7 @@ bool proxy_head_next(struct slice *lines, struct slice *name, struct slice *valu
         return false;
     *value = take_line(lines);
     *name = slice_has(*value, ':') ? slice_split(value, ':') : slice_of("");
-    while (value->length > 0 && isblank((unsigned char)value->data[0]))
-        *value = slice_from(*value, 1);
-    while (value->length > 0 && isblank((unsigned char)value->data[value->length - 1]))
-        value->length--;
+    *value = slice_trim(*value);
     return true;
 }
 
@@ -81,12 +71,13 @@ static bool parse_headers(struct proxy_head *head, struct error *err)
     for (struct slice lines = head->headers; proxy_head_next(&lines, &name, &value);) {
         if (!is_token(name))
             return refuse(err, "a header is malformed");
-        if (is_named(name, "Content-Length") &&
+        if (slice_is_word(name, "Content-Length") &&
             (framings++ > 0 || !parse_length(value, &head->body_bytes)))
             return refuse(err, "Content-Length must be one number, and stand alone");
-        if (!is_named(name, "Transfer-Encoding"))
+        if (!slice_is_word(name, "Transfer-Encoding"))
             continue;
-        if (framings++ > 0 || !is_named(value, "chunked") || !slice_is(head->version, "HTTP/1.1"))
+        if (framings++ > 0 || !slice_is_word(value, "chunked") ||
+            !slice_is(head->version, "HTTP/1.1"))
             return refuse(err, "Transfer-Encoding may only be chunked, alone, in HTTP/1.1");
         head->body_bytes = -1;
     }
@@ -101,7 +92,7 @@ static bool parse_target(struct proxy_head *head, struct slice target, struct er
                (head->destination.port != 0 || refuse(err, "CONNECT needs a port"));
 
     /* An upstream proxy might take the first for a tunnel, and echo its password to the second. */
-    if (is_named(head->method, "CONNECT") || is_named(head->method, "TRACE"))
+    if (slice_is_word(head->method, "CONNECT") || slice_is_word(head->method, "TRACE"))
         return refuse(err, "the proxy does not pass that method on");
     head->kind = target.length > 0 && target.data[0] == '/' ? HEAD_LOCAL : HEAD_FORWARD;
     head->path = target;
@@ -144,7 +135,7 @@ bool proxy_head_is_hop(struct slice name)
         "TE",   "Upgrade"
     };
     for (size_t i = 0; i < LENGTH(names); i++)
-        if (is_named(name, names[i]))
+        if (slice_is_word(name, names[i]))
             return true;
     return false;
 }

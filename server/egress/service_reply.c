@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <curl/curl.h>
 
+#include "server/egress/answer.h"
 #include "server/egress/proxy_head.h"
 
 #define HEAD_MAX_BYTES (64 * KIB)
@@ -140,10 +141,6 @@ void service_reply_end(struct service_reply *reply)
 
 void service_reply_fail(struct service_reply *reply, const struct error *err)
 {
-    OWNED_STRING reason = xasprintf("warmcell: %s", err->message);
     if (!reply->begun)
-        buffer_printf(&reply->out,
-                      "HTTP/1.1 502 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-                      "Connection: close\r\n\r\n%s\n",
-                      reason, strlen(reason) + 1, reason);
+        answer_refusal(&reply->out, 502, err->message);
 }

@@ -5,7 +5,7 @@
 #include "base/url.h"
 #include "server/egress/service_path.h"
 
-enum { HEADERS_MAX = 200, PORT_HTTPS = 443 };
+enum { HEADERS_MAX = 200 };
 
 #define PLACEHOLDER "{secret}"
 
@@ -68,10 +68,9 @@ bool service_request_check_header(const char *header, struct error *err)
 
 struct slice service_request_name(const struct proxy_head *head)
 {
-    const size_t skipped = strlen(SERVICE_PATH);
-    if (head->path.length < skipped || memcmp(head->path.data, SERVICE_PATH, skipped) != 0)
+    if (!slice_starts_with(head->path, SERVICE_PATH))
         return slice_of("");
-    struct slice rest = slice_from(head->path, skipped);
+    struct slice rest = slice_from(head->path, strlen(SERVICE_PATH));
     rest = slice_split(&rest, '?');
     struct slice name = slice_split(&rest, '/');
     return service_is_name(name) ? name : slice_of("");

@@ -2,28 +2,20 @@
 
 #include <inttypes.h>
 
-#include "base/list.h"
+#include "base/table.h"
 #include "base/work.h"
 #include "server/limits/limits.h"
 
 struct share {
-    struct list node;
-    const struct account *account;
     int64_t connections, resolvers;
 };
 
-static struct list shares = { &shares, &shares };
+static struct table shares; /* By tenant. */
 static int64_t all_connections, all_resolvers;
 
 struct share *share_of(const struct account *account)
 {
-    list_for_each (share, &shares, struct share, node)
-        if (share->account == account)
-            return share;
-    struct share *share = xcalloc(1, sizeof *share);
-    share->account = account;
-    list_append(&shares, &share->node);
-    return share;
+    return table_get(&shares, budget_tenant(account), sizeof(struct share));
 }
 
 bool share_take_connection(struct share *share, struct error *err)

@@ -9,7 +9,7 @@
 #include "server/egress/service_call.h"
 #include "server/limits/limits.h"
 
-enum { PORT_HTTP = 80, PORT_HTTPS = 443, PATIENCE_MS = 30000 };
+enum { PATIENCE_MS = 30000 };
 
 /* Ending */
 
@@ -66,7 +66,6 @@ static void on_deadline(struct timer *timer)
     cut(CONTAINER_OF(timer, struct tunnel, deadline));
 }
 
-/* Of a failed CONNECT most clients show only the first line, so the reason stands there too. */
 static void refuse(struct tunnel *tunnel, const struct error *err)
 {
     unsigned status = err->kind == ERROR_INVALID_REQUEST   ? 400
@@ -75,16 +74,13 @@ static void refuse(struct tunnel *tunnel, const struct error *err)
                       : err->kind == ERROR_UNAVAILABLE     ? 502
                       : err->kind == ERROR_SERVER_FULL     ? 503
                                                            : 403;
-    OWNED_STRING reason = xasprintf("warmcell: %s", err->message);
-    OWNED_STRING reply =
-        xasprintf("HTTP/1.1 %u %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-                  "Connection: close\r\n\r\n%s\n",
-                  status, reason, strlen(reason) + 1, reason);
+    OWNED_BUFFER reply = { 0 };
+    answer_refusal(&reply, status, err->message);
     note(tunnel, err);
     stop_dialling(tunnel);
     uncount(tunnel);
     tunnel->phase = TUNNEL_REFUSED;
-    relay_send(&tunnel->relay, slice_of(reply));
+    relay_send(&tunnel->relay, buffer_slice(&reply));
     relay_shut(&tunnel->relay);
     relay_discard(&tunnel->relay);
     timer_start(&tunnel->deadline, tunnel->relay.peer_shut ? 0 : PATIENCE_MS, on_deadline);

@@ -4,11 +4,28 @@
 
 #include "server/http/reply.h"
 
+static bool is_waiting(const struct feed *feed)
+{
+    return !feed->paused && feed->out.length == 0 && !feed->ended && !feed->aborted;
+}
+
+static void on_heartbeat(struct timer *timer)
+{
+    struct feed *feed = CONTAINER_OF(timer, struct feed, heartbeat_timer);
+    feed->heartbeat_due = true;
+    feed_wake(feed);
+    timer_start(timer, feed->heartbeat_ms, on_heartbeat);
+}
+
 static ssize_t on_pull(struct request *request, char *out, size_t most)
 {
     struct feed *feed = request->context;
-    if (!feed->paused && feed->out.length == 0 && !feed->ended && !feed->aborted)
+    if (is_waiting(feed))
         feed->refill(feed);
+    if (is_waiting(feed) && feed->heartbeat_due) {
+        buffer_puts(&feed->out, feed->heartbeat);
+        feed->heartbeat_due = false;
+    }
     if (feed->paused)
         return STREAM_WAIT;
     if (feed->out.length == 0)
@@ -35,6 +52,7 @@ static void on_finished(struct request *request)
 {
     struct feed *feed = request->context;
     feed->request = NULL;
+    timer_stop(&feed->heartbeat_timer);
     close_if_done(feed);
 }
 
@@ -43,6 +61,8 @@ void feed_start(struct feed *feed, struct request *request, const char *type)
     feed->request = request;
     request->context = feed;
     request->finished = on_finished;
+    if (feed->heartbeat != NULL)
+        timer_start(&feed->heartbeat_timer, feed->heartbeat_ms, on_heartbeat);
     reply_stream(request, type, on_pull);
 }
 

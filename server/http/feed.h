@@ -14,6 +14,12 @@ struct feed {
     struct buffer out;
     struct request *request; /* NULL once the reply is over. */
     bool paused, ended, aborted;
+
+    /* Optional. Sent at this interval, unless there is something else to send. */
+    const char *heartbeat;
+    int64_t heartbeat_ms;
+    struct timer heartbeat_timer;
+    bool heartbeat_due;
 };
 
 /* Takes over the request's `context` and `finished`. */

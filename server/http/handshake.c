@@ -3,22 +3,18 @@
 #include <nettle/base64.h>
 #include <nettle/sha1.h>
 
+#include "server/http/headers.h"
 #include "server/http/reply.h"
 
 enum { KEY_CHARS = 24 };
-
-static bool header_has(const struct request *request, const char *name, const char *word)
-{
-    const char *value = request_header(request, name);
-    return value != NULL && strcasestr(value, word) != NULL;
-}
 
 bool handshake_check(const struct request *request, struct error *err)
 {
     const char *key = request_header(request, "Sec-WebSocket-Key");
     const char *version = request_header(request, "Sec-WebSocket-Version");
-    if (strcmp(request->method, "GET") != 0 || !header_has(request, "Upgrade", "websocket") ||
-        !header_has(request, "Connection", "upgrade"))
+    if (strcmp(request->method, "GET") != 0 ||
+        !request_header_has(request, "Upgrade", "websocket") ||
+        !request_header_has(request, "Connection", "upgrade"))
         return fail(err, ERROR_INVALID_REQUEST,
                     "this is a WebSocket, and the request asks for none; a proxy must pass on the "
                     "Upgrade and Connection headers");

@@ -11,6 +11,18 @@ const char *request_header(const struct request *request, const char *name)
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
+bool request_header_has(const struct request *request, const char *name, const char *word)
+{
+    const char *value = request_header(request, name);
+    return value != NULL && strcasestr(value, word) != NULL;
+}
+
+bool request_has_type(const struct request *request, const char *type)
+{
+    const char *given = request_header(request, "Content-Type");
+    return given != NULL && slice_is_word((struct slice){ given, strcspn(given, "; \t") }, type);
+}
+
 struct search {
     const char *prefix;
     header_visitor *visit;

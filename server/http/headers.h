@@ -3,6 +3,12 @@
 
 #include "server/http/request.h"
 
+/* Whether the header has `word` anywhere in it, in any case. */
+bool request_header_has(const struct request *request, const char *name, const char *word);
+
+/* Whether that is the Content-Type, whatever its parameters. */
+bool request_has_type(const struct request *request, const char *type);
+
 /* `rest` is what follows the prefix in the name, in the client's own case. */
 typedef void header_visitor(const char *rest, const char *value, void *context);
 

@@ -4,12 +4,10 @@
 #include <strings.h>
 
 #include "base/hex.h"
+#include "server/http/headers.h"
 #include "server/http/reply.h"
 #include "server/limits/budget.h"
 #include "server/limits/limits.h"
-
-/* Parsing this much takes about a millisecond. */
-#define PARSE_ON_LOOP_BYTES (64 * KIB)
 
 static bool check_size(const struct request *request, int64_t bytes, struct error *err)
 {
@@ -25,11 +23,8 @@ static bool check_size(const struct request *request, int64_t bytes, struct erro
 /* A web page can send the form types anywhere without asking first. */
 static bool check_type(const struct request *request, struct error *err)
 {
-    const char *type = request_header(request, "Content-Type");
-    size_t length = type != NULL ? strcspn(type, "; \t") : 0;
-    OWNED_STRING name = xstrndup(type != NULL ? type : "", length);
-    return strcasecmp(name, "application/json") == 0 ||
-           strcasecmp(name, "application/merge-patch+json") == 0 ||
+    return request_has_type(request, "application/json") ||
+           request_has_type(request, "application/merge-patch+json") ||
            fail(err, ERROR_MEDIA_TYPE,
                 "a body must be JSON, and say so: send Content-Type: application/json");
 }
@@ -90,7 +85,7 @@ static void on_parsed(struct job *job)
 
 static void on_end(struct request *request)
 {
-    if (request->body.length > PARSE_ON_LOOP_BYTES) {
+    if (request->body.length > ON_LOOP_BYTES) {
         work_submit(LANE_JSON, &request->job, parse, on_parsed);
         return;
     }

@@ -8,16 +8,6 @@
 
 enum { MAX_BOUNDARY_BYTES = 70, CRLF_BYTES = 2, DASHES_BYTES = 2 };
 
-static bool starts_with(struct slice text, const char *start)
-{
-    return text.length >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
-static bool is_word(struct slice text, const char *word)
-{
-    return text.length == strlen(word) && strncasecmp(text.data, word, text.length) == 0;
-}
-
 static struct slice trimmed(struct slice text)
 {
     while (text.length > 0 && slice_has(slice_of(" \t"), text.data[0]))
@@ -39,7 +29,8 @@ static char *take_quoted(struct slice *rest)
     size_t at = 1;
     for (; at < rest->length && rest->data[at] != '"'; at++) {
         struct slice ahead = slice_from(*rest, at);
-        at += starts_with(ahead, "\\\\") || (starts_with(ahead, "\\\"") && ahead.length > 2);
+        at += slice_starts_with(ahead, "\\\\") ||
+              (slice_starts_with(ahead, "\\\"") && ahead.length > 2);
         buffer_append(&value, &rest->data[at], 1);
     }
     *rest = slice_from(*rest, at);
@@ -52,10 +43,10 @@ static char *find_parameter(struct slice header, const char *wanted)
 {
     slice_split(&header, ';');
     while (header.length > 0) {
-        bool found = is_word(trimmed(slice_split(&header, '=')), wanted);
+        bool found = slice_is_word(trimmed(slice_split(&header, '=')), wanted);
         OWNED_STRING value = NULL;
         header = trimmed(header);
-        if (starts_with(header, "\"")) {
+        if (slice_starts_with(header, "\"")) {
             value = take_quoted(&header);
         } else {
             struct slice token = trimmed(slice_split(&header, ';'));
@@ -115,11 +106,11 @@ static bool read_headers(struct multipart *form, struct slice lines, struct erro
         struct slice value = slice_split(&lines, '\n');
         struct slice name = slice_split(&value, ':');
         value = trimmed(value);
-        if (is_word(name, "Content-Transfer-Encoding") && !is_word(value, "binary") &&
-            !is_word(value, "8bit") && !is_word(value, "7bit"))
+        if (slice_is_word(name, "Content-Transfer-Encoding") && !slice_is_word(value, "binary") &&
+            !slice_is_word(value, "8bit") && !slice_is_word(value, "7bit"))
             return fail(err, ERROR_INVALID_REQUEST,
                         "a part has a Content-Transfer-Encoding; send its bytes as they are");
-        if (!is_word(name, "Content-Disposition"))
+        if (!slice_is_word(name, "Content-Disposition"))
             continue;
         if (seen)
             return fail(err, ERROR_INVALID_REQUEST, "a part has two Content-Disposition headers");
@@ -141,10 +132,10 @@ static size_t delimiter_span(const char *delimiter)
 
 static bool at_delimiter(struct slice text, const char *delimiter)
 {
-    if (text.length < delimiter_span(delimiter) || !starts_with(text, delimiter))
+    if (text.length < delimiter_span(delimiter) || !slice_starts_with(text, delimiter))
         return false;
     struct slice after = slice_from(text, strlen(delimiter));
-    return starts_with(after, "--") || slice_has(slice_of("\r \t"), after.data[0]);
+    return slice_starts_with(after, "--") || slice_has(slice_of("\r \t"), after.data[0]);
 }
 
 /* How many bytes are certain to come before the next delimiter. */
@@ -161,7 +152,7 @@ static size_t before_delimiter(struct slice text, const char *delimiter)
 static void pass_delimiter(struct multipart *form, struct slice *input, size_t length)
 {
     *input = slice_from(*input, length);
-    form->phase = starts_with(*input, "--") ? MULTIPART_AT_END : MULTIPART_AT_HEADERS;
+    form->phase = slice_starts_with(*input, "--") ? MULTIPART_AT_END : MULTIPART_AT_HEADERS;
 }
 
 static struct slice framing_in(struct slice input)
@@ -243,7 +234,7 @@ bool multipart_check_whole(const struct multipart *form, struct error *err)
 bool multipart_is_form(const char *content_type)
 {
     struct slice rest = slice_of(content_type != NULL ? content_type : "");
-    return is_word(trimmed(slice_split(&rest, ';')), "multipart/form-data");
+    return slice_is_word(trimmed(slice_split(&rest, ';')), "multipart/form-data");
 }
 
 bool multipart_init(struct multipart *form, const char *content_type, struct error *err)

@@ -53,13 +53,11 @@ static bool host_allowed(struct slice name)
         same_name(name, slice_of("localhost")) || same_name(name, own.host))
         return true;
 
-    for (const char *at = own.allow_hosts; *(at += strspn(at, ", ")) != '\0';
-         at += strcspn(at, ", ")) {
-        struct slice allowed;
-        if (url_host_name((struct slice){ at, strcspn(at, ", ") }, &allowed) &&
-            same_name(name, allowed))
+    struct slice allowed;
+    for (struct slice rest = slice_of(own.allow_hosts), item;
+         slice_next_item(&rest, LIST_SEPARATORS, &item);)
+        if (url_host_name(item, &allowed) && same_name(name, allowed))
             return true;
-    }
     return false;
 }
 

@@ -103,12 +103,12 @@ void reply_json(struct request *request, unsigned status, json_t *value)
     reply_json_text(request, status, &text);
 }
 
-static void refuse_natively(struct request *request, const struct error *err, unsigned status,
-                            const char *code)
+void reply_native_error(struct request *request, unsigned status, const char *code,
+                        const char *message)
 {
     reply_json(request, status,
                json_pack("{s:{s:s, s:o}}", "error", "code", code, "message",
-                         fields_repaired_text(err->message)));
+                         fields_repaired_text(message)));
 }
 
 void reply_error(struct request *request, const struct error *err)
@@ -116,8 +116,10 @@ void reply_error(struct request *request, const struct error *err)
     err = error_for_client(err, request->trace_id);
     if (observer != NULL)
         observer(request, err);
-    error_wording *refuse = request->refuse != NULL ? request->refuse : refuse_natively;
-    refuse(request, err, error_status(err->kind), error_code(err->kind));
+    if (request->refuse != NULL)
+        request->refuse(request, err, error_status(err->kind), error_code(err->kind));
+    else
+        reply_native_error(request, error_status(err->kind), error_code(err->kind), err->message);
     if (request->status == 401)
         reply_add_header(request, "WWW-Authenticate", "Bearer");
     if (request->status == 429 || request->status == 503)
@@ -148,9 +150,7 @@ static void refuse_range(struct request *request, intmax_t size)
 {
     OWNED_STRING message = xasprintf("the Range is outside the file, which has %jd bytes", size);
     OWNED_STRING extent = xasprintf("bytes */%jd", size);
-    reply_json(
-        request, 416,
-        json_pack("{s:{s:s, s:s}}", "error", "code", "range_not_satisfiable", "message", message));
+    reply_native_error(request, 416, "range_not_satisfiable", message);
     reply_add_header(request, "Content-Range", extent);
 }
 

@@ -28,7 +28,11 @@ void reply_error(struct request *request, const struct error *err);
 PRINTF_LIKE(3, 4)
 void reply_failure(struct request *request, enum error_kind kind, const char *format, ...);
 
-/* It is told of each such error, just before the client is. */
+/* An error's body as the native API has it, and nothing else: no observer hears of it. */
+void reply_native_error(struct request *request, unsigned status, const char *code,
+                        const char *message);
+
+/* It is told of each reply_error, just before the client is. */
 typedef void error_observer(const struct request *request, const struct error *err);
 void reply_observe_errors(error_observer *observe);
 

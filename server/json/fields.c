@@ -10,8 +10,7 @@
 
 json_t *fields_parse(struct slice text, struct error *err)
 {
-    if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = slice_from(text, 3);
+    text = slice_from(text, utf8_bom(text));
     if (text.length == 0)
         return json_object();
 
@@ -56,6 +55,16 @@ json_t *fields_plain_number(double value)
     return value == floor(value) ? json_integer((json_int_t)value) : json_real(value);
 }
 
+json_t *fields_names(json_t *object)
+{
+    json_t *names = json_array();
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value)
+        json_array_append_new(names, json_string(name));
+    return names;
+}
+
 bool fields_only(const struct fields *fields, const char *known)
 {
     const char *name;
@@ -69,10 +78,9 @@ bool fields_only(const struct fields *fields, const char *known)
     return true;
 }
 
-/* Borrowed. NULL if it is not given. */
-static json_t *get(const struct fields *fields, const char *name)
+json_t *fields_given(const json_t *object, const char *name)
 {
-    json_t *value = json_object_get(fields->object, name);
+    json_t *value = json_object_get(object, name);
     return json_is_null(value) ? NULL : value;
 }
 
@@ -86,13 +94,12 @@ static bool check_text(const struct fields *fields, const char *name, json_t *va
 {
     if (!json_is_string(value))
         return wrong_type(fields, name, "a string");
-    return strlen(json_string_value(value)) == json_string_length(value) ||
-           wrong_type(fields, name, "free of NUL characters (\\u0000)");
+    return fields_is_text(value) || wrong_type(fields, name, "free of NUL characters (\\u0000)");
 }
 
 bool fields_text(const struct fields *fields, const char *name, const char **out)
 {
-    json_t *value = get(fields, name);
+    json_t *value = fields_given(fields->object, name);
     if (value == NULL)
         return true;
     if (!check_text(fields, name, value))
@@ -101,9 +108,17 @@ bool fields_text(const struct fields *fields, const char *name, const char **out
     return true;
 }
 
+bool fields_required_text(const struct fields *fields, const char *name, const char **out)
+{
+    *out = NULL;
+    return fields_text(fields, name, out) &&
+           (*out != NULL ||
+            fail(fields->err, ERROR_INVALID_REQUEST, "`%s%s` is missing", fields->prefix, name));
+}
+
 bool fields_flag(const struct fields *fields, const char *name, bool *out)
 {
-    json_t *value = get(fields, name);
+    json_t *value = fields_given(fields->object, name);
     if (json_is_boolean(value))
         *out = json_is_true(value);
     return value == NULL || json_is_boolean(value) || wrong_type(fields, name, "true or false");
@@ -111,7 +126,7 @@ bool fields_flag(const struct fields *fields, const char *name, bool *out)
 
 bool fields_object(const struct fields *fields, const char *name, json_t **out)
 {
-    json_t *value = get(fields, name);
+    json_t *value = fields_given(fields->object, name);
     if (json_is_object(value))
         *out = value;
     return value == NULL || json_is_object(value) || wrong_type(fields, name, "an object");
@@ -120,7 +135,7 @@ bool fields_object(const struct fields *fields, const char *name, json_t **out)
 bool fields_number(const struct fields *fields, const char *name, double least, double most,
                    double *out)
 {
-    json_t *value = get(fields, name);
+    json_t *value = fields_given(fields->object, name);
     if (value == NULL)
         return true;
     if (!json_is_number(value))

@@ -5,9 +5,6 @@
 #include "server/jupyter/verbs.h"
 #include "server/routing/permit.h"
 
-/* Parsing or writing this much takes about a millisecond. */
-#define ON_LOOP_BYTES (64 * KIB)
-
 /* Drafting */
 
 struct buffer *call_draft(struct call *call, const char *channel, const char *type)

@@ -119,9 +119,9 @@ static bool evaluate_expressions(struct call *call)
     const char *name;
     json_t *code;
     json_object_foreach (expressions_of(call), name, code)
-        audit_record(&(struct deed){
-            "execution.evaluate", call->client->key_id, call->session->tenant, call->session->id,
-            .code = { json_string_value(code), json_string_length(code) } });
+        audit_record(&(struct deed){ "execution.evaluate", call->client->key_id,
+                                     call->session->tenant, call->session->id,
+                                     .code = fields_bytes(code) });
     questions_ask(call,
                   json_pack("{s:s, s:O}", "task", "evaluate", "expressions", expressions_of(call)),
                   report_success);
@@ -165,8 +165,7 @@ bool cell_take_input(struct call *call)
         return true;
 
     /* Consoles send a control character for the end of input. */
-    const json_t *value = json_object_get(call->request.content, "value");
-    struct slice text = { json_string_value(value), json_string_length(value) };
+    struct slice text = fields_bytes(json_object_get(call->request.content, "value"));
     struct error unused;
     if (text.data == NULL || slice_is(text, "\x04") || !steering_input(execution, text, &unused))
         steering_end_input(execution, &unused);
@@ -195,18 +194,17 @@ static bool check_expressions(json_t *expressions, struct error *err)
 static bool read_request(struct call *call, struct execution_request *order)
 {
     const struct fields fields = call_fields(call);
-    const char *code = NULL;
+    const char *code;
     json_t *expressions = NULL;
     bool listens = false;
     call->stops_on_error = true;
     if (!fields_flag(&fields, "stop_on_error", &call->stops_on_error) ||
         !fields_flag(&fields, "silent", &call->silent) ||
-        !fields_flag(&fields, "allow_stdin", &listens) || !fields_text(&fields, "code", &code) ||
+        !fields_flag(&fields, "allow_stdin", &listens) ||
+        !fields_required_text(&fields, "code", &code) ||
         !fields_object(&fields, "user_expressions", &expressions) ||
         !check_expressions(expressions, &call->error))
         return false;
-    if (code == NULL)
-        return fail(&call->error, ERROR_INVALID_REQUEST, "`content.code` is missing");
     call->stops_on_error &= !call->silent;
     *order = (struct execution_request){
         .code = slice_of(code),

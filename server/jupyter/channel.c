@@ -1,29 +1,15 @@
 #include "server/jupyter/channel.h"
 
-#include <search.h>
-
 #include "base/clock.h"
+#include "base/table.h"
 
 enum { MOST_CALLS = 1000, STEPS_PER_TURN = 16 };
 
-static void *channels;
-
-static int compare_channels(const void *a, const void *b)
-{
-    return strcmp(((const struct channel *)a)->session->id,
-                  ((const struct channel *)b)->session->id);
-}
-
-static struct channel *find(struct session *session)
-{
-    struct channel **slot =
-        tfind(&(struct channel){ .session = session }, &channels, compare_channels);
-    return slot != NULL ? *slot : NULL;
-}
+static struct table channels; /* By the session's id. */
 
 size_t channel_count_connections(struct session *session)
 {
-    const struct channel *channel = find(session);
+    const struct channel *channel = table_find(&channels, session->id);
     size_t count = 0;
     if (channel != NULL)
         list_for_each (client, &channel->clients, struct client, node)
@@ -107,7 +93,7 @@ void channel_abort_waiting(struct channel *channel)
 
 void channel_interrupt(struct session *session)
 {
-    struct channel *channel = find(session);
+    struct channel *channel = table_find(&channels, session->id);
     const struct execution *cell = channel != NULL ? channel_cell(channel) : NULL;
     if (channel != NULL && (cell == NULL || execution_finished(cell)))
         channel_abort_waiting(channel);
@@ -165,18 +151,17 @@ static void on_news(struct event_reader *reader)
 
 struct channel *channel_open(struct session *session)
 {
-    struct channel *channel = find(session);
+    struct channel *channel = table_find(&channels, session->id);
     if (channel != NULL)
         return channel_ref(channel);
-    channel = xcalloc(1, sizeof *channel);
+    channel = table_get(&channels, session->id, sizeof *channel);
     channel->session = session_ref(session);
     channel->references = 1;
-    channel->charge.account = budget_account(session->tenant);
+    channel->charge.account = session->account;
     channel->reader.wake = on_news;
     list_init(&channel->clients);
     list_init(&channel->calls);
     events_subscribe(&session->events, &channel->reader, session->events.last_id);
-    tsearch(channel, &channels, compare_channels);
     return channel;
 }
 
@@ -190,9 +175,8 @@ void channel_unref(struct channel *channel)
 {
     if (--channel->references > 0)
         return;
-    tdelete(channel, &channels, compare_channels);
     timer_stop(&channel->step);
     events_unsubscribe(&channel->session->events, &channel->reader);
     session_unref(channel->session);
-    free(channel);
+    table_remove(&channels, channel);
 }

@@ -199,7 +199,7 @@ static struct client *admit(struct channel *channel, const char *name, struct er
     client->references = 1;
     client->channel = channel_ref(channel);
     client->name = name != NULL && name[0] != '\0' ? xstrdup(name) : NULL;
-    outbox_init(&client->outbox, budget_account(channel->session->tenant));
+    outbox_init(&client->outbox, channel->session->account);
     list_append(&channel->clients, &client->node);
     return client;
 }

@@ -1,35 +1,25 @@
 #include "server/limits/budget.h"
 
-#include <search.h>
-#include <string.h>
-
+#include "base/table.h"
 #include "server/limits/limits.h"
 
 #define SMALL_BYTES (64 * KIB)
 
 struct account {
-    const char *tenant;
     size_t bytes;
 };
 
-static void *accounts;
+static struct table accounts; /* By tenant. */
 static size_t total;
-
-static int compare_accounts(const void *a, const void *b)
-{
-    return strcmp(((const struct account *)a)->tenant, ((const struct account *)b)->tenant);
-}
 
 struct account *budget_account(const char *tenant)
 {
-    struct account **found =
-        tfind(&(struct account){ .tenant = tenant }, &accounts, compare_accounts);
-    if (found != NULL)
-        return *found;
-    struct account *account = xcalloc(1, sizeof *account);
-    account->tenant = xstrdup(tenant);
-    tsearch(account, &accounts, compare_accounts);
-    return account;
+    return table_get(&accounts, tenant, sizeof(struct account));
+}
+
+const char *budget_tenant(const struct account *account)
+{
+    return account != NULL ? table_name_of(account) : "";
 }
 
 void budget_set(struct charge *charge, size_t bytes)

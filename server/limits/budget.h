@@ -18,6 +18,9 @@ struct charge {
 /* Accounts last as long as the process. */
 struct account *budget_account(const char *tenant);
 
+/* Whose it is. Empty for NULL. */
+const char *budget_tenant(const struct account *account);
+
 /* Changes the charge to `bytes`. A small one is never refused, so ordinary requests go on. */
 bool budget_hold(struct charge *charge, size_t bytes, struct error *err);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "server/http/headers.h"
 #include "server/limits/limits.h"
 #include "server/mcp/image.h"
 #include "server/routing/permit.h"
@@ -265,7 +266,6 @@ static bool admit(struct call *call, struct error *err)
 
 void call_start(struct request *request, const struct tool *tool, struct call_terms terms)
 {
-    const char *accepted = request_header(request, "Accept");
     struct call *call = xcalloc(1, sizeof *call);
     *call = (struct call){
         .terms = terms,
@@ -278,8 +278,8 @@ void call_start(struct request *request, const struct tool *tool, struct call_te
         .feed = { .refill = on_refill, .closed = on_closed },
         .opened.done = on_opened,
         .beat_us = clock_now_us(),
-        .streams = tool->has_progress && terms.progress_token != NULL && accepted != NULL &&
-                   strcasestr(accepted, "text/event-stream") != NULL,
+        .streams = tool->has_progress && terms.progress_token != NULL &&
+                   request_header_has(request, "Accept", "text/event-stream"),
     };
     memcpy(call->by, request->key_id, sizeof call->by);
     list_init(&call->node);

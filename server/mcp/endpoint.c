@@ -97,10 +97,9 @@ static void list_tools(const struct message *message)
 static void call_tool(const struct message *message)
 {
     const char *name = rpc_text(message->params, "name");
-    json_t *arguments = json_object_get(message->params, "arguments");
+    json_t *arguments = fields_given(message->params, "arguments");
     const struct tool *tool = name != NULL ? tools_find(name) : NULL;
-    if (tool == NULL ||
-        (arguments != NULL && !json_is_null(arguments) && !json_is_object(arguments))) {
+    if (tool == NULL || (arguments != NULL && !json_is_object(arguments))) {
         rpc_refuse(message, 200, RPC_INVALID_PARAMS,
                    tool == NULL ? "`name` must be one of the tools in tools/list"
                                 : "`arguments` must be an object",

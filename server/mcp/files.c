@@ -163,7 +163,7 @@ void file_write_tool(struct call *call, const struct fields *given)
     struct fields arguments = *given;
     struct task *task = new_task(call, &arguments, true);
     const json_t *content = json_object_get(arguments.object, "content");
-    task->content = (struct slice){ json_string_value(content), json_string_length(content) };
+    task->content = fields_bytes(content);
     task->ok = task->ok &&
                (json_is_string(content) || fail(&task->error, ERROR_INVALID_REQUEST,
                                                 "`content` must be the file's text, as a string"));

@@ -47,10 +47,8 @@ static int take_utf8(struct reader *reader, struct slice bytes)
     size_t length = utf8_character(bytes);
     if (length == 0)
         return take_cp1252(reader);
-    int character = reader->block[reader->at++] & (length == 1 ? 0x7f : 0x7f >> length);
-    while (--length > 0)
-        character = character << 6 | (reader->block[reader->at++] & 0x3f);
-    return character;
+    reader->at += length;
+    return (int)utf8_decode((struct slice){ bytes.data, length });
 }
 
 static int unit_at(const struct reader *reader, size_t at)
@@ -106,7 +104,8 @@ static bool begin(struct reader *reader, struct error *err)
     reader->encoding = memcmp(start, "\xff\xfe", 2) == 0   ? UTF16_LITTLE
                        : memcmp(start, "\xfe\xff", 2) == 0 ? UTF16_BIG
                                                            : UTF8;
-    reader->at = reader->encoding != UTF8 ? 2 : memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    reader->at =
+        reader->encoding != UTF8 ? 2 : utf8_bom((struct slice){ (const char *)start, length });
     bool is_utf32 = length >= 4 && memcmp(start, "\xff\xfe\0\0", 4) == 0;
     return (reader->encoding != UTF8 && !is_utf32) ||
            (memchr(start, 0, length) == NULL && memcmp(start, "%PDF-", 5) != 0) ||

@@ -13,8 +13,7 @@ enum { CACHE_MS = 3600 * 1000 };
 const char *rpc_text(const json_t *object, const char *name)
 {
     const json_t *value = json_object_get(object, name);
-    const char *text = json_string_value(value);
-    return text != NULL && strlen(text) == json_string_length(value) ? text : NULL;
+    return fields_is_text(value) ? json_string_value(value) : NULL;
 }
 
 static bool is_text(const char *text, const char *expected)

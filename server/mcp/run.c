@@ -77,7 +77,6 @@ void run_command(struct call *call, const struct fields *arguments)
 
 void run_install(struct call *call, const struct fields *arguments)
 {
-    static const char spaces[] = " \t\r\n";
     const char *text;
     if (!tools_need_text(arguments, "requirements", &text) ||
         !tools_short_text(arguments, "requirements", &text)) {
@@ -85,8 +84,8 @@ void run_install(struct call *call, const struct fields *arguments)
         return;
     }
     json_t *list = json_array();
-    for (; *(text += strspn(text, spaces)) != '\0'; text += strcspn(text, spaces))
-        json_array_append_new(list, json_stringn(text, strcspn(text, spaces)));
+    for (struct slice rest = slice_of(text), item; slice_next_item(&rest, " \t\r\n", &item);)
+        json_array_append_new(list, json_stringn(item.data, item.length));
     json_object_set_new(arguments->object, "requirements", list);
     start(call, arguments,
           (struct execution_request){

@@ -1,7 +1,6 @@
 #include "server/packages/cache.h"
 
 #include <fcntl.h>
-#include <nettle/sha2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -9,25 +8,19 @@
 #include "base/fd.h"
 #include "base/hex.h"
 #include "server/limits/limits.h"
+#include "server/store/digest.h"
 #include "server/store/state.h"
 #include "server/workspace/tree.h"
 
-enum { NAME_DIGITS = 2 * SHA256_DIGEST_SIZE };
-
 struct cache {
-    char name[NAME_DIGITS + 1];
+    char name[DIGEST_HEX_DIGITS + 1];
     int64_t used_ns;
 };
 
 static char *home_of(const char *tenant)
 {
-    struct sha256_ctx context;
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    char name[NAME_DIGITS + 1];
-    sha256_init(&context);
-    sha256_update(&context, strlen(tenant), (const uint8_t *)tenant);
-    sha256_digest(&context, sizeof digest, digest);
-    hex_encode(name, digest, sizeof digest);
+    char name[DIGEST_HEX_DIGITS + 1];
+    digest_hex(slice_of(tenant), name);
     return xasprintf(STATE_CACHES "/%s", name);
 }
 

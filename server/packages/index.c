@@ -3,8 +3,6 @@
 #include "base/url.h"
 #include "server/json/fields.h"
 
-enum { PORT_HTTP = 80, PORT_HTTPS = 443 };
-
 static struct {
     json_t *terms; /* NULL if installs are off. */
     json_t *names; /* NULL if any is allowed. */
@@ -41,13 +39,10 @@ static bool add_name(struct slice text, struct error *err)
 static bool read_list(const char *name, const char *list, bool (*add)(struct slice, struct error *),
                       struct error *err)
 {
-    static const char separators[] = ", \t";
-    for (const char *at = list != NULL ? list : ""; *(at += strspn(at, separators)) != '\0';) {
-        struct slice item = { at, strcspn(at, separators) };
+    for (struct slice rest = slice_of(list != NULL ? list : ""), item;
+         slice_next_item(&rest, LIST_SEPARATORS, &item);)
         if (!add(item, err))
             return fail_within(err, "%s: \"%.*s\"", name, (int)item.length, item.data);
-        at += item.length;
-    }
     return true;
 }
 

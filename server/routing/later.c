@@ -22,7 +22,8 @@ static void on_done(struct waiter *waiter, const struct error *err)
     else
         reply_empty(later->request, 204);
     json_decref(later->body);
-    session_unref(later->session);
+    if (later->session != NULL)
+        session_unref(later->session);
     free(later);
 }
 
@@ -30,7 +31,9 @@ static struct waiter *start(struct request *request, struct session *session, ro
                             json_t *body)
 {
     struct later *later = xcalloc(1, sizeof *later);
-    *later = (struct later){ { .done = on_done }, request, session_ref(session), then, body };
+    *later = (struct later){
+        { .done = on_done }, request, session != NULL ? session_ref(session) : NULL, then, body
+    };
     return &later->waiter;
 }
 

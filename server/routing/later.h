@@ -8,5 +8,5 @@
 
 struct waiter *later_handle(struct request *request, struct session *session, route_handler *then);
 
-/* Takes the body, which is NULL for a 204. */
+/* Takes the body, which is NULL for a 204. `session` may be NULL. */
 struct waiter *later_reply(struct request *request, struct session *session, json_t *body);

@@ -3,6 +3,7 @@ server_sources += files(
   'download.c',
   'later.c',
   'links.c',
+  'parameters.c',
   'permit.c',
   'router.c',
 )

@@ -1,12 +1,11 @@
 #include "server/routing/permit.h"
 
 #include <inttypes.h>
-#include <search.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/log.h"
+#include "base/table.h"
 #include "server/http/server.h"
 #include "server/limits/limits.h"
 #include "server/session/session.h"
@@ -33,9 +32,8 @@ static void put_kinds(struct buffer *out, unsigned may, const char *joint)
 /* 0 if it names none. */
 static unsigned kind_named(const json_t *name)
 {
-    const struct slice text = { json_string_value(name), json_string_length(name) };
     for (size_t i = 0; json_is_string(name) && i < LENGTH(kinds); i++)
-        if (slice_is(text, kinds[i]))
+        if (slice_is(fields_bytes(name), kinds[i]))
             return 1U << i;
     return 0;
 }
@@ -105,42 +103,22 @@ json_t *permit_describe(const struct permit *permit)
 
 /* Exists only while the key has some to earn back. */
 struct debt {
-    char key_id[KEY_ID_DIGITS + 1]; /* First, so that an id is a key for the index. */
     int64_t repaid_us;
     struct timer timer;
 };
 
-static void *debts;
-
-static int compare_ids(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
+static struct table debts; /* By the key's id. */
 
 static void on_repaid(struct timer *timer)
 {
-    struct debt *debt = CONTAINER_OF(timer, struct debt, timer);
-    tdelete(debt, &debts, compare_ids);
-    free(debt);
-}
-
-static struct debt *debt_of(const char *key_id)
-{
-    struct debt **found = tfind(key_id, &debts, compare_ids);
-    if (found != NULL)
-        return *found;
-    struct debt *debt = xcalloc(1, sizeof *debt);
-    snprintf(debt->key_id, sizeof debt->key_id, "%s", key_id);
-    if (tsearch(debt, &debts, compare_ids) == NULL)
-        die("out of memory");
-    return debt;
+    table_remove(&debts, CONTAINER_OF(timer, struct debt, timer));
 }
 
 bool permit_spend(const char *key_id, const struct permit *permit, struct error *err)
 {
     if (permit->requests_per_minute == 0)
         return true;
-    struct debt *debt = debt_of(key_id);
+    struct debt *debt = table_get(&debts, key_id, sizeof *debt);
     int64_t now_us = clock_now_us();
     int64_t owed_us = MAX(debt->repaid_us - now_us, 0) + MINUTE_US / permit->requests_per_minute;
     if (owed_us > MINUTE_US)

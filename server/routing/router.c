@@ -1,6 +1,5 @@
 #include "server/routing/router.h"
 
-#include <inttypes.h>
 #include <strings.h>
 
 #include "server/http/origin.h"
@@ -216,27 +215,4 @@ void router_handle(struct request *request)
 void router_set_detours(const struct detours *given)
 {
     detours = given;
-}
-
-bool parameter_flag(const struct request *request, const char *name, bool *out, struct error *err)
-{
-    const char *text = query_get(&request->query, name);
-    if (text == NULL)
-        return true;
-    *out = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
-    return *out || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0 ||
-           fail(err, ERROR_INVALID_REQUEST, "`%s` must be true or false", name);
-}
-
-bool parameter_whole(const struct request *request, const char *name, int64_t least, int64_t most,
-                     int64_t *out, struct error *err)
-{
-    const char *text = query_get(&request->query, name);
-    if (text == NULL)
-        return true;
-    char *end;
-    *out = strtoll(text, &end, 10);
-    return (end != text && *end == '\0' && *out >= least && *out <= most) ||
-           fail(err, ERROR_INVALID_REQUEST,
-                "`%s` must be a whole number from %" PRId64 " to %" PRId64, name, least, most);
 }

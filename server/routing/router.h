@@ -89,6 +89,11 @@ bool router_admit_key(struct request *request, const char *secret, struct error 
 void router_admit_holder(struct request *request, const struct key *key);
 void router_admit_tenant(struct request *request, const char *tenant);
 
+static inline bool request_by_admin(const struct request *request)
+{
+    return strcmp(request->key_id, ADMIN_KEY_ID) == 0;
+}
+
 /* What follows `scheme` and a space in the Authorization header, for the caller to free. Or NULL.
  */
 char *router_credentials(const struct request *request, const char *scheme);
@@ -97,3 +102,6 @@ char *router_credentials(const struct request *request, const char *scheme);
 bool parameter_flag(const struct request *request, const char *name, bool *out, struct error *err);
 bool parameter_whole(const struct request *request, const char *name, int64_t least, int64_t most,
                      int64_t *out, struct error *err);
+
+/* Sets the request's `file_path` from the parameter `path`. With none it is the workspace. */
+bool parameter_path(struct request *request, struct error *err);

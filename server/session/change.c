@@ -102,7 +102,10 @@ static void on_retry(struct timer *timer)
     on_patch_counted(&patch->step, NULL);
 }
 
-/* What the last cell freed is still its twin's, until the next twin has been made. */
+/*
+ * What the last cell freed is still its twin's, until the next twin has been made. Only the back
+ * end can tell when that memory is back, which under gVisor is some time after the twin has gone.
+ */
 static bool may_fit_soon(struct patch *patch, const struct error *err)
 {
     enum { TRIES = 100, RETRY_MS = 20 };

@@ -50,7 +50,7 @@ struct session *session_find_named(const char *tenant, const char *name)
 void directory_add(struct session *session, const char *tenant, int64_t created_ms)
 {
     session->tenant = xstrdup(tenant);
-    session->events.charge.account = budget_account(tenant);
+    session->account = session->events.charge.account = budget_account(tenant);
     session->created_ms = session->last_used_ms = created_ms;
     session->serial = sessions.last_serial = MAX(sessions.last_serial + 1, created_ms * 1000);
     list_append(&sessions.all, &session->node);

@@ -137,15 +137,11 @@ struct event *events_prepare(struct events *events, enum event_type type,
 
 struct event *event_of_state(struct execution *execution, uint64_t id)
 {
-    struct event *event = xcalloc(1, sizeof *event);
-    *event = (struct event){
-        .references = 1,
-        .id = id,
-        .type = execution_finished(execution) ? EVENT_DONE : EVENT_STARTED,
-        .bytes = execution_bytes(execution),
-        .execution = codec_snapshot(execution),
-    };
-    memcpy(event->execution_id, execution->id, sizeof event->execution_id);
+    struct event *event =
+        event_new(execution_finished(execution) ? EVENT_DONE : EVENT_STARTED, execution);
+    event->id = id;
+    event->bytes = execution_bytes(execution);
+    event->execution = codec_snapshot(execution);
     return event;
 }
 

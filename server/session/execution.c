@@ -141,10 +141,9 @@ bool execution_answer(const struct execution *execution, struct slice *json)
     /* It is read on the loop. The kernel keeps its answers well below these. */
     enum { MOST_BYTES = 1 * MIB, MOST_DEPTH = 32 };
     const struct display *result = execution->transcript.result;
-    struct wire parts = { .rest = result != NULL ? buffer_slice(&result->parts) : slice_of("") };
-    wire_bytes(&parts);
-    wire_number(&parts);
-    *json = wire_bytes(&parts);
+    struct slice parts = result != NULL ? buffer_slice(&result->parts) : slice_of("");
+    struct display_part first;
+    *json = display_next_part(&parts, &first) ? first.body : slice_of("");
     struct error unused;
     return execution->status == STATUS_OK && json->length <= MOST_BYTES &&
            jtext_check(*json, (struct jtext_bounds){ MOST_DEPTH, SIZE_MAX }, &unused);

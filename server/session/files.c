@@ -1,5 +1,6 @@
 #include "server/session/files.h"
 
+#include "server/session/trail.h"
 #include "server/workspace/path.h"
 
 void files_announce(struct session *session, const char *path)
@@ -28,4 +29,10 @@ void files_settle(struct session *session, struct waiter *waiter)
         waiter->done(waiter, NULL);
     else
         disk_count(session, waiter);
+}
+
+void files_note_removal(struct session *session, const char *by, const char *path)
+{
+    trail_file(session, by, "file.delete", path, -1);
+    files_announce(session, path);
 }

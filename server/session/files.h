@@ -6,6 +6,9 @@
 /* `path` is a normal one. */
 void files_announce(struct session *session, const char *path);
 
+/* The same, and tells the audit trail. */
+void files_note_removal(struct session *session, const char *by, const char *path);
+
 /* For new folders, which have no size to reserve. The first goes by the last count. */
 bool files_have_room(const struct session *session);
 void files_count_folders(struct session *session, int64_t made);

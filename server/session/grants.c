@@ -6,8 +6,7 @@
 
 static struct slice name_at(const json_t *names, size_t index)
 {
-    const json_t *name = json_array_get(names, index);
-    return (struct slice){ json_string_value(name), json_string_length(name) };
+    return fields_bytes(json_array_get(names, index));
 }
 
 static bool has_name(const json_t *names, struct slice name)
@@ -50,14 +49,9 @@ json_t *grants_add_to_env(const json_t *names, json_t *env)
     return all;
 }
 
-static struct session *session_of(const struct egress *egress)
-{
-    return CONTAINER_OF(egress, struct guest, egress)->session;
-}
-
 const struct service *grants_find(const struct egress *egress, const char *name, struct error *err)
 {
-    const struct session *session = session_of(egress);
+    const struct session *session = guest_session_of(egress);
     if (!has_name(session->settings.services, slice_of(name))) {
         error_set(err, ERROR_FORBIDDEN,
                   "this session has not been granted the service %s. Ask for it to be added to the "
@@ -73,7 +67,7 @@ const struct service *grants_find(const struct egress *egress, const char *name,
 
 void grants_note_call(struct egress *egress, const struct call_note *note, const struct error *err)
 {
-    const struct session *session = session_of(egress);
+    const struct session *session = guest_session_of(egress);
     json_t *detail = json_pack("{s:s, s:s, s:o, s:o?}", "service", note->service, "method",
                                note->method, "path", fields_repaired_text(note->path), "status",
                                note->status != 0 ? json_integer(note->status) : NULL);

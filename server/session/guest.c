@@ -57,6 +57,12 @@ struct guest *guest_running(const struct session *session)
     return session->guest != NULL && session->guest->started ? session->guest : NULL;
 }
 
+struct sandbox_usage guest_usage(const struct session *session)
+{
+    const struct guest *guest = guest_running(session);
+    return guest != NULL ? guest->backend->usage(guest->sandbox) : (struct sandbox_usage){ 0 };
+}
+
 uint32_t guest_new_stream(struct guest *guest)
 {
     return ++guest->last_stream;

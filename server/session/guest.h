@@ -28,6 +28,11 @@ struct guest {
     bool prepared;
 };
 
+static inline struct session *guest_session_of(const struct egress *egress)
+{
+    return CONTAINER_OF(egress, struct guest, egress)->session;
+}
+
 /* Sets session->guest. The session's kernel then hears kernel_guest_started or kernel_guest_lost.
  */
 void guest_start(struct session *session);
@@ -37,6 +42,9 @@ void guest_drop(struct session *session);
 
 /* NULL unless the session has one that has started. */
 struct guest *guest_running(const struct session *session);
+
+/* Of that one, or else zero. */
+struct sandbox_usage guest_usage(const struct session *session);
 
 uint32_t guest_new_stream(struct guest *guest);
 

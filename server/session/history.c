@@ -273,7 +273,7 @@ static void on_read(struct job *job)
 void history_read(struct session *session, struct history_query *query)
 {
     query->session = session;
-    query->charge.account = session->events.charge.account;
+    query->charge.account = session->account;
     work_submit(LANE_HISTORY, &query->job, read_stored, on_read);
 }
 

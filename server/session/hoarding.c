@@ -29,8 +29,7 @@ static struct session *find_hoarder(void)
     struct session *hoarder = NULL;
     int64_t most_bytes = 8 * MIB; /* Below this, some other program of our user's has them. */
     list_for_each (session, sessions_all(), struct session, node) {
-        const struct guest *guest = guest_running(session);
-        int64_t bytes = guest != NULL ? guest->backend->usage(guest->sandbox).kernel_bytes : 0;
+        int64_t bytes = guest_usage(session).kernel_bytes;
         if (bytes > most_bytes) {
             hoarder = session;
             most_bytes = bytes;

@@ -40,6 +40,7 @@ server_sources += files(
   'settings.c',
   'shutdown.c',
   'standing.c',
+  'startup.c',
   'statistics.c',
   'steering.c',
   'tally.c',

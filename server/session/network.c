@@ -9,14 +9,9 @@
 #include "server/session/grants.h"
 #include "server/session/session.h"
 
-static struct session *session_of(const struct egress *egress)
-{
-    return CONTAINER_OF(egress, struct guest, egress)->session;
-}
-
 static struct account *account(const struct egress *egress)
 {
-    return session_of(egress)->events.charge.account;
+    return guest_session_of(egress)->account;
 }
 
 static bool is_listed(const json_t *allowed, const struct rule *wanted)
@@ -36,14 +31,14 @@ static bool permits(const struct egress *egress, const struct destination *desti
 {
     const struct rule wanted = { .base = *destination };
     OWNED_STRING rule = policy_rule_for(destination);
-    if (session_of(egress)->installs_for != NULL)
+    if (guest_session_of(egress)->installs_for != NULL)
         return index_permits(destination, err);
     if (!policy_covers(&wanted))
         return fail(err, ERROR_HOST_NOT_ALLOWED,
                     "no session on this server may reach %s. Ask the operator to add it to "
                     "allow_network, or to upload what you need",
                     rule);
-    return is_listed(session_of(egress)->settings.allowed, &wanted) ||
+    return is_listed(guest_session_of(egress)->settings.allowed, &wanted) ||
            fail(err, ERROR_HOST_NOT_ALLOWED,
                 "this session may not reach %s. Ask for it to be added to the session's "
                 "network.allow, and try again",
@@ -52,7 +47,7 @@ static bool permits(const struct egress *egress, const struct destination *desti
 
 static bool spend(struct egress *egress, size_t bytes, struct error *err)
 {
-    struct session *session = session_of(egress);
+    struct session *session = guest_session_of(egress);
     if (session->egress_bytes + (int64_t)bytes > mb_to_bytes(limits.max_egress_mb)) {
         session->egress_bytes = MAX(session->egress_bytes, mb_to_bytes(limits.max_egress_mb));
         return fail(err, ERROR_QUOTA,
@@ -67,13 +62,13 @@ static bool spend(struct egress *egress, size_t bytes, struct error *err)
 static void note(struct egress *egress, const struct destination *destination,
                  const struct error *err)
 {
-    trail_connection(session_of(egress), destination, err);
+    trail_connection(guest_session_of(egress), destination, err);
     if (err == NULL)
         return;
     OWNED_STRING rule = policy_rule_for(destination);
-    if (session_of(egress)->installs_for != NULL)
-        execution_note_refusal(session_of(egress)->installs_for, NULL, err->message);
-    list_for_each (execution, &session_of(egress)->recent, struct execution, in_history)
+    if (guest_session_of(egress)->installs_for != NULL)
+        execution_note_refusal(guest_session_of(egress)->installs_for, NULL, err->message);
+    list_for_each (execution, &guest_session_of(egress)->recent, struct execution, in_history)
         if (execution_is_live(execution))
             execution_note_refusal(execution, err->kind == ERROR_HOST_NOT_ALLOWED ? rule : NULL,
                                    err->message);

@@ -18,8 +18,7 @@ static bool read_requirements(const json_t *list, struct buffer *line, struct er
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
         size_t length = json_string_length(item);
-        if (length == 0 || length > REQUIREMENT_MAX_BYTES ||
-            strlen(json_string_value(item)) != length)
+        if (length == 0 || length > REQUIREMENT_MAX_BYTES || !fields_is_text(item))
             return fail(err, ERROR_INVALID_REQUEST,
                         "`requirements[%zu]` must be a string of 1 to %d bytes, with no NUL", i,
                         REQUIREMENT_MAX_BYTES);
@@ -42,10 +41,10 @@ struct execution *packages_install(struct session *session, const struct fields 
 {
     struct error *err = fields->err;
     const char *lock_file = NULL;
-    json_t *list = json_object_get(fields->object, "requirements");
+    json_t *list = fields_given(fields->object, "requirements");
     if (!fields_text(fields, "lock_file", &lock_file))
         return NULL;
-    if ((lock_file != NULL) == (list != NULL && !json_is_null(list))) {
+    if ((lock_file != NULL) == (list != NULL)) {
         error_set(err, ERROR_INVALID_REQUEST,
                   "give either `requirements`, a list, or `lock_file`, the text of one");
         return NULL;

@@ -77,7 +77,7 @@ bool query_ask(struct query_to_kernel *query, struct kernel *kernel, json_t *que
         .kernel = kernel,
         .timeout_s = TIMEOUT_S,
         .max_output_chars = KIB,
-        .account = kernel->session->events.charge.account,
+        .account = kernel->session->account,
         .silent = true,
         .done = on_done,
         .context = query,

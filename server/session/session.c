@@ -1,20 +1,13 @@
 #include "server/session/session.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/hex.h"
-#include "base/log.h"
 #include "server/session/directory.h"
-#include "server/session/hoarding.h"
-#include "server/session/pool.h"
 #include "server/session/standing.h"
-#include "server/store/journal.h"
 #include "server/store/records.h"
-#include "server/store/state.h"
 #include "server/workspace/workspace.h"
 
 static const char *own_node = "0000";
@@ -42,7 +35,7 @@ struct session *session_new(const char *id)
     session->references = 1;
     session->settings = settings_default();
     list_init(&session->node);
-    list_init(&session->share.node);
+    list_init(&session->part.node);
     list_init(&session->leftovers.node);
     list_init(&session->waiters);
     list_init(&session->pause_waiters);
@@ -115,6 +108,16 @@ bool sessions_check_serving(struct error *err)
     return !stopped || fail(err, ERROR_UNAVAILABLE, "the server is stopping; try again shortly");
 }
 
+void sessions_refuse(void)
+{
+    stopped = true;
+    list_for_each (session, sessions_all(), struct session, node) {
+        timer_stop(&session->idle);
+        timer_stop(&session->lifetime);
+        timer_stop(&session->lease.timer);
+    }
+}
+
 bool session_check_open(const struct session *session, struct error *err)
 {
     return session->phase == SESSION_ENDED ? fail_ended(session->end_reason, err)
@@ -130,7 +133,7 @@ static void on_files_expired(struct timer *timer)
 }
 
 /* The reference that the session had on itself while it was open goes when its files are due to. */
-static void mark_ended(struct session *session, const char *reason, int64_t files_until_ms)
+void session_mark_ended(struct session *session, const char *reason, int64_t files_until_ms)
 {
     session->phase = SESSION_ENDED;
     free(session->end_reason);
@@ -149,7 +152,7 @@ void session_end(struct session *session, const char *by, const char *reason,
     if (!ended_before) {
         struct error ended;
         trail_note(session, by, "session.end", json_pack("{s:s}", "reason", reason));
-        mark_ended(session, reason, files_until_ms);
+        session_mark_ended(session, reason, files_until_ms);
         fail_ended(reason, &ended);
         kernels_close(session, STOP_SESSION_ENDED, &ended);
         events_publish_text(&session->events, EVENT_ENDED, reason);
@@ -176,7 +179,7 @@ void session_delete(const char *tenant, const char *by, const char *id, struct w
         session_end(session, by, reason, 0, waiter);
     } else if (err.kind == ERROR_SESSION_ENDED && (session = directory_look_up(id)) != NULL &&
                session->files_until_ms > 0) {
-        mark_ended(session, reason, 0);
+        session_mark_ended(session, reason, 0);
         standing_store(session, false, waiter);
     } else {
         waiter->done(waiter, err.kind == ERROR_SESSION_ENDED ? NULL : &err);
@@ -216,69 +219,4 @@ struct session *session_find_history(const char *tenant, const char *id, struct 
     bool kept =
         session != NULL && session->files_until_ms > 0 && strcmp(session->tenant, tenant) == 0;
     return kept ? session : session_find(tenant, id, err);
-}
-
-/* The server's start and stop */
-
-static bool restore(const struct record *record, struct error *err)
-{
-    struct session *session = session_new(record->id);
-    directory_add(session, record->tenant, record->time_ms);
-    if (record->settings == NULL) {
-        mark_ended(session, record->reason, record->files_until_ms);
-        disk_count(session, NULL);
-        return true;
-    }
-    session->phase = SESSION_OPEN;
-    session->disk.counted = false;
-    if (!standing_load(session, record, err))
-        return false;
-    directory_sort_in(session);
-    leftovers_suspect(session);
-    directory_take_name(session);
-    session_start_lifetime(session);
-    lease_start(session);
-    session_start_idle(session);
-    return true;
-}
-
-/* Pooled and one-shot sessions, and ended ones whose removal was cut short. */
-static void remove_strays(void)
-{
-    OWNED_DIR dir = dir_open(AT_FDCWD, STATE_SESSIONS);
-    for (struct dirent *entry; dir != NULL && (entry = dir_next(dir)) != NULL;)
-        if (strlen(entry->d_name) == SESSION_ID_DIGITS && directory_look_up(entry->d_name) == NULL)
-            session_unref(session_new(entry->d_name));
-    incoming_discard_all();
-}
-
-static struct waiter *starter;
-
-static void on_proven(struct waiter *proof, const struct error *err)
-{
-    leftovers_remove(); /* Any sooner, it would slow the start. */
-    starter->done(starter, err);
-}
-
-bool sessions_start(struct waiter *proven, struct error *err)
-{
-    static struct waiter proof = { .done = on_proven };
-    disk_start();
-    hoarding_start();
-    if (!journal_recover(err) || !records_load(restore, err))
-        return false;
-    remove_strays();
-    starter = proven;
-    pool_start(&proof);
-    return true;
-}
-
-void sessions_refuse(void)
-{
-    stopped = true;
-    list_for_each (session, sessions_all(), struct session, node) {
-        timer_stop(&session->idle);
-        timer_stop(&session->lifetime);
-        timer_stop(&session->lease.timer);
-    }
 }

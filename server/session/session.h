@@ -35,9 +35,10 @@ struct session {
     enum session_phase phase;
     struct list node; /* In the pool, or in sessions_all(). */
     char *tenant;
+    struct account *account; /* The tenant's. */
     struct settings settings;
     struct lease lease;
-    struct share share;
+    struct tally_part part;
     bool recorded; /* It has been sent to the store. */
     bool one_shot; /* For one cell: neither listed nor stored. */
     int64_t created_ms, last_used_ms;
@@ -171,6 +172,9 @@ bool session_adopt_settings(struct session *session, struct settings *settings, 
 
 /* Makes it the tenant's, held and opening. Its `opening.done` must be told how that went. */
 void session_enrol(struct session *session, const char *tenant, const char *by);
+/* The part of session_end that tells nobody, and stores nothing. */
+void session_mark_ended(struct session *session, const char *reason, int64_t files_until_ms);
+
 bool sessions_check_serving(struct error *err);
 
 /* After a change of its settings, or of whether it is paused. */

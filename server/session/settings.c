@@ -168,7 +168,7 @@ static bool check_rule(const json_t *written, bool bounded, struct error *err)
     if (!json_is_string(written))
         return fail(err, ERROR_INVALID_REQUEST, "each entry must be a string");
     const char *text = json_string_value(written);
-    if (!rule_parse(&rule, (struct slice){ text, json_string_length(written) }, err))
+    if (!rule_parse(&rule, fields_bytes(written), err))
         return fail_within(err, "\"%.100s\"", text);
     if (!bounded || policy_covers(&rule))
         return true;
@@ -189,8 +189,8 @@ static bool is_among(const json_t *array, const json_t *value)
 
 static bool apply_services(struct settings *settings, const struct fields *network)
 {
-    json_t *names = json_object_get(network->object, "services");
-    if (names == NULL || json_is_null(names))
+    json_t *names = fields_given(network->object, "services");
+    if (names == NULL)
         return true;
     if (!grants_check_form(names, network->err))
         return false;
@@ -203,8 +203,8 @@ static bool apply_services(struct settings *settings, const struct fields *netwo
 static bool read_rules(const struct settings *settings, const struct fields *network,
                        const char *name, bool bounded, json_t **out)
 {
-    json_t *rules = json_object_get(network->object, name);
-    if (rules == NULL || json_is_null(rules))
+    json_t *rules = fields_given(network->object, name);
+    if (rules == NULL)
         return true;
     if (!json_is_array(rules) || json_array_size(rules) > RULES_MAX)
         return fail(network->err, ERROR_INVALID_REQUEST,
@@ -280,23 +280,13 @@ bool settings_apply(struct settings *settings, json_t *object, enum settings_sou
                                           limits.max_metadata_bytes, err)));
 }
 
-static json_t *names_of(json_t *object)
-{
-    json_t *names = json_array();
-    const char *name;
-    json_t *value;
-    json_object_foreach (object, name, value)
-        json_array_append_new(names, json_string(name));
-    return names;
-}
-
 json_t *settings_describe(const struct settings *settings, bool secrets)
 {
     // clang-format off
     return json_pack("{s:s?, s:s, s:o, s:O, s:b, s:o, s:s, s:o, s:{s:O, s:O}, s:{s:I, s:o, s:I, s:I}}",
         "name", settings->name,
         "template", settings->template,
-        "env", secrets ? json_incref(settings->env) : names_of(settings->env),
+        "env", secrets ? json_incref(settings->env) : fields_names(settings->env),
         "metadata", settings->metadata,
         "recover_variables", settings->recovers,
         "idle_timeout_s", fields_plain_number(settings->idle_timeout_s),

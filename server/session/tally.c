@@ -1,35 +1,18 @@
 #include "server/session/tally.h"
 
-#include <search.h>
-
+#include "base/table.h"
 #include "server/session/session.h"
 #include "server/session/twin.h"
 
 enum { RECORD_BYTES = 16 * KIB }; /* What a kept session costs even without files. */
 
-struct tenant {
-    const char *name;
-    struct tally tally;
-};
-
-static void *tenants;
+static struct table tenants;
 static struct tally server;
 static struct list touched = { &touched, &touched };
 
-static int compare_tenants(const void *a, const void *b)
+static struct tally *sum_of(const char *tenant)
 {
-    return strcmp(((const struct tenant *)a)->name, ((const struct tenant *)b)->name);
-}
-
-static struct tenant *tenant_named(const char *name)
-{
-    struct tenant **found = tfind(&(struct tenant){ .name = name }, &tenants, compare_tenants);
-    if (found != NULL)
-        return *found;
-    struct tenant *tenant = xcalloc(1, sizeof *tenant);
-    tenant->name = xstrdup(name);
-    tsearch(tenant, &tenants, compare_tenants);
-    return tenant;
+    return table_get(&tenants, tenant, sizeof(struct tally));
 }
 
 /* What is waiting behind a pause will resume the session without asking again. */
@@ -70,26 +53,26 @@ static void replace(struct tally *sum, struct tally old, struct tally new)
     sum->kept_bytes += new.kept_bytes - old.kept_bytes;
 }
 
-static void set_share(struct session *session, struct tally counted)
+static void set_part(struct session *session, struct tally counted)
 {
-    replace(&server, session->share.counted, counted);
-    replace(&tenant_named(session->tenant)->tally, session->share.counted, counted);
-    session->share.counted = counted;
+    replace(&server, session->part.counted, counted);
+    replace(sum_of(session->tenant), session->part.counted, counted);
+    session->part.counted = counted;
 }
 
 /* A session has one reference to itself, and each of its sandboxes has another. */
 static bool is_at_rest(const struct session *session)
 {
-    const struct tally *counted = &session->share.counted;
+    const struct tally *counted = &session->part.counted;
     return session->references == 1 + session->guests && !(counted->live && counted->paused);
 }
 
 static void count_touched(void)
 {
-    list_for_each (session, &touched, struct session, share.node) {
-        set_share(session, count(session));
+    list_for_each (session, &touched, struct session, part.node) {
+        set_part(session, count(session));
         if (is_at_rest(session))
-            list_remove(&session->share.node);
+            list_remove(&session->part.node);
     }
 }
 
@@ -102,18 +85,18 @@ struct tally tally_of_server(void)
 struct tally tally_of_tenant(const char *tenant)
 {
     count_touched();
-    return tenant_named(tenant)->tally;
+    return *sum_of(tenant);
 }
 
 void tally_touch(struct session *session)
 {
-    if (session->tenant != NULL && list_empty(&session->share.node))
-        list_append(&touched, &session->share.node);
+    if (session->tenant != NULL && list_empty(&session->part.node))
+        list_append(&touched, &session->part.node);
 }
 
 void tally_forget(struct session *session)
 {
-    list_remove(&session->share.node);
+    list_remove(&session->part.node);
     if (session->tenant != NULL)
-        set_share(session, (struct tally){ 0 });
+        set_part(session, (struct tally){ 0 });
 }

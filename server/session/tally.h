@@ -21,7 +21,7 @@ struct tally {
 };
 
 /* A session's part in the sums. */
-struct share {
+struct tally_part {
     struct tally counted;
     struct list node; /* Among those to be counted again. */
 };

@@ -40,10 +40,7 @@ void trail_created(const struct session *session, const char *by)
 void trail_changed(const struct session *session, const char *by, json_t *fields)
 {
     json_t *detail = describe_policy(session);
-    json_t *names = json_array();
-    for (void *at = json_object_iter(fields); at != NULL; at = json_object_iter_next(fields, at))
-        json_array_append_new(names, json_string(json_object_iter_key(at)));
-    json_object_set_new(detail, "fields", names);
+    json_object_set_new(detail, "fields", fields_names(fields));
     trail_note(session, by, "session.change", detail);
 }
 

@@ -240,7 +240,7 @@ struct transfer *transfer_begin(struct session *session, const struct transfer_p
         .by = xstrdup(plan->by),
         .follows_links = plan->follows_links,
         .file.fd = -1,
-        .charge.account = budget_account(session->tenant),
+        .charge.account = session->account,
         .expected = plan->size,
         .ok = true,
     };

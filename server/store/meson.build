@@ -1,4 +1,5 @@
 server_sources += files(
+  'digest.c',
   'journal.c',
   'key_changes.c',
   'keys.c',

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "server/config/installation.h"
 
 static struct {
     struct asset {
@@ -49,11 +49,8 @@ static bool load_folder(const char *top, const char *prefix, struct error *err)
 
 bool assets_load(struct error *err)
 {
-    OWNED_STRING program = realpath("/proc/self/exe", NULL);
-    if (program == NULL)
-        return fail_errno(err, "cannot find my own program");
-    const char *top = dirname(program);
-    return load_folder(top, "", err) && load_folder(top, "assets/", err);
+    OWNED_STRING top = installation_folder(err);
+    return top != NULL && load_folder(top, "", err) && load_folder(top, "assets/", err);
 }
 
 struct slice assets_find(const char *path)

@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from tests.network.index import Index
-from tests.network.origins import NAMES, Origin
+from tests.network.origins import NAMES
 from tests.network.test_packages import install
 
 from . import test_cases
@@ -51,12 +51,6 @@ def write_config(folder):
 
 def listing(server):
     return {one["name"]: one for one in server.client.get("/v1/templates").json()["templates"]}
-
-
-@pytest.fixture(scope="module")
-def origin():
-    with Origin() as own:
-        yield own
 
 
 @pytest.fixture(scope="module")

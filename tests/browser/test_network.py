@@ -8,13 +8,6 @@ from tests.api.harness import Server, finish
 from tests.browser.tab import Tab, code_cell
 from tests.browser.test_accessibility import check
 from tests.browser.test_narrow_keys import open_with
-from tests.network.origins import Origin
-
-
-@pytest.fixture(scope="module")
-def origin():
-    with Origin() as own:
-        yield own
 
 
 @pytest.fixture(scope="module")

@@ -165,7 +165,9 @@ async def test_watchers_end_with_their_sandbox(server, sandbox, ending):
     asked = sandbox.files.watch_dir(".")
     stream = await Stream().start(await AsyncSandbox.connect(sandbox.sandbox_id), ".")
     getattr(sandbox, ending)()
-    assert isinstance(await stream.next(), SandboxNotRunningException)
+    error = await stream.next()
+    assert isinstance(error, SandboxNotRunningException)
+    assert str(error).count("The sandbox was not found") == 1
     with pytest.raises(SandboxNotRunningException):
         asked.get_new_events()
     wait_until(lambda: not kernel_watches(server) - before, "the watches are given back")

@@ -36,6 +36,7 @@ unit_sources = files(
   'test_store.c',
   'test_survey.c',
   'test_syscalls.c',
+  'test_table.c',
   'test_transcript.c',
   'test_tree.c',
   'test_url.c',

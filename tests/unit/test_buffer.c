@@ -70,3 +70,12 @@ TEST(only_a_whole_word_is_found)
     ck_assert(!slice_has_word(slice_of("code env"), ' ', slice_of("cod")));
     ck_assert(!slice_has_word(slice_of("code env"), ' ', slice_of("code env")));
 }
+
+TEST(a_list_has_no_empty_items)
+{
+    OWNED_BUFFER seen = { 0 };
+    for (struct slice rest = slice_of(" a,,bc \t, d,"), item;
+         slice_next_item(&rest, LIST_SEPARATORS, &item);)
+        buffer_printf(&seen, "<%.*s>", (int)item.length, item.data);
+    assert_holds(&seen, "<a><bc><d>");
+}

@@ -1,3 +1,4 @@
+/* What the server says of itself. */
 #include "server/api/rest.h"
 #include "server/egress/policy.h"
 #include "server/limits/limits.h"
@@ -9,17 +10,17 @@ extern const struct slice openapi_document; /* openapi.json, by way of embed.py.
 
 static bool serving;
 
-void service_set_ready(bool ready)
+void status_set_ready(bool ready)
 {
     serving = ready;
 }
 
-bool service_is_serving(void)
+bool status_is_serving(void)
 {
     return serving;
 }
 
-void service_health(struct request *request, struct session *session)
+void status_health(struct request *request, struct session *session)
 {
     request->quiet = true;
     if (serving)
@@ -29,21 +30,19 @@ void service_health(struct request *request, struct session *session)
 }
 
 /* A probe is no refusal, so it does not go through reply_error and into the audit trail. */
-void service_readiness(struct request *request, struct session *session)
+void status_readiness(struct request *request, struct session *session)
 {
     struct error err;
     request->quiet = true;
     if (!serving || admission_check_server(&err)) {
-        service_health(request, session);
+        status_health(request, session);
         return;
     }
-    reply_json(
-        request, 503,
-        json_pack("{s:{s:s, s:s}}", "error", "code", error_code(err.kind), "message", err.message));
+    reply_native_error(request, 503, error_code(err.kind), err.message);
     reply_add_header(request, "Retry-After", "1");
 }
 
-void service_describe(struct request *request, struct session *session)
+void status_openapi(struct request *request, struct session *session)
 {
     OWNED_BUFFER text = { 0 };
     buffer_add(&text, openapi_document);
@@ -52,17 +51,14 @@ void service_describe(struct request *request, struct session *session)
 
 static json_t *operators_rules(void)
 {
-    static const char separators[] = ", \t";
     json_t *rules = json_array();
-    for (const char *at = policy_rules(); *(at += strspn(at, separators)) != '\0';) {
-        size_t length = strcspn(at, separators);
-        json_array_append_new(rules, json_stringn(at, length));
-        at += length;
-    }
+    for (struct slice rest = slice_of(policy_rules()), rule;
+         slice_next_item(&rest, LIST_SEPARATORS, &rule);)
+        json_array_append_new(rules, json_stringn(rule.data, rule.length));
     return rules;
 }
 
-void service_info(struct request *request, struct session *session)
+void status_info(struct request *request, struct session *session)
 {
     const struct backend *backend = templates_backend(templates.of);
     json_t *layers = json_array();
