@@ -40,7 +40,7 @@ static bool divert_audit(struct request *request)
 
 bool rest_divert(struct request *request)
 {
-    route_handler *handle = ((const struct route *)request->route)->handle;
+    route_handler *handle = request->route->handle;
     struct whereabouts named = { NULL, &session_directory, text_of(request, "name"), true };
     if (handle == sessions_list)
         return divert_list(request);

@@ -30,7 +30,7 @@ static bool divert_to_snapshot(struct request *request, const char *reference)
 
 bool divert_control(struct request *request)
 {
-    route_handler *handle = ((const struct route *)request->route)->handle;
+    route_handler *handle = request->route->handle;
     const char *template = handle == create_sandbox
                                ? json_string_value(json_object_get(request->json, "templateID"))
                                : request->name;

@@ -16,6 +16,7 @@
 
 struct door;
 struct request;
+struct route;
 typedef void request_handler(struct request *request);
 
 /* Replies with an error in a protocol's own words. The status and the code are the native API's. */
@@ -53,7 +54,7 @@ struct request {
 
     /* For the handler's use. These strings are freed with the request. */
     const struct door *door;
-    const void *route;
+    const struct route *route;
     error_wording *refuse; /* Or NULL for the native API's. */
     char *tenant, *id, *name, *file_path;
     char key_id[KEY_ID_DIGITS + 1]; /* Of the key that was shown, or of a link's narrow key. */

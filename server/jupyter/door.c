@@ -179,7 +179,7 @@ static void reply_kernels(struct request *request, json_t *items, const char *ne
 static bool divert(struct request *request)
 {
     static const struct list_shape shape = { .reply = reply_kernels };
-    route_handler *handle = ((const struct route *)request->route)->handle;
+    route_handler *handle = request->route->handle;
     if (handle == list_kernels)
         return cluster_gather(request, &shape, false);
     return handle == create_kernel &&

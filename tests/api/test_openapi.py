@@ -119,7 +119,7 @@ def test_the_document_has_the_routes_of_the_route_table():
 
 def test_the_document_lists_every_error_code():
     source = (ROOT / "base/error.c").read_text() + (ROOT / "server/http/reply.c").read_text()
-    codes = {*re.findall(r'= \{ \d+, "(\w+)" \}', source), *re.findall(r'"code", "(\w+)"', source)}
+    codes = set(re.findall(r'(?:= \{|\(request,) \d+, "(\w+)"', source))
     assert set(DOCUMENT["components"]["schemas"]["ErrorCode"]["enum"]) == codes
 
 
