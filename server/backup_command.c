@@ -15,6 +15,8 @@
 #include "server/limits/limits.h"
 #include "server/store/state.h"
 
+enum { EXIT_INCOMPLETE = 3 };
+
 static struct state state;
 
 /* Before root is given up. "-" stands for `standard`. */
@@ -55,11 +57,16 @@ static bool write_backup(const struct options *options, int fd, struct error *er
                 "Live sessions: %jd. They have their files in it, but only the variables of their "
                 "last pause or fork.\n",
                 (intmax_t)summary.live);
+    if (summary.cut_short > 0) {
+        fprintf(stderr, "Sessions that lack files: %jd. All else is in it.\n",
+                (intmax_t)summary.cut_short);
+        exit(EXIT_INCOMPLETE);
+    }
     return true;
 }
 
-/* Passes on any signal but SIGCHLD. They must be blocked. */
-static bool child_succeeds(pid_t child, const sigset_t *signals)
+/* Its exit status, or -1. Passes on any signal but SIGCHLD. They must be blocked. */
+static int wait_for(pid_t child, const sigset_t *signals)
 {
     int status = -1;
     while (waitpid(child, &status, WNOHANG) == 0) {
@@ -67,7 +74,7 @@ static bool child_succeeds(pid_t child, const sigset_t *signals)
         if (number > 0 && number != SIGCHLD)
             kill(child, number);
     }
-    return status == 0;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
 /* Succeeds only in a child, which may give up root and with it the right to remove the file. */
@@ -85,10 +92,11 @@ static bool remove_on_failure(const char *path, struct error *err)
         sigprocmask(SIG_SETMASK, &before, NULL);
         return true;
     }
+    int status = child > 0 ? wait_for(child, &signals) : -1;
+    if (status == 0 || status == EXIT_INCOMPLETE)
+        exit(status);
     if (child < 0)
         error_set_errno(err, "cannot start a process");
-    else if (child_succeeds(child, &signals))
-        exit(0);
     else
         error_set(err, ERROR_INTERNAL, "no backup was made");
     unlink(path);

@@ -14,12 +14,14 @@
 #include "base/fd.h"
 #include "base/hex.h"
 #include "base/log.h"
+#include "server/audit/audit.h"
 #include "server/backup/writer.h"
 #include "server/limits/disk_floor.h"
 #include "server/limits/limits.h"
 #include "server/store/records.h"
 #include "server/store/snapshot.h"
 #include "server/store/state.h"
+#include "server/store/store.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/save_files.h"
 #include "server/workspace/stage.h"
@@ -133,7 +135,7 @@ static bool add_packages(struct writer *writer, const char *id, int session_fd)
     return ok;
 }
 
-static bool add_session(struct writer *writer, const char *id)
+static bool add_session(struct writer *writer, const char *id, struct backup_summary *summary)
 {
     /* Even if it has gone: a folder without a record has the next start remove its history. */
     OWNED_STRING path = xasprintf(STATE_SESSIONS "/%s", id);
@@ -152,6 +154,7 @@ static bool add_session(struct writer *writer, const char *id)
     bool ok = writer_add_folder(writer, saves) && add_saves(writer, id, fd) &&
               add_part(writer, id, fd, "document") && add_packages(writer, id, fd) &&
               add_part(writer, id, fd, "home") && add_part(writer, id, fd, "tmp");
+    summary->cut_short += writer->cut_short;
     if (ok && writer->cut_short)
         log_line("session %s: some of its files are left out. They are more than twice max_disk_mb "
                  "or max_files, or lie more than %d folders deep",
@@ -168,22 +171,35 @@ static bool list_sessions(json_t *ids, struct error *err)
     return errno == 0 || fail_errno(err, "cannot read " STATE_SESSIONS " in the state folder");
 }
 
-static bool add_everything(struct writer *writer)
+static bool add_everything(struct writer *writer, struct backup_summary *summary)
 {
     OWNED_JSON ids = json_array();
     bool ok = add_manifest(writer) && list_sessions(ids, writer->err) &&
               add_database(writer, STATE_HISTORY) && writer_add_folder(writer, STATE_SESSIONS);
     for (size_t i = 0; ok && i < json_array_size(ids); i++)
-        ok = add_session(writer, json_string_value(json_array_get(ids, i)));
+        ok = add_session(writer, json_string_value(json_array_get(ids, i)), summary);
     return ok && writer_add_tree(writer, AT_FDCWD, STATE_ADMIN_KEY) &&
            add_database(writer, STATE_AUDIT) && add_database(writer, STATE_DATABASE);
+}
+
+/* First, so that a backup that is broken off, having been read in part, is on record too. */
+static void audit(void)
+{
+    struct error err;
+    if (store_open_audit(&err))
+        audit_record_now(&(struct deed){ "backup.create", BY_OPERATOR });
+    else
+        log_line("this is missing from the audit trail: %s", err.message);
+    store_close();
 }
 
 bool backup_write(int fd, struct backup_summary *summary, struct error *err)
 {
     struct writer writer;
-    bool ok = writer_start(&writer, fd, err) && snapshot_open(err) && add_everything(&writer) &&
-              writer_finish(&writer);
+    bool ok = writer_start(&writer, fd, err) && snapshot_open(err);
+    if (ok)
+        audit();
+    ok = ok && add_everything(&writer, summary) && writer_finish(&writer);
     if (ok)
         snapshot_count(&summary->sessions, &summary->live);
     snapshot_close();

@@ -7,7 +7,9 @@
 
 struct backup_summary {
     int64_t sessions;
-    int64_t live; /* Of those, the ones that were not paused. Only from backup_write. */
+
+    /* Only from backup_write. Of those, the ones that were not paused, and that lack files. */
+    int64_t live, cut_short;
 };
 
 /* A server may be running. Borrows `fd`. */

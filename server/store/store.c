@@ -252,6 +252,13 @@ bool store_open(struct error *err)
            sync_file(STATE_DATABASE "-wal", err); /* A server that was killed may not have. */
 }
 
+bool store_open_audit(struct error *err)
+{
+    return connect(STORE_AUDIT, err) &&
+           (stored_format(STORE_AUDIT) == (int64_t)LENGTH(audit_migrations) - 1 ||
+            fail(err, ERROR_INTERNAL, "it has another version's format"));
+}
+
 void store_note_write(void)
 {
     writes++;

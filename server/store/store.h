@@ -13,6 +13,9 @@
 
 /* In the working directory. Creates or migrates the tables, and refuses a newer format. */
 bool store_open(struct error *err);
+
+/* In its place: only the audit trail, and only if that needs no migration. */
+bool store_open_audit(struct error *err);
 void store_close(void);
 
 /* For snapshot.c. The first sets *db, for the caller to close, even if it fails. */

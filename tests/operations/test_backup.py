@@ -158,6 +158,13 @@ def test_all_comes_back_although_the_server_went_on(source, client, new_server, 
     admin = copy.start().client_for(client.headers["Authorization"].split()[1])
     check(copy, facts)
 
+    def audited(reader):
+        records = json_of(reader.get("/v1/audit", params={"action": "backup"}))["records"]
+        return [(record["actor"], record["action"]) for record in records]
+
+    assert audited(client)[-1] == ("operator", "backup.create")
+    assert audited(admin) == [*audited(client), ("operator", "backup.restore")]
+
     def copy_of(session):
         return Session(admin, session.description)
 
@@ -242,7 +249,8 @@ def test_a_session_that_would_hold_it_up_is_named_and_the_rest_is_whole(source, 
     session = source.session(recover_variables=False)
     session.ok(f"import os\n{OBSTACLES[obstacle]}")
     flags = ("--state-dir", source.state, "--max-files", 100, "--max-disk-mb", 1)
-    said = warmcell("backup", tmp_path / "backup", *flags).stderr
+    said = warmcell("backup", tmp_path / "backup", *flags, status=3).stderr
+    warmcell("backup", "-", *flags, stdout=subprocess.DEVNULL, status=3)
     session.delete()
     assert f"session {session.id}: some of its files are left out" in said
     warmcell("restore", tmp_path / "backup", "--state-dir", tmp_path / "state")
