@@ -67,6 +67,20 @@ static void fill_standard_descriptors(void)
     close(fd);
 }
 
+static bool serves_with_json_log(const struct options *options)
+{
+    return options->word_count > 0 && strcmp(options->words[0], "serve") == 0 &&
+           options->log_format != NULL && strcmp(options->log_format, "json") == 0;
+}
+
+static void complain(const struct error *err)
+{
+    if (log_is_json())
+        log_line("%s", err->message);
+    else
+        fprintf(stderr, "warmcell: %s\n", err->message);
+}
+
 int main(int argc, char **argv)
 {
     fill_standard_descriptors();
@@ -77,8 +91,11 @@ int main(int argc, char **argv)
 
     struct options options;
     struct error err;
-    if (!options_parse(&options, argc - 1, argv + 1, &err)) {
-        fprintf(stderr, "warmcell: %s\n", err.message);
+    bool parsed = options_parse(&options, argc - 1, argv + 1, &err);
+    if (serves_with_json_log(&options))
+        log_use_json();
+    if (!parsed) {
+        complain(&err);
         return 2;
     }
     if (options.version)
@@ -92,15 +109,15 @@ int main(int argc, char **argv)
 
     const struct command *command = find_command(&options, &err);
     if (command == NULL) {
-        fprintf(stderr, "warmcell: %s\n\n", err.message);
-        usage(stderr);
+        complain(&err);
+        if (!log_is_json()) {
+            fputc('\n', stderr);
+            usage(stderr);
+        }
         return 2;
     }
     if (command->run(&options, &err))
         return 0;
-    if (log_is_json())
-        log_line("%s", err.message);
-    else
-        fprintf(stderr, "warmcell: %s\n", err.message);
+    complain(&err);
     return 1;
 }

@@ -231,15 +231,17 @@ bool options_parse_config(struct options *options, char *text, struct error *err
     services_init();
     if (strncmp(text, BOM, strlen(BOM)) == 0)
         text += strlen(BOM);
+    struct error later;
+    bool ok = true;
     for (int number = 1; text != NULL; number++) {
         char *end = text + strcspn(text, "\r\n");
         char *next = *end == '\0' ? NULL : end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
         *end = '\0';
-        if (!parse_line(options, trim(text), &section, &seen, err))
-            return fail_within(err, "line %d", number);
+        if (!parse_line(options, trim(text), &section, &seen, ok ? err : &later) && ok)
+            ok = fail_within(err, "line %d", number);
         text = next;
     }
-    return true;
+    return ok;
 }
 
 static bool read_config(struct options *options, const char *path, struct error *err)
@@ -283,6 +285,8 @@ static bool parse_pass(struct options *options, int count, char **arguments, boo
                        struct error *err)
 {
     OWNED_BUFFER seen = { 0 };
+    struct error later;
+    bool ok = true;
     options->word_count = 0;
     for (int i = 0; i < count; i++) {
         const char *argument = arguments[i];
@@ -297,15 +301,15 @@ static bool parse_pass(struct options *options, int count, char **arguments, boo
             const char *equals = strchr(argument, '=');
             bool is_next = i + 1 < count && !is_flag(arguments[i + 1]);
             const char *value = equals != NULL ? equals + 1 : is_next ? arguments[++i] : NULL;
-            if ((strcmp(name, "config") == 0) == config_pass &&
-                !(config_pass ? read_config(options, value, err)
-                              : set_flag(options, name, value, &seen, err)))
-                return false;
+            struct error *why = ok ? err : &later;
+            if ((strcmp(name, "config") == 0) == config_pass)
+                ok &= config_pass ? read_config(options, value, why)
+                                  : set_flag(options, name, value, &seen, why);
         } else if (options->word_count < LENGTH(options->words)) {
             options->words[options->word_count++] = argument;
         }
     }
-    return true;
+    return ok;
 }
 
 bool options_parse(struct options *options, int count, char **arguments, struct error *err)
@@ -314,8 +318,10 @@ bool options_parse(struct options *options, int count, char **arguments, struct 
     limits_init();
     templates_init();
     services_init();
-    return parse_pass(options, count, arguments, true, err) && read_default_config(options, err) &&
-           parse_pass(options, count, arguments, false, err) && limits_finish(err);
+    struct error later;
+    bool ok = parse_pass(options, count, arguments, true, err) && read_default_config(options, err);
+    return parse_pass(options, count, arguments, false, ok ? err : &later) && ok &&
+           limits_finish(err);
 }
 
 static void describe(FILE *out, const char *name, const char *usage, const char *help)

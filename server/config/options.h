@@ -19,7 +19,10 @@ struct options {
     bool help, version;
 };
 
-/* Also sets `limits` and `templates`. Flags override the file that --config names. */
+/*
+ * Also sets `limits` and `templates`. Flags override the file that --config names. *err has the
+ * first mistake, but it reads on, so that `log_format` can say how to tell of that.
+ */
 bool options_parse(struct options *options, int count, char **arguments, struct error *err);
 
 /* Lines of `name = value`, as people write them. `text` is cut up, and must last. */

@@ -141,6 +141,21 @@ def test_a_start_that_fails_says_why_in_json(tmp_path):
     assert "the lines above say why" in last["message"]
 
 
+@pytest.mark.parametrize(
+    ("config", "flags", "complaint"),
+    [
+        ("pol = 1\n[broken\nlog-format = json", [], 'line 1: there is no setting "pol"'),
+        ("pool = many", ["--log-format", "json"], "line 1: pool"),
+        ("", ["--pol", "1", "--pool", "many", "--log-format=json"], 'no setting "pol"'),
+    ],
+)
+def test_the_first_mistake_in_the_settings_is_told_in_json(tmp_path, config, flags, complaint):
+    (tmp_path / "conf").write_text(config)
+    words = "--config", tmp_path / "conf", *flags
+    assert complaint in json.loads(warmcell("serve", *words, status=2).stderr)["message"]
+    assert warmcell("keys", "list", *words, status=2).stderr.startswith("warmcell: ")
+
+
 def test_the_access_log_can_be_turned_off_and_a_drain_outlasts_a_restart(logged):
     """It must be the last to use that server."""
     logged.client.put("/v1/drain", json={"draining": True}).raise_for_status()
