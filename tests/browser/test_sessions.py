@@ -38,6 +38,16 @@ def test_sign_in_run_the_example_and_sign_out(profile, server, key):
     assert key not in page.evaluate("JSON.stringify(localStorage)")
 
 
+def test_the_list_names_a_node_that_does_not_answer_until_it_does(profile, key):
+    page = profile.open(key=key)
+    part = {"sessions": [], "next": None, "unavailable_nodes": ["0002", "00ab"]}
+    page.route("**/v1/sessions?*", lambda route: route.fulfill(json=part))
+    notice = page.get_by_text("Some sessions may be missing")
+    expect(notice).to_contain_text("0002, 00ab")
+    page.unroute("**/v1/sessions?*")
+    expect(notice).to_be_hidden()
+
+
 def test_list_filter_pause_fork_rename_and_delete(profile, server, key):
     client = server.client_for(key)
     agent = client.session(name="<b>agent</b>", metadata={"user": "ada"})

@@ -96,15 +96,14 @@ export async function call<T>(method: string, path: string, options: Options = {
 }
 
 /** Each page of the list that the server calls `plural`. */
-export async function* pages<T>(
+export async function* pages<Page extends { next: string | null }>(
   path: string,
-  plural: string,
   options: Options = {},
-): AsyncGenerator<T[]> {
+): AsyncGenerator<Page> {
   const joint = path.includes("?") ? "&" : "?";
   for (let query = ""; ; ) {
-    const page = await call<Record<string, unknown>>("GET", path + query, options);
-    yield page[plural] as T[];
+    const page = await call<Page>("GET", path + query, options);
+    yield page;
     if (typeof page.next !== "string") return;
     query = `${joint}cursor=${encodeURIComponent(page.next)}`;
   }

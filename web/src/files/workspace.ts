@@ -49,10 +49,11 @@ function fileAddress(session: string, path: string): string {
   return filePath(session, path);
 }
 
-export function listFolder(session: string, folder: string, signal?: AbortSignal) {
+export async function* listFolder(session: string, folder: string, signal?: AbortSignal) {
   const query = new URLSearchParams({ limit: "1000", ...(folder && { path: folder }) });
   const address = `${sessionPath(session)}/files?${String(query).replaceAll("+", "%20")}`;
-  return pages<Entry>(address, "entries", { signal });
+  for await (const page of pages<{ entries: Entry[]; next: string | null }>(address, { signal }))
+    yield page.entries;
 }
 
 export interface Beginning {

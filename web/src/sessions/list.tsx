@@ -27,11 +27,21 @@ import "./sessions.css";
 const POLL_MS = 2500;
 const PAGE_ROWS = 30;
 
-async function listSessions(): Promise<Session[]> {
+interface Page {
+  sessions: Session[];
+  next: string | null;
+  unavailable_nodes?: string[];
+}
+
+async function listSessions(): Promise<{ sessions: Session[]; unavailable: string[] }> {
   const sessions: Session[] = [];
-  for await (const page of pages<Session>("v1/sessions?limit=1000", "sessions"))
-    sessions.push(...page);
-  return sessions.sort((one, other) => other.created_at.localeCompare(one.created_at));
+  const unavailable = new Set<string>();
+  for await (const page of pages<Page>("v1/sessions?limit=1000")) {
+    sessions.push(...page.sessions);
+    for (const node of page.unavailable_nodes ?? []) unavailable.add(node);
+  }
+  sessions.sort((one, other) => other.created_at.localeCompare(one.created_at));
+  return { sessions, unavailable: [...unavailable] };
 }
 
 function matches(session: Session, filter: string): boolean {
@@ -162,6 +172,17 @@ function Welcome() {
   );
 }
 
+function Unavailable({ nodes }: { nodes: string[] }) {
+  return (
+    <div class="notice warning" role="status">
+      <p>
+        Some sessions may be missing from this list. They return when their node answers again:{" "}
+        {nodes.join(", ")}.
+      </p>
+    </div>
+  );
+}
+
 function Heading({ filter }: { filter: Signal<string> }) {
   return (
     <div class="list-head">
@@ -181,11 +202,14 @@ function Heading({ filter }: { filter: Signal<string> }) {
 
 export function SessionList() {
   const sessions = useSignal<Session[] | null>(null);
+  const unavailable = useSignal<string[]>([]);
   const problem = useSignal("");
   const filter = useSignal("");
   const refresh = usePolling(POLL_MS, async () => {
     try {
-      sessions.value = await listSessions();
+      const listing = await listSessions();
+      sessions.value = listing.sessions;
+      unavailable.value = listing.unavailable;
       problem.value = "";
     } catch (error) {
       problem.value = messageOf(error);
@@ -206,6 +230,7 @@ export function SessionList() {
       </header>
       <main class="list">
         {problem.value && <Problem error={problem.value} />}
+        {unavailable.value.length > 0 && <Unavailable nodes={unavailable.value} />}
         {sessions.value?.length === 0 && <Welcome />}
         {!!sessions.value?.length && (
           <>
