@@ -2,6 +2,7 @@
 #include "server/e2b/control.h"
 #include "server/limits/limits.h"
 #include "server/session/fork.h"
+#include "server/store/receipts.h"
 
 const char *create_template_named(const char *name)
 {
@@ -102,12 +103,10 @@ static struct session *open_session(const char *tenant, const char *by, const ch
                             : session_create(tenant, by, &settings, false, fields->err);
 }
 
-static struct session *make(const struct request *request, const char *key, struct error *err)
+static struct session *make(const struct request *request, struct error *err)
 {
     const struct fields fields = { request->json, "", err };
     struct terms terms = { .notes = { .template = "base",
-                                      .key = key,
-                                      .request = key != NULL ? request->body_digest : NULL,
                                       .timeout_s = SANDBOX_DEFAULT_TIMEOUT_S } };
     if (!offline_check_create(&fields) || !read_terms(&fields, &terms))
         return NULL;
@@ -118,24 +117,25 @@ static struct session *make(const struct request *request, const char *key, stru
     return session;
 }
 
-/* A key is remembered for as long as the sandbox that it made. */
-static struct session *make_once(const struct request *request, const char *given,
-                                 struct error *err)
+/* A key counts only while the sandbox that it made lasts. */
+static struct session *make_once(const struct request *request, const char *key, struct error *err)
 {
-    char key[SIGNATURE_DIGITS + 1];
-    OWNED_STRING subject = xasprintf("e2b idempotency key\n%s\n%s", request->tenant, given);
-    keys_sign(slice_of(subject), key);
-    list_for_each (session, sessions_all(), struct session, node) {
-        struct notes notes = sandbox_notes(session);
-        if (notes.key == NULL || strcmp(notes.key, key) != 0)
-            continue;
-        if (strcmp(notes.request, request->body_digest) == 0)
-            return session;
+    struct receipt receipt = { 0 };
+    OWNED_STRING subject = xasprintf("e2b idempotency key\n%s\n%s", request->tenant, key);
+    keys_sign(slice_of(subject), receipt.key);
+    struct session *sandbox =
+        receipts_find(&receipt) ? session_find(request->tenant, receipt.session, err) : NULL;
+    if (sandbox != NULL && strcmp(receipt.fingerprint, request->body_digest) != 0) {
         error_set(err, ERROR_IDEMPOTENCY,
                   "that Idempotency-Key has made a sandbox from a different request");
         return NULL;
     }
-    return make(request, key, err);
+    if (sandbox == NULL && receipts_check_room(err) && (sandbox = make(request, err)) != NULL) {
+        memcpy(receipt.fingerprint, request->body_digest, sizeof receipt.fingerprint);
+        memcpy(receipt.session, sandbox->id, sizeof receipt.session);
+        receipts_keep(&receipt);
+    }
+    return sandbox;
 }
 
 static void introduce(struct request *request, struct session *sandbox)
@@ -147,8 +147,7 @@ void create_sandbox(struct request *request, struct session *sandbox)
 {
     struct error err;
     const char *key = request_header(request, "Idempotency-Key");
-    sandbox =
-        key != NULL && key[0] != '\0' ? make_once(request, key, &err) : make(request, NULL, &err);
+    sandbox = key != NULL && key[0] != '\0' ? make_once(request, key, &err) : make(request, &err);
     if (sandbox != NULL)
         session_wait_open(sandbox, later_handle(request, sandbox, introduce));
     else
@@ -176,7 +175,6 @@ void create_forks(struct request *request, struct session *sandbox)
     const struct fields fields = { request->json, "", &err };
     struct terms terms = { sandbox_notes(sandbox), sandbox->lease.expiry,
                            sandbox->lease.retention_s };
-    terms.notes.key = terms.notes.request = NULL;
     terms.notes.timeout_s = SANDBOX_DEFAULT_TIMEOUT_S;
     int64_t count = 1;
     struct session *first = NULL;

@@ -14,8 +14,6 @@ struct notes sandbox_notes(const struct session *session)
     return (struct notes){
         .template = json_string_value(json_object_get(stored, "template")),
         .snapshot = json_string_value(json_object_get(stored, "snapshot")),
-        .key = json_string_value(json_object_get(stored, "key")),
-        .request = json_string_value(json_object_get(stored, "request")),
         .timeout_s = json_integer_value(json_object_get(stored, "timeout_s")),
         .auto_resume = json_is_true(json_object_get(stored, "auto_resume")),
     };
@@ -24,11 +22,9 @@ struct notes sandbox_notes(const struct session *session)
 void sandbox_annotate(struct session *session, const struct notes *notes)
 {
     // clang-format off
-    json_t *stored = json_pack("{s:s, s:s*, s:s*, s:s*, s:I, s:b}",
+    json_t *stored = json_pack("{s:s, s:s*, s:I, s:b}",
         "template", notes->template,
         "snapshot", notes->snapshot,
-        "key", notes->key,
-        "request", notes->request,
         "timeout_s", (json_int_t)notes->timeout_s,
         "auto_resume", notes->auto_resume);
     // clang-format on

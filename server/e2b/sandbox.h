@@ -10,9 +10,8 @@ enum { SANDBOX_DEFAULT_TIMEOUT_S = 300 };
 
 /* What the client asked for that a session has no setting for. The strings are borrowed. */
 struct notes {
-    const char *template;      /* As the client named it. NULL in a session of another door's. */
-    const char *snapshot;      /* NAME:TAG, if it is a snapshot and not a sandbox. */
-    const char *key, *request; /* Digests, if it was made with an Idempotency-Key. */
+    const char *template; /* As the client named it. NULL in a session of another door's. */
+    const char *snapshot; /* NAME:TAG, if it is a snapshot and not a sandbox. */
     int64_t timeout_s;
     bool auto_resume;
 };

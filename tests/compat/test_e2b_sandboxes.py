@@ -66,6 +66,8 @@ def test_requests_with_one_idempotency_key_make_one_sandbox(new_sandbox):
     with pytest.raises(SandboxException, match=r"409.*different request"):
         new_sandbox(idempotency_key=key, timeout=77)
     assert new_sandbox(idempotency_key=key + "-2").sandbox_id != made[0].sandbox_id
+    made[0].kill()
+    assert new_sandbox(idempotency_key=key, timeout=77).is_running()
 
 
 @pytest.mark.parametrize(
