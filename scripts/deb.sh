@@ -23,6 +23,14 @@ deb_depends() {
     printf '%s' "$libraries"
 }
 
+# As in Debian's own tools, DEBEMAIL may hold the name too.
+deb_maintainer() {
+    case ${DEBEMAIL:-} in
+    *'<'*) printf '%s' "$DEBEMAIL" ;;
+    *) printf '%s' "${DEBFULLNAME:-Built locally}${DEBEMAIL:+ <$DEBEMAIL>}" ;;
+    esac
+}
+
 deb_describe() {
     local version depends
     version=$("$BUILD/package/warmcell" --version)
@@ -30,6 +38,7 @@ deb_describe() {
     sed -e "s/@VERSION@/${version#warmcell }/" -e "s/@DEPENDS@/$depends/" \
         -e "s/@ARCHITECTURE@/$(dpkg --print-architecture)/" \
         -e "s/@SIZE@/$(du --summarize -k "$DEB_STAGE" | cut -f 1)/" "$ROOT/deploy/debian/control.in"
+    printf 'Maintainer: %s\n' "$(deb_maintainer)"
 }
 
 deb_stage() {
