@@ -176,14 +176,22 @@ def test_the_proxy_goes_straight_to_the_node_and_passes_a_hang_up_on(cluster, se
         logs = cluster.folder.glob("*/nomad/alloc/*/alloc/logs/server.stderr.*")
         return [log.parts[-7] for log in logs if mark in log.read_text()]
 
-    def goes_straight(id):
+    def goes_straight(id, path, headers):
         mark = uuid.uuid4().hex
-        cluster.client.get(f"/v1/sessions/{sessions[id].id}/executions/{mark}")
+        cluster.client.get(path, headers=headers | {"X-Request-Id": mark})
         wait_until(lambda: id in nodes_that_logged(mark), "the request is logged")
         return nodes_that_logged(mark) == [id]
 
+    def ways_to(session):
+        for start in "/v1/sessions", "/sandboxes", "/api/kernels":
+            yield f"{start}/{session.id}", {}
+        yield "/files", {"E2b-Sandbox-Id": session.id}
+
+    # Each twice running, or the proxy could get them right by taking turns.
+    asked = [(id, *way) for id, one in sessions.items() for way in ways_to(one) for _ in range(2)]
+
     # The proxy takes a second to notice that a node has started.
-    wait_until(lambda: all(map(goes_straight, [*sessions] * 3)), "no request is passed on")
+    wait_until(lambda: all(goes_straight(*one) for one in asked), "no request is passed on")
 
     session = sessions["0002"]
     cell = {"code": "import time; print('be' + 'gun', flush=True); time.sleep(600)"}
