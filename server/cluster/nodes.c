@@ -9,6 +9,7 @@
 #include "base/hex.h"
 #include "base/log.h"
 #include "base/url.h"
+#include "base/utf8.h"
 
 #define SCHEME "http://"
 
@@ -165,11 +166,9 @@ static void adopt(const struct line *lines, size_t count)
 
 bool nodes_parse(struct slice text, struct error *err)
 {
-    static const char BOM[] = "\xef\xbb\xbf";
     struct line lines[NODES_MOST];
     size_t count = 0;
-    if (text.length >= strlen(BOM) && memcmp(text.data, BOM, strlen(BOM)) == 0)
-        text = slice_from(text, strlen(BOM));
+    text = slice_from(text, utf8_bom(text));
     for (int number = 1; text.length > 0; number++) {
         struct slice line = slice_split(&text, '\n');
         if (!add_line(slice_split(&line, '#'), lines, &count, err))

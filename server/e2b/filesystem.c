@@ -35,7 +35,7 @@ struct call {
     bool has_room, existed;
     int64_t folders_made;
 
-    int64_t depth, listed;
+    int64_t listed;
     struct listing page;
     size_t next; /* In the page. */
 };
@@ -133,18 +133,9 @@ static void stat_entry(struct request *request, struct session *session)
 
 static bool read_page(struct call *call)
 {
-    struct listing *page = &call->page;
-    OWNED_STRING last = page->count > 0 ? xstrdup(page->entries[page->count - 1].path) : NULL;
-    listing_drop(page);
-    *page = (struct listing){ .folder = call->place.path,
-                              .after = last,
-                              .recursive = call->depth > 1,
-                              .most_depth = (int)call->depth,
-                              .most = PAGE_ENTRIES };
+    call->page.folder = call->place.path;
     call->next = 0;
-    bool ok = listing_read(page, call->session->id, &call->error);
-    page->after = NULL;
-    return ok;
+    return listing_turn_page(&call->page, call->session->id, &call->error);
 }
 
 /* One that has gone meanwhile is left out. */
@@ -197,9 +188,12 @@ static void on_listed(struct job *job)
 static void list_folder(struct request *request, struct session *session)
 {
     struct call *call = new_call(request, session, "path");
+    int64_t depth = 0;
     call->ok = call->ok && fields_whole(&(struct fields){ request->json, "", &call->error },
-                                        "depth", 0, UINT32_MAX, &call->depth);
-    call->depth = MIN(call->depth, TREE_MAX_DEPTH);
+                                        "depth", 0, UINT32_MAX, &depth);
+    call->page = (struct listing){ .recursive = depth > 1,
+                                   .most_depth = (int)MIN(depth, TREE_MAX_DEPTH),
+                                   .most = PAGE_ENTRIES };
     buffer_puts(&call->reply, "{\"entries\":[");
     submit(call, run_list, on_listed);
 }

@@ -13,10 +13,9 @@
 #include "base/hex.h"
 #include "base/utf8.h"
 #include "server/limits/limits.h"
+#include "server/store/digest.h"
 #include "server/store/state.h"
 #include "server/store/store.h"
-
-enum { HASH_DIGITS = 2 * SHA256_DIGEST_SIZE };
 
 #define COLUMNS "id, tenant, created_ms, parent, may, session, expires_ms, per_minute"
 
@@ -25,18 +24,13 @@ enum { HASH_DIGITS = 2 * SHA256_DIGEST_SIZE };
     "(parent != '' AND (expires_ms <= ?1 OR "                                                      \
     "(session != '' AND NOT copied AND session NOT IN (SELECT id FROM sessions))))"
 
-static char admin_hash[HASH_DIGITS + 1];
+static char admin_hash[DIGEST_HEX_DIGITS + 1];
 static struct hmac_sha256_ctx signer;
 
 /* A plain hash is enough: the keys that are stored are 160 random bits, not passwords. */
-static void hash(const char *secret, char out[HASH_DIGITS + 1])
+static void hash(const char *secret, char out[DIGEST_HEX_DIGITS + 1])
 {
-    struct sha256_ctx context;
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    sha256_init(&context);
-    sha256_update(&context, strlen(secret), (const uint8_t *)secret);
-    sha256_digest(&context, sizeof digest, digest);
-    hex_encode(out, digest, sizeof digest);
+    digest_hex(slice_of(secret), out);
 }
 
 static void make_secret(struct key *key)
@@ -150,10 +144,10 @@ static bool read_working_key(struct statement *row, struct key *out, struct erro
 bool keys_authenticate(const char *secret, struct key *out, struct error *err)
 {
     /* Only hashes are compared, so timing tells nothing about a key. */
-    char digest[HASH_DIGITS + 1];
+    char digest[DIGEST_HEX_DIGITS + 1];
     hash(secret, digest);
     if (memeql_sec(digest, admin_hash, sizeof digest)) {
-        *out = (struct key){ .id = ADMIN_KEY_ID, .tenant = ADMIN_TENANT, .admin = true };
+        *out = (struct key){ .id = ADMIN_KEY_ID, .tenant = ADMIN_TENANT };
         return true;
     }
     OWNED_STATEMENT row =
@@ -201,7 +195,7 @@ static bool make_room_for_narrow(const struct key *key, struct error *err)
 static bool insert(const struct key *key, struct error *err)
 {
     const struct permit *permit = &key->permit;
-    char digest[HASH_DIGITS + 1];
+    char digest[DIGEST_HEX_DIGITS + 1];
     hash(key->secret, digest);
     OWNED_STATEMENT row = store_query(
         STORE_WRITE, "INSERT INTO keys (" COLUMNS ", sha256) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -280,7 +274,7 @@ void keys_sign(struct slice message, char out[SIGNATURE_DIGITS + 1])
 void keys_sign_as_admin(struct slice message, char out[SIGNATURE_DIGITS + 1])
 {
     struct hmac_sha256_ctx context;
-    hmac_sha256_set_key(&context, HASH_DIGITS, (const uint8_t *)admin_hash);
+    hmac_sha256_set_key(&context, DIGEST_HEX_DIGITS, (const uint8_t *)admin_hash);
     sign(context, message, out);
 }
 

@@ -32,7 +32,6 @@ struct key {
     char id[KEY_ID_DIGITS + 1];
     char tenant[TENANT_MAX_BYTES + 1];
     int64_t created_ms;
-    bool admin;
     struct permit permit;
     char parent[KEY_ID_DIGITS + 1]; /* The key that made a narrow one. */
     char secret[48];                /* Only from keys_create. */

@@ -10,6 +10,7 @@
 #include "base/hex.h"
 #include "server/limits/disk_floor.h"
 #include "server/store/state.h"
+#include "server/workspace/sync.h"
 #include "server/workspace/workspace.h"
 
 /* Held from the look at a version to the rename, so that one of two writers loses. */
@@ -62,12 +63,6 @@ static bool replace(const char *session, const char *draft, const char *version,
     pthread_mutex_unlock(&replacing);
     fd_drop(&old.fd); /* This frees its blocks, which can be slow. */
     return ok;
-}
-
-static bool sync_folder(const char *path, struct error *err)
-{
-    OWNED_FD fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return (fd >= 0 && fsync(fd) == 0) || explain(err);
 }
 
 bool documents_write(const char *session, struct document_change *change, struct error *err)

@@ -129,6 +129,20 @@ bool listing_read(struct listing *listing, const char *session, struct error *er
            fail(err, ERROR_INVALID_REQUEST, "that `cursor` is from a listing of another folder");
 }
 
+bool listing_turn_page(struct listing *listing, const char *session, struct error *err)
+{
+    OWNED_STRING last =
+        listing->count > 0 ? xstrdup(listing->entries[listing->count - 1].path) : NULL;
+    listing_drop(listing);
+    listing->entries = NULL;
+    listing->count = 0;
+    listing->has_more = false;
+    listing->after = last;
+    bool ok = listing_read(listing, session, err);
+    listing->after = NULL;
+    return ok;
+}
+
 void listing_drop(struct listing *listing)
 {
     for (size_t i = 0; i < listing->count; i++)

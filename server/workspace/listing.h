@@ -26,4 +26,8 @@ struct listing {
 };
 
 bool listing_read(struct listing *listing, const char *session, struct error *err);
+
+/* Reads the page after the one that it holds, or the first if it holds none. */
+bool listing_turn_page(struct listing *listing, const char *session, struct error *err);
+
 void listing_drop(struct listing *listing);

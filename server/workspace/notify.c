@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/loop.h"
+#include "base/table.h"
 #include "server/limits/limits.h"
 
 enum {
@@ -21,8 +22,6 @@ enum {
 
 /* What one session's listeners have between them. */
 struct share {
-    struct list node;
-    char *session;
     int64_t listeners, folders;
     int64_t second, events; /* Handed out in that second. */
     struct listener *turn;  /* Or NULL. */
@@ -40,11 +39,11 @@ static struct {
     int fd;
     struct watch readable;
     struct timer rest;
-    struct list shares;
+    struct table shares;  /* By the session's id. */
     pthread_mutex_t lock; /* Of `marks`, and of each share's `folders`. */
     void *marks;
 } notify = { .fd = -1,
-             .shares = { &notify.shares, &notify.shares },
+
              .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* Marks, all with the lock held */
@@ -233,13 +232,9 @@ void notify_start(void)
 
 static struct share *share_of(const char *session)
 {
-    list_for_each (share, &notify.shares, struct share, node)
-        if (strcmp(share->session, session) == 0)
-            return share;
-    struct share *share = xcalloc(1, sizeof *share);
-    share->session = xstrdup(session);
-    list_init(&share->waiting);
-    list_append(&notify.shares, &share->node);
+    struct share *share = table_get(&notify.shares, session, sizeof *share);
+    if (share->listeners == 0)
+        list_init(&share->waiting);
     return share;
 }
 
@@ -263,11 +258,8 @@ void notify_leave(struct listener *listener)
 {
     struct share *share = listener->share;
     buffer_drop(&listener->events);
-    if (--share->listeners > 0)
-        return;
-    list_remove(&share->node);
-    free(share->session);
-    free(share);
+    if (--share->listeners == 0)
+        table_remove(&notify.shares, share);
 }
 
 bool notify_take_turn(struct listener *listener)

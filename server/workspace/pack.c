@@ -21,7 +21,9 @@ enum {
 
 void pack_init(struct pack *pack, const char *session, const char *folder, bool zip)
 {
-    *pack = (struct pack){ session, folder, zip, .page.has_more = true, .fd = -1 };
+    *pack = (struct pack){ session, folder, zip, .fd = -1 };
+    pack->page =
+        (struct listing){ folder, .recursive = true, .most = PAGE_ENTRIES, .has_more = true };
 }
 
 size_t pack_memory(const struct pack *pack)
@@ -66,13 +68,8 @@ static bool start(struct pack *pack, struct error *err)
 static bool turn_page(struct pack *pack, struct error *err)
 {
     struct listing *page = &pack->page;
-    OWNED_STRING last = page->count > 0 ? xstrdup(page->entries[page->count - 1].path) : NULL;
-    listing_drop(page);
-    *page =
-        (struct listing){ pack->folder, .after = last, .recursive = true, .most = PAGE_ENTRIES };
     pack->next = pack->page_bytes = 0;
-    bool ok = listing_read(page, pack->session, err);
-    page->after = NULL;
+    bool ok = listing_turn_page(page, pack->session, err);
     for (size_t i = 0; i < page->count; i++)
         pack->page_bytes += RECORD_BYTES + strlen(page->entries[i].path);
     return ok;

@@ -99,7 +99,7 @@ static void mark_settled(const char *session)
     pthread_mutex_unlock(&settled.lock);
 }
 
-static bool sync_folder(const char *path, struct error *err)
+bool sync_folder(const char *path, struct error *err)
 {
     OWNED_FD folder = beneath_open(AT_FDCWD, path, O_DIRECTORY);
     return folder < 0 ? explain(err) : sync_one(folder, err);

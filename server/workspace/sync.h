@@ -1,4 +1,4 @@
-/* For this folder's own use: putting files on disk, to survive a loss of power. Blocking. */
+/* Putting files on disk, to survive a loss of power. Blocking. */
 #pragma once
 
 #include "base/error.h"
@@ -10,6 +10,7 @@ enum { SYNC_MAX_SINGLY = 256 };
 void sync_begin(int fd);
 
 bool sync_one(int fd, struct error *err);
+bool sync_folder(const char *path, struct error *err);
 bool sync_file_system(int fd, struct error *err);
 
 /* A folder, with all that lies beneath it. */

@@ -52,6 +52,13 @@ bool tree_remove(int dir_fd, const char *name)
     return false;
 }
 
+void tree_empty(const char *path)
+{
+    OWNED_DIR dir = dir_open(AT_FDCWD, path);
+    for (struct dirent *entry; dir != NULL && (entry = dir_next(dir)) != NULL;)
+        tree_remove(dirfd(dir), entry->d_name);
+}
+
 static void measure(int dir_fd, const char *name, int depth, int64_t most_entries, bool by_share,
                     struct tree_size *size)
 {

@@ -8,6 +8,9 @@
 /* Follows no link. Succeeds if `name` does not exist; failure leaves errno set. */
 bool tree_remove(int dir_fd, const char *name);
 
+/* Removes what it can of all that a folder holds. */
+void tree_empty(const char *path);
+
 struct tree_size {
     int64_t bytes; /* On disk, so a hole counts for nothing, and a hard link for its share. */
     int64_t entries;
