@@ -20,7 +20,9 @@ ADMIN_KEY = "admin-key-for-tests"
 # The back end of every server's templates. gVisor's is the one on the PATH, or else Debian's.
 ISOLATION = os.environ.get("WARMCELL_TEST_ISOLATION", "namespaces")
 RUNSC = shutil.which("runsc") or shutil.which(ROOT / "build/runsc/usr/bin/runsc")
-ISOLATION_FLAGS = [] if ISOLATION == "namespaces" else ["--isolation", ISOLATION, "--runsc", RUNSC]
+# No pool unless a test asks for one, since each sandbox that is started in vain costs seconds.
+GVISOR_FLAGS = ["--isolation", "gvisor", "--runsc", RUNSC, "--pool", 0]
+ISOLATION_FLAGS = GVISOR_FLAGS if ISOLATION == "gvisor" else []
 
 # Multiplies every wait, for slow machines such as an emulator. No test asserts on speed.
 PATIENCE = float(os.environ.get("WARMCELL_TEST_PATIENCE", "1"))
