@@ -12,7 +12,7 @@
 #include "sandbox/wire.h"
 
 static const char *template_name;
-static bool starting_cold;
+static bool starting_cold, in_a_hurry;
 static PyObject *shell;       /* The package warmcell_kernel.entry. */
 static PyObject *import_core; /* The module _imp. */
 static PyThreadState *released;
@@ -77,7 +77,7 @@ void interpreter_start(const char *name, const char *preload)
         check(NULL, doing);
     import_core = check(PyImport_ImportModule("_imp"), doing);
     shell = check(PyImport_ImportModule("warmcell_kernel.entry"), doing);
-    Py_DECREF(check(PyObject_CallMethod(shell, "warm_up", NULL), doing));
+    Py_DECREF(check(PyObject_CallMethod(shell, "warm_up", "i", in_a_hurry), doing));
     const char *code_path = access(ROOTFS_WARM_UP, F_OK) == 0 ? ROOTFS_WARM_UP : NULL;
     Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),
                     "running its preloads and warm-up code"));
@@ -86,9 +86,10 @@ void interpreter_start(const char *name, const char *preload)
     heap_finish();
 }
 
-void interpreter_start_cold(const char *preload)
+void interpreter_start_cold(const char *preload, bool is_awaited)
 {
     starting_cold = true;
+    in_a_hurry = is_awaited;
     interpreter_start("of this session", preload);
     Py_DECREF(check(PyObject_CallMethod(shell, "after_cold_start", NULL), "reseeding"));
     starting_cold = false;

@@ -10,7 +10,7 @@
 void interpreter_start(const char *name, const char *preload);
 
 /* The same in a sandbox, for one kernel. If Python fails, the last line is its exception. */
-void interpreter_start_cold(const char *preload);
+void interpreter_start_cold(const char *preload, bool is_awaited);
 
 /* Like fork. The child may use nothing of Python until it has called interpreter_after_fork. */
 pid_t interpreter_fork(void);

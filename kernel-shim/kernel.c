@@ -122,12 +122,12 @@ void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filte
     serve();
 }
 
-void kernel_main_cold(const char *preload)
+void kernel_main_cold(const char *preload, bool is_awaited)
 {
     if (!channel_inherit())
         die("kernel: cannot reach init: %m");
     resemble_python();
-    interpreter_start_cold(preload);
+    interpreter_start_cold(preload, is_awaited);
     fflush(NULL);
     if (chdir(ROOTFS_WORKSPACE) < 0)
         die("kernel: cannot enter the workspace: %m");

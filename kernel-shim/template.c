@@ -113,8 +113,9 @@ int main(int count, char **arguments)
     if (getppid() != 1 || count <= ARGUMENT_PRELOAD)
         die("warmcell-kernel is a part of warmcell; run `warmcell serve`");
     setvbuf(stdout, NULL, _IOLBF, 0); /* Keeps lines from C code in order with those of print. */
-    if (strcmp(arguments[ARGUMENT_NAME], COLD_FLAG) == 0)
-        kernel_main_cold(arguments[ARGUMENT_PRELOAD]);
+    bool is_awaited = strcmp(arguments[ARGUMENT_NAME], COLD_AWAITED_FLAG) == 0;
+    if (is_awaited || strcmp(arguments[ARGUMENT_NAME], COLD_FLAG) == 0)
+        kernel_main_cold(arguments[ARGUMENT_PRELOAD], is_awaited);
     prctl(PR_SET_NAME, "warmcell-templ");
 
     struct error err;

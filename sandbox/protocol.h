@@ -79,7 +79,8 @@ enum message_type {
     MESSAGE_RELAY_CLOSE, /* (): nothing more at all */
 
     /* On the new stream of a cold kernel, which init starts from its program. */
-    MESSAGE_START_KERNEL,  /* (timeout_ms, modules to preload): to init. The kernel says READY */
+    MESSAGE_START_KERNEL,  /* (timeout_ms, is awaited, modules to preload): to init. The kernel says
+                              READY */
     MESSAGE_KERNEL_FAILED, /* (timed out, wait status, the end of its output): to the server, in
                               place of READY. Closes the stream */
 
@@ -171,7 +172,8 @@ enum hello_fd {
     HELLO_FD_COUNT,
 };
 
-/* A cold kernel's arguments are this and the modules to preload. Until it is ready, descriptor 1 is
- * the same as 2. */
+/* A cold kernel's arguments are one of these and the modules to preload. Until it is ready,
+ * descriptor 1 is the same as 2. */
 #define COLD_FLAG "--cold"
+#define COLD_AWAITED_FLAG "--cold-awaited"
 enum { COLD_FD_STDOUT = 3, COLD_FD_CHANNEL, COLD_FD_BARRIER };

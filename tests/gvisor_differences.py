@@ -3,6 +3,22 @@
 A test that looks for a sandbox's processes from the host skips itself: see containment.py.
 """
 
+from fnmatch import fnmatch
+
+# These need no more of a session than an empty workspace and no variables.
+SHARING = (
+    "test_archives.py::*",
+    "test_artifacts.py::*",
+    "test_charts.py::test_a_plotly_figure_*",
+    "test_charts.py::test_a_rich_value_*",
+    "test_files.py::*",
+    "test_http.py::test_json_as_other_tools_*",
+    "test_http.py::test_ambiguous_framing_*",
+    "test_links.py::*",
+    "test_output.py::*",
+    "test_streams.py::*",
+)
+
 DIFFERENCES = {
     "a gVisor template has no template process": ("test_faults_processes.py::*warmcell-templ*",),
     "gVisor's /proc lacks what the test reads": (
@@ -33,9 +49,6 @@ DIFFERENCES = {
         "test_resources.py::test_recursive_forking_is_held_*",
     ),
     "under gVisor, a cell may borrow what the kernel's allowance leaves over": (
-        "test_resources.py::*costs_one_cell_and_names_the_limit*and the heap together*",
-        "test_resources.py::test_memory_can_be_raised_and_lowered_*",
-        "test_resources.py::test_changed_limits_outlast_a_restart",
         "test_variables.py::test_close_to_the_memory_limit_*",
     ),
     "gVisor's CPU clocks run on while a process waits for a processor": (
@@ -55,3 +68,11 @@ DIFFERENCES = {
         "test_e2b_pty.py::test_killing_a_terminal_*",
     ),
 }
+
+
+def matches(test_id, patterns):
+    return any(fnmatch(test_id, f"*/{pattern}") for pattern in patterns)
+
+
+def can_share(test_id):
+    return matches(test_id, SHARING)

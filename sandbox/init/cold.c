@@ -101,7 +101,7 @@ static void on_deadline(struct timer *timer)
 }
 
 /* It has the other layers from init. */
-static _Noreturn void become_kernel(const int *theirs, const char *preload)
+static _Noreturn void become_kernel(const int *theirs, const char *flag, const char *preload)
 {
     int null = open("/dev/null", O_RDONLY);
     int fds[] = { null,
@@ -117,7 +117,7 @@ static _Noreturn void become_kernel(const int *theirs, const char *preload)
     struct error err;
     if (confine_command(&err)) {
         if (chdir("/") == 0)
-            execle(ROOTFS_KERNEL, "warmcell-kernel", COLD_FLAG, preload, (char *)NULL,
+            execle(ROOTFS_KERNEL, "warmcell-kernel", flag, preload, (char *)NULL,
                    sandbox_environment);
         error_set_errno(&err, "cannot run " ROOTFS_KERNEL);
     }
@@ -144,6 +144,7 @@ static bool open_ends(int *ours, int *theirs)
 bool cold_start(struct link *link, uint32_t stream, struct wire *fields)
 {
     int64_t timeout_ms = (int64_t)wire_number(fields);
+    const char *flag = wire_number(fields) != 0 ? COLD_AWAITED_FLAG : COLD_FLAG;
     struct slice modules = wire_bytes(fields);
     if (!wire_finished(fields))
         return false;
@@ -156,7 +157,7 @@ bool cold_start(struct link *link, uint32_t stream, struct wire *fields)
     int theirs[HELLO_FD_COUNT] = { -1, -1, -1, -1 };
     start->hello.pid = open_ends(start->fds, theirs) ? fork() : -1;
     if (start->hello.pid == 0)
-        become_kernel(theirs, preload);
+        become_kernel(theirs, flag, preload);
     fd_drop_all(theirs, HELLO_FD_COUNT);
     if (start->hello.pid < 0) {
         buffer_printf(&start->last_words, "cannot start a process: %s", strerror(errno));

@@ -6,6 +6,7 @@
 #include "server/session/drain.h"
 #include "server/session/grants.h"
 #include "server/session/packages.h"
+#include "server/session/pool.h"
 #include "server/session/tally.h"
 
 static bool check_memory_quota(const char *tenant, int64_t more_mb, struct error *err)
@@ -81,7 +82,10 @@ bool admission_check_server(struct error *err)
            templates_check_usable(templates.of, err) && check_room(1, err) &&
            disk_check_host(err) &&
            (backend->template_is_up == NULL || backend->template_is_up(0) ||
-            fail(err, ERROR_UNAVAILABLE, "the default template is starting again"));
+            fail(err, ERROR_UNAVAILABLE, "the default template is starting again")) &&
+           (pool_can_start(templates.of) ||
+            fail(err, ERROR_UNAVAILABLE,
+                 "the default template's sandboxes do not start; the server's log says why"));
 }
 
 bool admission_check_create(const char *tenant, const struct settings *settings, int64_t count,

@@ -17,6 +17,7 @@ bool cold_start_if_needed(struct kernel *kernel, int64_t timeout_ms)
     const char *preload = templates_find(session->settings.template)->preload;
     OWNED_BUFFER fields = { 0 };
     wire_put_number(&fields, (uint64_t)timeout_ms);
+    wire_put_number(&fields, session->phase != SESSION_POOLED);
     wire_put_bytes(&fields, slice_of(preload != NULL ? preload : ""));
     link_send(&session->guest->link, kernel->stream, MESSAGE_START_KERNEL, buffer_slice(&fields));
     kernel->refusals_before = guest_refusals(session->guest);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "server/session/kernel_process.h"
 #include "server/session/pause.h"
+#include "server/session/pool.h"
 #include "server/session/session.h"
 
 enum {
@@ -89,6 +90,7 @@ void kernel_requeue(struct kernel *kernel, struct execution *execution)
 
 static void turn_away(struct kernel *kernel, const struct error *err, const char *fate)
 {
+    pool_doubt(templates_find(kernel->session->settings.template));
     kernel_release_victim(kernel);
     cancel_queue(kernel, STOP_NONE, fate);
     waiters_finish(&kernel->waiters, err);

@@ -16,6 +16,7 @@ static struct {
 
     /* One at a time, to leave room for the sessions in use. But none waits for gVisor's start. */
     struct session *warming[ISOLATION_COUNT];
+    enum { TRUSTED, DOUBTED, FAILING } verdicts[TEMPLATES_MAX];
     struct waiter *proven;
     size_t tried_count; /* Of templates. */
     struct timer refill;
@@ -47,6 +48,23 @@ static int64_t shortfall(const struct template *template)
     return templates.details[templates_index(template)].pool - (int64_t)pool_ready(template);
 }
 
+/* Even with no place for it, one is made to learn whether it can be done. */
+static bool wants_one(const struct template *template)
+{
+    return shortfall(template) > 0 || pool.verdicts[templates_index(template)] != TRUSTED;
+}
+
+void pool_doubt(const struct template *template)
+{
+    if (template != NULL && template->isolation == ISOLATION_GVISOR && pool_can_start(template))
+        pool.verdicts[templates_index(template)] = DOUBTED;
+}
+
+bool pool_can_start(const struct template *template)
+{
+    return pool.verdicts[templates_index(template)] != FAILING;
+}
+
 static void on_refill(struct timer *timer);
 
 /* A server can do without gVisor, as long as some template works. */
@@ -58,6 +76,13 @@ static bool go_without(const struct template *template, const struct error *err)
     templates.details[templates_index(template)].problem =
         "its first sandbox did not work under gVisor; the server's log says why";
     return true;
+}
+
+static void note_try(const struct template *template, bool ok, const struct error *err)
+{
+    if (!ok && pool_can_start(template))
+        log_line("the template %s does not start: %s", template->name, err->message);
+    pool.verdicts[templates_index(template)] = ok ? TRUSTED : FAILING;
 }
 
 static void end_proof(const struct error *err)
@@ -81,6 +106,8 @@ static void on_warm(struct execution *execution)
     if (pool.stopped)
         return;
 
+    if (template->isolation == ISOLATION_GVISOR && pool.proven == NULL)
+        note_try(template, ok, &err);
     if (ok && shortfall(template) > 0)
         list_append(&pool.ready, &session->node);
     else
@@ -140,7 +167,7 @@ static void refill(void)
         for (size_t tried = 0; tried < templates.count && pool.warming[kind] == NULL; tried++) {
             last[kind] = (last[kind] + 1) % templates.count;
             const struct template *template = &templates.of[last[kind]];
-            if (template->isolation == kind && can_warm(template) && shortfall(template) > 0 &&
+            if (template->isolation == kind && can_warm(template) && wants_one(template) &&
                 disk_check_host(&unused) && !templates_backend(template)->exhausted())
                 warm_one(template);
         }

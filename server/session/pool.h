@@ -11,3 +11,10 @@ void pool_stop(void);
 struct session *pool_claim(const char *template);
 
 size_t pool_ready(const struct template *template);
+
+/*
+ * gVisor has no template process to watch, so the pool's last try is what tells. A session that did
+ * not start only prompts a try, since it may have brought that on itself.
+ */
+bool pool_can_start(const struct template *template);
+void pool_doubt(const struct template *template);

@@ -4,8 +4,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.gvisor_differences import can_share
+
 from .containment import Bystander, serving
-from .harness import Server, Session, finish
+from .harness import ISOLATION, Server, Session, finish
+
+CLEAR = "%reset -f\n%cd -q ~\n__import__('os').listdir()"
 
 
 def pytest_addoption(parser):
@@ -105,6 +109,32 @@ def new_module_session(server):
         yield make
 
 
+@pytest.fixture(scope="module")
+def used_sessions():
+    left = []
+    yield left
+    for session in left:
+        session.delete()
+
+
+def could_clear(session):
+    listing = session.client.get(f"{session.path}/files")
+    if listing.status_code != 200:
+        return False
+    for entry in listing.json()["entries"]:
+        session.client.delete(session.file_url(entry["path"]), params={"recursive": "true"})
+    return session.run(CLEAR)["result"] == "[]"
+
+
 @pytest.fixture
-def session(new_session):
-    return new_session()
+def session(request, server, new_session, used_sessions):
+    """A new one. But under gVisor, where that takes seconds, some tests get a used one."""
+    if ISOLATION != "gvisor" or not can_share(request.node.nodeid):
+        yield new_session()
+        return
+    session = used_sessions.pop() if used_sessions else server.session()
+    yield session
+    if could_clear(session):
+        used_sessions.append(session)
+    else:
+        session.delete()

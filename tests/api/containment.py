@@ -27,6 +27,9 @@ MIB = 1 << 20
 # Of a sandbox, as the host sees it.
 FIRST_PROCESS = "warmcell-keeper" if ISOLATION == "gvisor" else "warmcell-init"
 
+# How far a cell may get beyond `memory_mb`. See docs/gvisor.md.
+SLACK_MB = 192 if ISOLATION == "gvisor" else 0
+
 # No pool, and time to spare: with the usual grace, a stalled machine turns "kept" to "rolled_back".
 QUIET_AND_PATIENT = ("--pool", 0, "--timeout-s", 60 * PATIENCE, "--grace-s", 3 * PATIENCE)
 
@@ -37,6 +40,11 @@ LINGER = f"\nimport time; time.sleep({25 * PATIENCE})"
 def value_of(session, code, **fields):
     """The value of a cell's last expression, which must be a literal."""
     return literal_eval(session.ok(code, **fields)["result"])
+
+
+def too_much(mb):
+    """Code for bytes that are too many for a `memory_mb` of less than `mb`."""
+    return f"b'x' * ({mb + SLACK_MB} << 20)"
 
 
 def message_of(reply, status):

@@ -14,6 +14,9 @@ from .running_cells import in_background
 OUTGOING = "/tmp/.warmcell-variables"
 SAVES = "/opt/warmcell/saves"
 
+# What its imports make in /tmp, where a forked kernel's were made in the template.
+COLD_KERNELS_FOLDERS = {".cache", ".config", ".ipython"}
+
 UNSAVEABLE = "(n for n in range(3))"
 
 # From the notice that a save has come back, but not what cells did after it.
@@ -169,7 +172,8 @@ def assert_tidy(server, session, saves):
     folder = folder_of(server, session)
 
     def found():
-        return len(saves_of(server, session)), os.listdir(folder / "tmp")
+        left = set(os.listdir(folder / "tmp")) - COLD_KERNELS_FOLDERS
+        return len(saves_of(server, session)), sorted(left)
 
     with suppress(AssertionError):
         wait_until(lambda: found() == (saves, []), "it is tidy", 15)

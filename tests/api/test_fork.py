@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from .containment import as_flags, covers, message_of, processes_of, refusal
+from .containment import as_flags, covers, message_of, processes_of, refusal, too_much
 from .executions import (
     cancel,
     fetch,
@@ -130,7 +130,7 @@ def test_settings_are_inherited_unless_the_fork_gives_others(tenant):
     assert look(other, env)[0] == ["a", "new", "c", "cell"]
     assert stdout_of(other, "echo $A $B $C") == "a new c\n"
     same.ok("len(b'x' * (140 << 20))")
-    assert "100 MiB" in message_of(other.run("len(b'x' * (140 << 20))"), "out_of_memory")
+    assert "100 MiB" in message_of(other.run(f"len({too_much(140)})"), "out_of_memory")
 
 
 def test_a_child_keeps_its_own_time(tenant):
@@ -216,7 +216,7 @@ def test_what_cannot_be_saved_is_lost_to_the_children_and_not_to_the_parent(tena
 
 
 def test_a_child_with_too_little_memory_is_told_what_it_lacks(tenant):
-    parent = session_with(tenant, "x = 1; large = b'x' * (100 << 20)", limits={"memory_mb": 400})
+    parent = session_with(tenant, f"x = 1; large = {too_much(100)}", limits={"memory_mb": 800})
     [child] = fork(parent, limits={"memory_mb": 64})
     reply = child.ok("x, 'large' in dir()")
     assert (reply["result"], reply["kernel_state"]) == ("(1, False)", "restored")

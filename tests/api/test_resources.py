@@ -12,6 +12,7 @@ from .containment import (
     sandbox_cgroups,
     set_limits,
     start_cell,
+    too_much,
     value_of,
 )
 from .harness import PATIENCE, is_running, wait_until
@@ -43,7 +44,7 @@ HOGS = {
     "/dev/shm and the heap together": (
         "with open('/dev/shm/hog', 'wb') as file:\n"
         "    for _ in range(44): file.write(bytes(1 << 20))\n"
-        "data = b'x' * (64 << 20)"
+        f"data = {too_much(64)}"
     ),
 }
 
@@ -87,7 +88,7 @@ def test_memory_can_be_raised_and_lowered_without_losing_variables(server):
     session.ok("len(b'x' * (100 << 20))")
     set_limits(session, memory_mb=64)
     assert value_of(session, "earlier") == 1
-    assert "64 MiB" in message_of(session.run("len(b'x' * (100 << 20))"), "out_of_memory")
+    assert "64 MiB" in message_of(session.run(f"len({too_much(100)})"), "out_of_memory")
 
 
 def test_memory_cannot_be_lowered_below_what_is_in_use(server):
@@ -104,7 +105,7 @@ def test_changed_limits_outlast_a_restart(server):
     session = server.session()
     set_limits(session, memory_mb=64)
     assert session.client.post(f"{session.path}/restart").status_code == 200
-    assert "64 MiB" in message_of(session.run("len(b'x' * (100 << 20))"), "out_of_memory")
+    assert "64 MiB" in message_of(session.run(f"len({too_much(100)})"), "out_of_memory")
 
 
 def test_shared_memory_gets_half_of_the_memory_and_follows_a_change(server):

@@ -72,7 +72,8 @@ ax.legend()
 _FAILING_CELL = "df['missing']"
 
 
-def warm_up() -> None:
+def warm_up(in_a_hurry: bool = False) -> None:
+    """Practice is of no use to a cold kernel for which someone is waiting."""
     streams.install()
     interrupts.install()
     sources.install()
@@ -91,7 +92,8 @@ def warm_up() -> None:
     pd.set_option("display.max_columns", 20)
 
     namespace = dict(kernel_shell.user_ns)
-    if not imports.replaces_preloaded():  # Other versions may fail at these, and yet be of use.
+    # Other versions of the libraries may fail at these, and yet be of use.
+    if not in_a_hurry and not imports.replaces_preloaded():
         _run_typical_cells()
     kernel_shell.forget_cells()
     kernel_shell.user_ns.clear()
@@ -107,7 +109,8 @@ def warm_up() -> None:
     prompts.install()
     environment.install()
     settings.install()
-    _rehearse_a_kernel()
+    if not in_a_hurry:
+        _rehearse_a_kernel()
     threadpools.prepare()
     heap.settle()
     gc.enable()

@@ -16,6 +16,7 @@ Job = Callable[[], object]  # Returns what JSON can express.
 _MOST_TOUCHED_BYTES = 64 << 20
 _MOST_LINE_BYTES = 4 << 20
 _WATCH_MS = 5
+_MOST_START_S = 3.0  # Under gVisor, starting could use up the first job's time.
 
 _spoiled = False
 
@@ -60,6 +61,7 @@ def _started(jobs: Sequence[Job]) -> Iterator[tuple[int, int]]:
 def _work(jobs: Sequence[Job], fd: int) -> None:
     pid = os.getpid()
     with display.muted(), open(fd, "wb") as pipe:
+        os.write(fd, b"\n")  # It has started.
         for job in jobs:
             result = job()
             if os.getpid() != pid:  # The job forked.
@@ -75,13 +77,13 @@ def _read_lines(pid: int, fd: int, patience_s: float) -> Iterator[bytes]:
     poller = select.poll()
     poller.register(fd, select.POLLIN)
     pending = b""
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + _MOST_START_S
     while len(pending) < _MOST_LINE_BYTES:
         if poller.poll(_WATCH_MS):
             if not (chunk := os.read(fd, 1 << 16)):
                 return
             *lines, pending = (pending + chunk).split(b"\n")
-            yield from lines
+            yield from filter(None, lines)
             if lines:
                 deadline = time.monotonic() + patience_s
         elif time.monotonic() > deadline or stand_in.touched_bytes(pid) > _MOST_TOUCHED_BYTES:
