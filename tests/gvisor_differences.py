@@ -20,7 +20,11 @@ SHARING = (
 )
 
 DIFFERENCES = {
-    "a gVisor template has no template process": ("test_faults_processes.py::*warmcell-templ*",),
+    "a gVisor template has no template process": (
+        "test_templates.py::test_a_killed_template_*",
+        "test_startup.py::test_a_killed_template_*",
+        "test_faults_processes.py::*warmcell-templ*",
+    ),
     "gVisor's /proc lacks what the test reads": (
         "test_commands.py::test_a_command_is_confined_as_a_cell_is",
         "test_commands.py::test_a_command_inherits_no_descriptors_*",
@@ -45,6 +49,8 @@ DIFFERENCES = {
     ),
     "gVisor cannot resize /dev/shm": ("test_resources.py::test_shared_memory_gets_half_*",),
     "usage includes gVisor's own": (
+        "test_story.py::*",
+        "test_templates.py::test_a_large_table_is_shared_*",
         "test_resources.py::test_usage_follows_memory",
         "test_resources.py::test_recursive_forking_is_held_*",
     ),
@@ -57,6 +63,7 @@ DIFFERENCES = {
         "test_resources.py::test_usage_follows_cpu_time",
     ),
     "under gVisor, no error names the limit on processes": (
+        "test_resources.py::test_lowering_the_process_limit_*",
         "test_resources.py::test_without_a_twin_the_process_limit_is_exact_and_named",
         "test_resources.py::test_threads_count_as_processes",
     ),

@@ -14,6 +14,7 @@ from .harness import (
     ISOLATION,
     LAUNCH_PREFIX,
     PATIENCE,
+    SEEN_UNDER_GVISOR,
     Server,
     error_of,
     finish,
@@ -121,8 +122,6 @@ def cgroups_of(pid):
 
 
 def processes_of(server, session, name=None):
-    if ISOLATION == "gvisor" and name not in (None, FIRST_PROCESS):
-        pytest.skip("under gVisor, the host cannot see a sandbox's processes")
     return [pid for pid in server.processes(name) if session.id in read_proc(pid, "cgroup")]
 
 
@@ -156,7 +155,7 @@ def descriptors_of(pid):
 PARTS = ["anchor", "init", "janito", "launch", "templ", "twin"]
 AT_REST = ["python\n", *(f"warmcell-{part}\n" for part in PARTS)]
 if ISOLATION == "gvisor":
-    AT_REST = [f"warmcell-{part}\n" for part in ("anchor", "janito", "keeper", "launch")]
+    AT_REST = [f"{name}\n" for name in SEEN_UNDER_GVISOR]
 
 
 def process_names(server):

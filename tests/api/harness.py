@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from unittest import SkipTest
 from urllib.parse import quote
 
 import httpx
@@ -23,6 +24,7 @@ RUNSC = shutil.which("runsc") or shutil.which(ROOT / "build/runsc/usr/bin/runsc"
 # No pool unless a test asks for one, since each sandbox that is started in vain costs seconds.
 GVISOR_FLAGS = ["--isolation", "gvisor", "--runsc", RUNSC, "--pool", 0]
 ISOLATION_FLAGS = GVISOR_FLAGS if ISOLATION == "gvisor" else []
+SEEN_UNDER_GVISOR = [f"warmcell-{part}" for part in ("anchor", "janito", "keeper", "launch")]
 
 # Multiplies every wait, for slow machines such as an emulator. No test asserts on speed.
 PATIENCE = float(os.environ.get("WARMCELL_TEST_PATIENCE", "1"))
@@ -170,6 +172,8 @@ class Server:
 
     def processes(self, name=None):
         """The ids of the server's descendants, or of those with this name in /proc/PID/comm."""
+        if ISOLATION == "gvisor" and name not in (None, *SEEN_UNDER_GVISOR):
+            raise SkipTest("under gVisor, the host cannot see a sandbox's processes")
         found = descendants_of(self.pid)
         return [pid for pid in found if name in (None, read_proc(pid, "comm").strip())]
 

@@ -7,6 +7,7 @@ import struct
 import nbformat
 import pytest
 
+from .containment import FIRST_PROCESS
 from .harness import error_of, wait_until
 from .raw_http import Connection, cell_request
 from .running_cells import start_cell, until_file
@@ -247,4 +248,4 @@ def test_a_one_off_cells_files_go_when_its_links_expire(new_server):
     reply = server.client.post("/v1/execute", json={"code": "open('a', 'w').close()"}).json()
     wait_until(lambda: not any((server.state / "sessions").iterdir()), "the files have gone")
     assert error_of(server.client.get(reply["artifacts"][0]["url"]), 410)["code"] == "link_expired"
-    wait_until(lambda: not server.processes("warmcell-init"), "the sandbox has gone")
+    wait_until(lambda: not server.processes(FIRST_PROCESS), "the sandbox has gone")

@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from .containment import (
+    FIRST_PROCESS,
     Bystander,
     in_background,
     message_of,
@@ -59,7 +60,7 @@ def test_creates_that_a_helper_took_to_its_grave_still_succeed(server, helper):
 
 # The twin dies with init.
 each_victim = pytest.mark.parametrize(
-    ("victim", "state"), [("warmcell-init", "reset"), ("python", "rolled_back")]
+    ("victim", "state"), [(FIRST_PROCESS, "reset"), ("python", "rolled_back")]
 )
 
 
@@ -104,8 +105,8 @@ def test_the_server_ends_a_cell_itself_if_init_does_not(server):
 def test_a_pooled_sandbox_that_was_killed_is_not_handed_out(new_server):
     server = new_server("--pool", 2).start()
     wait_until(lambda: server.client.get("/v1/info").json()["pool"]["ready"] == 2, "it is full")
-    wait_until(lambda: len(server.processes("warmcell-init")) == 2, "the trial sandbox has gone")
-    for pid in server.processes("warmcell-init"):
+    wait_until(lambda: len(server.processes(FIRST_PROCESS)) == 2, "the trial sandbox has gone")
+    for pid in server.processes(FIRST_PROCESS):
         kill([pid])
     wait_until(lambda: server.log().count("the sandbox is lost") == 2, "the server has noticed")
     for _ in range(3):

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from .containment import MIB, refusal, start_on_own_disk, value_of
-from .harness import Session, wait_until
+from .harness import ISOLATION, Session, wait_until
 from .own_disk import serving_on
 
 FURNISH = """
@@ -60,6 +60,8 @@ def test_a_child_has_every_file_as_it_was_but_sockets(session, forked):
 
     original = value_of(session, DESCRIBE)
     assert original.pop("socket")
+    if ISOLATION == "gvisor":  # There a named pipe is no file on the host.
+        assert original.pop("fifo")
     assert value_of(child, DESCRIBE) == original
     assert child.download("shared") == session.download("shared")
     assert child.download("locked/inner/secret") == b"locked away"

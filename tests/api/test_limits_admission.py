@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from .containment import (
+    FIRST_PROCESS,
     MIB,
     as_flags,
     cgroups_of,
@@ -33,7 +34,9 @@ def test_the_pool_refills_to_its_size_and_is_no_limit_on_sessions(server, new_se
         for _ in range(sessions):
             new_session().ok("pass")
         wait_until(lambda: server.client.get("/v1/info").json()["pool"]["ready"] == 2, "it is full")
-        wait_until(lambda n=sessions: len(server.processes("python")) == n + 2, "there are no more")
+        wait_until(
+            lambda n=sessions: len(server.processes(FIRST_PROCESS)) == n + 2, "there are no more"
+        )
 
 
 @covers("max_sessions")

@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from .archives import zip_of
-from .containment import covers, message_of, processes_of, refusal, the_process
+from .containment import FIRST_PROCESS, covers, message_of, processes_of, refusal, the_process
 from .executions import (
     command,
     history,
@@ -224,7 +224,7 @@ def test_requests_that_resume_at_once_share_one_kernel(server):
     assert sorted(cell.result()["kernel_state"] for cell in cells) == ["kept"] * 3 + ["restored"]
     assert [future.result()["status"] for future in commands] == ["ok"] * 2
     assert look(session, "sorted(seen)") == ([0, 1, 2, 3], "kept")
-    assert the_process(server, session, "warmcell-init")
+    assert the_process(server, session, FIRST_PROCESS)
 
 
 def test_an_interrupt_during_a_resume_stops_the_cell_and_not_the_restoring(server):

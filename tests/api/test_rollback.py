@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from .containment import covers, processes_of, the_process, value_of
+from .containment import covers, the_process, value_of
 from .harness import PATIENCE, is_running, read_proc, wait_until
 from .rollback import SEGFAULT, crash, the_twin, twins_of
 
@@ -78,7 +78,8 @@ def test_many_crashes_in_a_row_leave_nothing_behind(server, session):
             assert crash(session, "seen.clear()") == []
     assert value_of(session, "seen") == list(range(15))
     assert value_of(session, holdings) == usual
-    wait_until(lambda: len(processes_of(server, session)) == 3, "init, kernel and twin remain")
+    count = "sum(map(str.isdigit, os.listdir('/proc')))"
+    wait_until(lambda: value_of(session, count) == 3, "init, kernel and twin remain")
 
 
 def test_a_gibibyte_comes_back(session):

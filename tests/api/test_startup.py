@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from .harness import BINARY, LAUNCH_PREFIX, PATIENCE, is_running, read_proc, wait_until
+from .containment import FIRST_PROCESS
+from .harness import BINARY, ISOLATION, LAUNCH_PREFIX, PATIENCE, is_running, read_proc, wait_until
 from .running_cells import start_cell
 
 
@@ -36,7 +37,7 @@ def in_own_namespaces(script):
 def top_cgroups(server):
     """The folders that the server made for itself, one in each hierarchy."""
     found = set()
-    for line in read_proc(server.processes("python")[0], "cgroup").splitlines():
+    for line in read_proc(server.processes(FIRST_PROCESS)[0], "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         top, inside, _ = path.rpartition("/sandboxes/")
         if inside:
@@ -153,7 +154,7 @@ def test_however_the_server_ends_it_leaves_no_process_or_cgroup(new_server, endi
     session = server.session()
     session.ok("import os\nos.system('setsid sleep 600 &')")
     running = start_cell(session, "print('so far')\nready()\nsum(iter(int, 1))")
-    wait_until(lambda: server.processes("sleep"), "the background job runs")
+    wait_until(lambda: ISOLATION == "gvisor" or server.processes("sleep"), "the job runs")
     processes, cgroups = server.processes(), top_cgroups(server)
     assert cgroups
     assert all(cgroup.exists() for cgroup in cgroups)
