@@ -74,6 +74,13 @@ DIFFERENCES = {
         "test_e2b_pty.py::test_control_keys_*",
         "test_e2b_pty.py::test_killing_a_terminal_*",
     ),
+    "under gVisor, a named pipe is no file on the host": (
+        "test_files.py::test_a_listing_describes_each_entry",
+        "test_files.py::test_a_fifo_*",
+    ),
+    "under gVisor, a rollback cannot tell whose a library's threads are, and is also a restore": (
+        "test_rollback_losses.py::test_a_duckdb_file_*",
+    ),
 }
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from .containment import MIB, refusal, start_on_own_disk, value_of
 from .harness import ISOLATION, Session, wait_until
+from .lifecycle import folder_of
 from .own_disk import serving_on
 
 FURNISH = """
@@ -54,7 +55,7 @@ def forked():
         child.delete()
 
 
-def test_a_child_has_every_file_as_it_was_but_sockets(session, forked):
+def test_a_child_has_every_file_as_it_was_but_sockets(server, session, forked):
     session.ok(FURNISH)
     [child] = forked(session)
 
@@ -66,7 +67,7 @@ def test_a_child_has_every_file_as_it_was_but_sockets(session, forked):
     assert child.download("shared") == session.download("shared")
     assert child.download("locked/inner/secret") == b"locked away"
     assert value_of(child, "os.stat('locked/inner').st_mode & 0o777") == 0
-    assert value_of(child, "os.stat('sparse').st_blocks * 512") < MIB
+    assert (folder_of(server, child) / "workspace/sparse").stat().st_blocks * 512 < MIB
     assert value_of(child, "open('/tmp/scratch').read()") == "notes"
     assert child.ok("!./script")["stdout"].strip() == "run"
 
