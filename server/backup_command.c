@@ -9,11 +9,14 @@
 
 #include "base/buffer.h"
 #include "base/fd.h"
+#include "base/log.h"
 #include "sandbox/layers/identity.h"
+#include "server/audit/audit.h"
 #include "server/backup/backup.h"
 #include "server/commands.h"
 #include "server/limits/limits.h"
 #include "server/store/state.h"
+#include "server/store/store.h"
 
 enum { EXIT_INCOMPLETE = 3 };
 
@@ -43,11 +46,23 @@ static bool prepare_for_workspaces(struct error *err)
            identity_keep_only(CAPABILITY(CAP_DAC_OVERRIDE), err);
 }
 
+static void audit(const char *action)
+{
+    struct error err;
+    if (store_open_audit(&err))
+        audit_record_now(&(struct deed){ action, BY_OPERATOR });
+    else
+        log_line("this is missing from the audit trail: %s", err.message);
+    store_close();
+}
+
 static bool write_backup(const struct options *options, int fd, struct error *err)
 {
     struct backup_summary summary = { 0 };
-    if (!state_visit(&state, options->state_dir, options->user, err) ||
-        !prepare_for_workspaces(err) || !backup_write(fd, &summary, err))
+    if (!state_visit(&state, options->state_dir, options->user, err))
+        return false;
+    audit("backup.create"); /* First: one that is broken off may have been read in part. */
+    if (!prepare_for_workspaces(err) || !backup_write(fd, &summary, err))
         return false;
     if (fsync(fd) < 0 && errno != EINVAL) /* Which is what a pipe says. */
         return fail_errno(err, "cannot write the backup");
@@ -120,6 +135,7 @@ bool command_restore(const struct options *options, struct error *err)
         (geteuid() == 0 && !identity_leave_root(state.uid, state.gid, err)) ||
         !prepare_for_workspaces(err) || !backup_restore(fd, &summary, err))
         return false;
+    audit("backup.restore");
     fprintf(stderr,
             "Restored %s. Sessions: %jd.\n"
             "A server deletes those that were last used more than %g days ago (retention_s).\n",

@@ -14,14 +14,12 @@
 #include "base/fd.h"
 #include "base/hex.h"
 #include "base/log.h"
-#include "server/audit/audit.h"
 #include "server/backup/writer.h"
 #include "server/limits/disk_floor.h"
 #include "server/limits/limits.h"
 #include "server/store/records.h"
 #include "server/store/snapshot.h"
 #include "server/store/state.h"
-#include "server/store/store.h"
 #include "server/workspace/beneath.h"
 #include "server/workspace/save_files.h"
 #include "server/workspace/stage.h"
@@ -182,24 +180,11 @@ static bool add_everything(struct writer *writer, struct backup_summary *summary
            add_database(writer, STATE_AUDIT) && add_database(writer, STATE_DATABASE);
 }
 
-/* First, so that a backup that is broken off, having been read in part, is on record too. */
-static void audit(void)
-{
-    struct error err;
-    if (store_open_audit(&err))
-        audit_record_now(&(struct deed){ "backup.create", BY_OPERATOR });
-    else
-        log_line("this is missing from the audit trail: %s", err.message);
-    store_close();
-}
-
 bool backup_write(int fd, struct backup_summary *summary, struct error *err)
 {
     struct writer writer;
-    bool ok = writer_start(&writer, fd, err) && snapshot_open(err);
-    if (ok)
-        audit();
-    ok = ok && add_everything(&writer, summary) && writer_finish(&writer);
+    bool ok = writer_start(&writer, fd, err) && snapshot_open(err) &&
+              add_everything(&writer, summary) && writer_finish(&writer);
     if (ok)
         snapshot_count(&summary->sessions, &summary->live);
     snapshot_close();

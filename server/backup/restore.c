@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "server/audit/audit.h"
 #include "server/backup/backup.h"
 #include "server/backup/format.h"
 #include "server/backup/reader.h"
@@ -51,8 +50,6 @@ static bool try_store(int folder_fd, struct error *err)
         return fail_errno(err, "cannot enter the unpacked backup");
     bool ok = (store_open(err) && records_load(count_session, err)) ||
               fail_within(err, "the backup cannot be used");
-    if (ok)
-        audit_record_now(&(struct deed){ "backup.restore", BY_OPERATOR });
     store_close();
     return fchdir(top) == 0 ? ok : fail_errno(err, "cannot return to the state folder");
 }
