@@ -67,7 +67,7 @@ def test_a_child_has_every_file_as_it_was_but_sockets(server, session, forked):
     assert child.download("shared") == session.download("shared")
     assert child.download("locked/inner/secret") == b"locked away"
     assert value_of(child, "os.stat('locked/inner').st_mode & 0o777") == 0
-    assert (folder_of(server, child) / "workspace/sparse").stat().st_blocks * 512 < MIB
+    assert (folder_of(server, child) / "home/sparse").stat().st_blocks * 512 < MIB
     assert value_of(child, "open('/tmp/scratch').read()") == "notes"
     assert child.ok("!./script")["stdout"].strip() == "run"
 
