@@ -101,3 +101,12 @@ struct backend {
     /* The names of the layers in force, ending in NULL. */
     const char *const *(*layers)(void);
 };
+
+/* The refusal of a limit below what is in use. Returns false. */
+static inline bool sandbox_fail_to_shrink(int64_t used_mb, struct error *err)
+{
+    return fail(err, ERROR_CONFLICT,
+                "the session is using %jd MiB, which is more than that `memory_mb`; free some "
+                "memory or restart the session first",
+                (intmax_t)used_mb);
+}

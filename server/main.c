@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "server/commands.h"
+#include "server/config/option_table.h"
 
 static const struct command {
     const char *name;
@@ -103,7 +104,7 @@ int main(int argc, char **argv)
     if (options.help) {
         usage(stdout);
         putchar('\n');
-        options_describe(stdout);
+        option_table_describe(stdout);
         return 0;
     }
 

@@ -87,11 +87,7 @@ bool cgroup_try_memory(const struct cgroup_tree *tree, const char *name, int64_t
 
     /* v2 would kill to make it fit. */
     int64_t held_mb = memory_held(tree, name) / (int64_t)MIB;
-    return held_mb < memory_mb ||
-           fail(err, ERROR_CONFLICT,
-                "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
-                "free some memory or restart the session first",
-                held_mb);
+    return held_mb < memory_mb || sandbox_fail_to_shrink(held_mb, err);
 }
 
 static bool set_cpus(const struct cgroup_tree *tree, const char *name, double cpus)

@@ -14,7 +14,7 @@ enum { MAX_FREEZE_ROUNDS = 32, KILL_PATIENCE_US = 3000000 };
 static bool selected(const struct selection *selection, pid_t pid)
 {
     struct rlimit tag;
-    return pid > 1 && !selection->spared(pid) && prlimit(pid, RLIMIT_RSS, NULL, &tag) == 0 &&
+    return !selection->spared(pid) && prlimit(pid, RLIMIT_RSS, NULL, &tag) == 0 &&
            tag.rlim_cur != TAG_TWIN &&
            (selection->tag == TAG_ANY || selection->tag == tag.rlim_cur);
 }
@@ -32,15 +32,23 @@ static bool alive(pid_t pid)
     return name_end != NULL && strncmp(name_end, ") Z", 3) != 0;
 }
 
+pid_t processes_next(DIR *proc)
+{
+    for (struct dirent *entry; proc != NULL && (entry = dir_next(proc)) != NULL;) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 1)
+            return pid;
+    }
+    return 0;
+}
+
 unsigned processes_signal(const struct selection *selection, int signal_number)
 {
     unsigned found = 0;
     OWNED_DIR proc = dir_open(AT_FDCWD, "/proc");
-    for (struct dirent *entry; proc != NULL && (entry = dir_next(proc)) != NULL;) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+    for (pid_t pid; (pid = processes_next(proc)) != 0;)
         if (selected(selection, pid) && kill(pid, signal_number) == 0)
             found += alive(pid);
-    }
     return found;
 }
 
@@ -109,4 +117,11 @@ int64_t process_held_bytes(pid_t pid)
     if (strstr(status, "\nRssAnon:") == NULL)
         return add_up_mappings(pid, status_bytes(status, "\nVmRSS:"));
     return status_bytes(status, "\nRssAnon:") + status_bytes(status, "\nRssShmem:");
+}
+
+int64_t machine_held_bytes(void)
+{
+    char text[2048] = "";
+    (void)file_read(AT_FDCWD, "/proc/meminfo", text, sizeof text);
+    return status_bytes(text, "AnonPages:");
 }

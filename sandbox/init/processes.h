@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -28,6 +29,9 @@ struct selection {
     bool (*spared)(pid_t pid);
 };
 
+/* The next in an open /proc, which may be NULL. Never init, and 0 at the end. */
+pid_t processes_next(DIR *proc);
+
 /* Returns how many it found that have not ended yet. */
 unsigned processes_signal(const struct selection *selection, int signal_number);
 
@@ -40,3 +44,6 @@ bool process_is_expendable(pid_t pid);
 
 /* Its pages that no file on disk backs, shared or not. 0 if it has gone. */
 int64_t process_held_bytes(pid_t pid);
+
+/* The same for the whole machine, which under gVisor is the sandbox. */
+int64_t machine_held_bytes(void);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -25,34 +24,13 @@ static struct {
     struct timer look;
 } warden;
 
-/* 0 at the end. Never init. */
-static pid_t next_process(DIR *proc)
-{
-    for (struct dirent *entry; proc != NULL && (entry = dir_next(proc)) != NULL;) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 1)
-            return pid;
-    }
-    return 0;
-}
-
-/* Under gVisor the machine is the sandbox, and this counts all that no file on disk backs. */
-static int64_t used_bytes(void)
-{
-    static const char field[] = "AnonPages:";
-    char text[2048];
-    const char *line =
-        file_read(AT_FDCWD, "/proc/meminfo", text, sizeof text) ? strstr(text, field) : NULL;
-    return line != NULL ? strtoll(line + strlen(field), NULL, 10) * (int64_t)KIB : 0;
-}
-
 /* As Linux would choose: the largest, and a twin last. */
 static pid_t choose_victim(void)
 {
     pid_t victim = 0;
     int64_t highest = 0;
     OWNED_DIR proc = dir_open(AT_FDCWD, "/proc");
-    for (pid_t pid; (pid = next_process(proc)) != 0;) {
+    for (pid_t pid; (pid = processes_next(proc)) != 0;) {
         int64_t score = process_held_bytes(pid);
         if (score > 0 && process_is_expendable(pid))
             score += warden.most_bytes;
@@ -74,7 +52,7 @@ static bool must_kill(int64_t bytes)
 
 static void on_look(struct timer *timer)
 {
-    int64_t bytes = used_bytes();
+    int64_t bytes = machine_held_bytes();
     pid_t victim = must_kill(bytes) ? choose_victim() : 0;
     if (victim > 0 && kill(victim, SIGKILL) == 0) {
         link_send(warden.link, STREAM_SANDBOX, MESSAGE_MEMORY_KILL, slice_of(""));
@@ -105,7 +83,7 @@ bool warden_set_limits(struct link *link, struct wire *fields)
         warden.most_processes = processes;
         limit_processes(0);
         OWNED_DIR proc = dir_open(AT_FDCWD, "/proc");
-        for (pid_t pid; (pid = next_process(proc)) != 0;)
+        for (pid_t pid; (pid = processes_next(proc)) != 0;)
             limit_processes(pid);
     }
     return wire_finished(fields);

@@ -1,9 +1,9 @@
 #include "server/cluster/forward.h"
 
-#include <strings.h>
 #include <sys/param.h>
 
 #include "server/cluster/cluster.h"
+#include "server/http/headers.h"
 #include "server/http/reply.h"
 
 /* In each direction. One piece more may be taken. */
@@ -265,15 +265,9 @@ void forward_start(struct request *request, const struct forward_terms *terms)
     fetch_start(&forward->peer.fetch);
 }
 
-static bool wants_websocket(const struct request *request)
-{
-    const char *upgrade = request_header(request, "Upgrade");
-    return upgrade != NULL && strcasecmp(upgrade, "websocket") == 0;
-}
-
 void forward_unread(struct request *request, struct node *node)
 {
-    if (wants_websocket(request)) {
+    if (request_header_has(request, "Upgrade", "websocket")) {
         reply_failure(request, ERROR_UNAVAILABLE,
                       "this WebSocket needs node %s, which is down, or which the proxy did not "
                       "choose by the id; try again shortly",

@@ -125,7 +125,7 @@ static struct slice take_word(struct slice *rest)
 static bool is_url(struct slice url)
 {
     struct slice host;
-    return url.length > strlen(SCHEME) && memcmp(url.data, SCHEME, strlen(SCHEME)) == 0 &&
+    return url.length > strlen(SCHEME) && slice_starts_with(url, SCHEME) &&
            url_host_name(slice_from(url, strlen(SCHEME)), &host);
 }
 

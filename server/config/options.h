@@ -24,8 +24,3 @@ struct options {
  * first mistake, but it reads on, so that `log_format` can say how to tell of that.
  */
 bool options_parse(struct options *options, int count, char **arguments, struct error *err);
-
-/* Lines of `name = value`, as people write them. `text` is cut up, and must last. */
-bool options_parse_config(struct options *options, char *text, struct error *err);
-
-void options_describe(FILE *out);

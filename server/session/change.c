@@ -64,10 +64,7 @@ static bool check_memory_fits(const struct session *session, const struct settin
         bytes += MIN(kernel->bytes, INT64_MAX / KERNELS_MAX);
     return settings->limits.memory_mb >= session->settings.limits.memory_mb ||
            bytes < mb_to_bytes(settings->limits.memory_mb) ||
-           fail(err, ERROR_CONFLICT,
-                "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
-                "free some memory or restart the session first",
-                bytes / (int64_t)MIB);
+           sandbox_fail_to_shrink(bytes / (int64_t)MIB, err);
 }
 
 static void finish_patch(struct patch *patch, const struct error *err)

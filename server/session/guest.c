@@ -1,7 +1,5 @@
 #include "server/session/guest.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/limits/limits.h"
@@ -93,10 +91,7 @@ bool guest_set_limits(struct guest *guest, const struct sandbox_limits *wanted, 
     /* The warden would kill to make it fit. */
     bool lowers = wanted->memory_mb < guest->session->settings.limits.memory_mb;
     if (guest->backend->needs_warden && lowers && used_mb(guest) >= room_mb(guest, wanted))
-        return fail(err, ERROR_CONFLICT,
-                    "the session is using %" PRId64 " MiB, which is more than that `memory_mb`; "
-                    "free some memory or restart the session first",
-                    used_mb(guest));
+        return sandbox_fail_to_shrink(used_mb(guest), err);
     if (!guest->backend->set_limits(guest->sandbox, wanted, err))
         return false;
     tell_warden(guest, wanted);

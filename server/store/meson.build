@@ -6,6 +6,7 @@ server_sources += files(
   'ledger.c',
   'receipts.c',
   'records.c',
+  'schema.c',
   'snapshot.c',
   'state.c',
   'store.c',

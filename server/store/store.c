@@ -9,119 +9,8 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "server/store/schema.h"
 #include "server/store/state.h"
-
-/* Entry N turns format N into format N + 1. Once released, an entry never changes. */
-static const char *const migrations[] = {
-    "CREATE TABLE secrets (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;"
-    "CREATE TABLE keys ("
-    "  id TEXT PRIMARY KEY, tenant TEXT NOT NULL, sha256 TEXT NOT NULL UNIQUE,"
-    "  created_ms INTEGER NOT NULL) STRICT;"
-    "CREATE TABLE sessions ("
-    "  id TEXT PRIMARY KEY, tenant TEXT NOT NULL, created_ms INTEGER NOT NULL,"
-    "  settings TEXT NOT NULL) STRICT, WITHOUT ROWID;"
-    "CREATE TABLE ended_sessions ("
-    "  id TEXT PRIMARY KEY, tenant TEXT NOT NULL, ended_ms INTEGER NOT NULL,"
-    "  reason TEXT NOT NULL, files_until_ms INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
-    "CREATE INDEX ended_sessions_by_time ON ended_sessions (ended_ms);"
-    "CREATE TRIGGER session_ended AFTER INSERT ON ended_sessions"
-    "  BEGIN DELETE FROM sessions WHERE id = new.id; END;",
-
-    "CREATE TABLE receipts ("
-    "  key TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, kind INTEGER NOT NULL,"
-    "  session TEXT NOT NULL, execution TEXT NOT NULL,"
-    "  expires_ms INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
-    "CREATE INDEX receipts_by_time ON receipts (expires_ms);",
-
-    "ALTER TABLE sessions ADD COLUMN standing TEXT NOT NULL DEFAULT '{}';",
-
-    "ALTER TABLE keys ADD COLUMN parent TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE keys ADD COLUMN may INTEGER NOT NULL DEFAULT 0;"
-    "ALTER TABLE keys ADD COLUMN session TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE keys ADD COLUMN expires_ms INTEGER NOT NULL DEFAULT 0;"
-    "ALTER TABLE keys ADD COLUMN per_minute INTEGER NOT NULL DEFAULT 0;"
-    "CREATE INDEX keys_by_parent ON keys (parent, id);"
-    "CREATE INDEX keys_by_tenant ON keys (tenant);"
-    "CREATE TRIGGER key_revoked AFTER DELETE ON keys"
-    "  BEGIN DELETE FROM keys WHERE parent = old.id; END;",
-
-    /* See key_changes.h. A key that is in the log and not in `keys` has been revoked. */
-    "ALTER TABLE keys ADD COLUMN copied INTEGER NOT NULL DEFAULT 0;"
-    "CREATE TABLE key_changes ("
-    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
-    "  expires_ms INTEGER NOT NULL) STRICT;"
-    "CREATE INDEX key_changes_by_expiry ON key_changes (expires_ms);"
-    "INSERT INTO key_changes (id, expires_ms) SELECT id, expires_ms FROM keys;"
-    "CREATE TRIGGER key_added AFTER INSERT ON keys BEGIN"
-    "  DELETE FROM key_changes WHERE expires_ms BETWEEN 1 AND new.created_ms;"
-    "  INSERT INTO key_changes (id, expires_ms) VALUES (new.id, new.expires_ms); END;"
-    "CREATE TRIGGER key_removed AFTER DELETE ON keys BEGIN"
-    "  DELETE FROM key_changes WHERE id = old.id;"
-    "  INSERT INTO key_changes (id, expires_ms) VALUES (old.id, old.expires_ms); END;",
-
-    NULL,
-};
-
-static const char *const history_migrations[] = {
-    "CREATE TABLE executions ("
-    "  session TEXT NOT NULL, serial INTEGER NOT NULL, id TEXT NOT NULL UNIQUE,"
-    "  body BLOB NOT NULL) STRICT;"
-    "CREATE INDEX executions_in_order ON executions (session, serial);"
-    "CREATE TABLE totals ("
-    "  session TEXT PRIMARY KEY, entries INTEGER NOT NULL, bytes INTEGER NOT NULL,"
-    "  dropped INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
-    "CREATE TRIGGER added AFTER INSERT ON executions BEGIN"
-    "  INSERT INTO totals VALUES (new.session, 1, length(new.body), 0) ON CONFLICT"
-    "  DO UPDATE SET entries = entries + 1, bytes = bytes + length(new.body); END;"
-    "CREATE TRIGGER dropped AFTER DELETE ON executions BEGIN"
-    "  UPDATE totals SET entries = entries - 1, bytes = bytes - length(old.body),"
-    "  dropped = dropped + 1 WHERE session = old.session; END;"
-    "CREATE TRIGGER forgotten AFTER DELETE ON totals BEGIN"
-    "  DELETE FROM executions WHERE session = old.session; END;",
-
-    "CREATE TABLE unfinished ("
-    "  session TEXT NOT NULL, serial INTEGER NOT NULL, id TEXT NOT NULL UNIQUE,"
-    "  body BLOB NOT NULL) STRICT;"
-    "CREATE TRIGGER finished AFTER INSERT ON executions BEGIN"
-    "  DELETE FROM unfinished WHERE id = new.id; END;",
-
-    NULL,
-};
-
-/* Entries leave only from the old end of a share, when its `cut_id` is raised. */
-static const char *const audit_migrations[] = {
-    "CREATE TABLE entries ("
-    "  id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, count INTEGER NOT NULL,"
-    "  share INTEGER NOT NULL, tenant TEXT NOT NULL, session TEXT NOT NULL, actor TEXT NOT NULL,"
-    "  action TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL, code TEXT NOT NULL,"
-    "  bytes INTEGER AS (128 + length(CAST(tenant || tenant || tenant || session || session ||"
-    "    actor || action || outcome || detail || code AS BLOB))) STORED) STRICT;"
-    "CREATE INDEX entries_by_tenant ON entries (tenant);"
-    "CREATE INDEX entries_by_share ON entries (tenant, share);"
-    "CREATE INDEX entries_by_session ON entries (session);"
-    "CREATE TABLE shares ("
-    "  tenant TEXT NOT NULL, share INTEGER NOT NULL, bytes INTEGER NOT NULL,"
-    "  cut_id INTEGER NOT NULL, PRIMARY KEY (tenant, share)) STRICT, WITHOUT ROWID;"
-    "CREATE TRIGGER added AFTER INSERT ON entries BEGIN"
-    "  INSERT INTO shares VALUES (new.tenant, new.share, new.bytes, 0) ON CONFLICT"
-    "  DO UPDATE SET bytes = bytes + new.bytes; END;"
-    "CREATE TRIGGER dropped AFTER DELETE ON entries BEGIN"
-    "  UPDATE shares SET bytes = bytes - old.bytes"
-    "  WHERE tenant = old.tenant AND share = old.share; END;"
-    "CREATE TRIGGER cut AFTER UPDATE OF cut_id ON shares BEGIN"
-    "  DELETE FROM entries WHERE tenant = new.tenant AND share = new.share AND id <= new.cut_id;"
-    "  END;"
-    "CREATE TRIGGER only_at_the_end BEFORE INSERT ON entries"
-    "  WHEN new.id <= (SELECT max(id) FROM entries)"
-    "  BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END;"
-    "CREATE TRIGGER never_changed BEFORE UPDATE ON entries"
-    "  BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END;"
-    "CREATE TRIGGER only_cut BEFORE DELETE ON entries WHEN NOT EXISTS (SELECT 1 FROM shares"
-    "    WHERE tenant = old.tenant AND share = old.share AND cut_id >= old.id)"
-    "  BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END;",
-
-    NULL,
-};
 
 static struct connection {
     sqlite3 *db;
@@ -168,8 +57,7 @@ static bool connect(enum store_access access, struct error *err)
                        : access == STORE_AUDIT ? STATE_AUDIT
                                                : STATE_DATABASE;
 
-    /* A session's `env` may hold secrets. The others are large, and give their disk back instead.
-     */
+    /* A session's `env` may hold secrets. The other two are large, and give their disk back. */
     return store_connect(path, db, err) &&
            run_script(*db,
                       access == STORE_HISTORY || access == STORE_AUDIT
@@ -188,11 +76,17 @@ static int64_t stored_format(enum store_access access)
     return statement_next(&version) ? statement_integer(&version, 0) : -1;
 }
 
+static int64_t newest_format(const char *const *steps)
+{
+    int64_t count = 0;
+    while (steps[count] != NULL)
+        count++;
+    return count;
+}
+
 static bool check_format(int64_t format, const char *const *steps, struct error *err)
 {
-    int64_t newest = 0;
-    while (steps[newest] != NULL)
-        newest++;
+    int64_t newest = newest_format(steps);
     return (format >= 0 && format <= newest) ||
            fail(err, ERROR_INTERNAL,
                 "the state folder has format %jd, but this warmcell knows only up to %jd. Run the "
@@ -202,7 +96,7 @@ static bool check_format(int64_t format, const char *const *steps, struct error 
 
 bool store_check_format(int64_t format, struct error *err)
 {
-    return check_format(format, migrations, err);
+    return check_format(format, schema_main, err);
 }
 
 static bool migrate(enum store_access access, const char *const *steps, struct error *err)
@@ -240,22 +134,21 @@ static bool open_audit(struct error *err)
 {
     return create(STATE_AUDIT, err) && connect(STORE_AUDIT, err) &&
            run_script(connections[STORE_AUDIT].db, "PRAGMA synchronous = FULL", err) &&
-           migrate(STORE_AUDIT, audit_migrations, err);
+           migrate(STORE_AUDIT, schema_audit, err);
 }
 
 bool store_open(struct error *err)
 {
-    return connect(STORE_WRITE, err) && migrate(STORE_WRITE, migrations, err) &&
+    return connect(STORE_WRITE, err) && migrate(STORE_WRITE, schema_main, err) &&
            connect(STORE_READ, err) && create(STATE_HISTORY, err) && connect(STORE_HISTORY, err) &&
-           migrate(STORE_HISTORY, history_migrations, err) && open_audit(err) &&
-           sync_file(".", err) &&
+           migrate(STORE_HISTORY, schema_history, err) && open_audit(err) && sync_file(".", err) &&
            sync_file(STATE_DATABASE "-wal", err); /* A server that was killed may not have. */
 }
 
 bool store_open_audit(struct error *err)
 {
     return connect(STORE_AUDIT, err) &&
-           (stored_format(STORE_AUDIT) == (int64_t)LENGTH(audit_migrations) - 1 ||
+           (stored_format(STORE_AUDIT) == newest_format(schema_audit) ||
             fail(err, ERROR_INTERNAL, "it has another version's format"));
 }
 
@@ -264,8 +157,7 @@ void store_note_write(void)
     writes++;
 }
 
-/* SQLite syncs whatever it moves out of the log, and holds no lock that closing the log would drop.
- */
+/* SQLite syncs what it moves out of the log, and holds no lock that closing the log would drop. */
 bool store_flush(struct error *err)
 {
     uint64_t wanted = writes;

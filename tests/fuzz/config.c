@@ -1,4 +1,4 @@
-#include "server/config/options.h"
+#include "server/config/config_file.h"
 #include "tests/fuzz/fuzz.h"
 
 /* These become names of folders. */
@@ -23,7 +23,7 @@ static void fuzz(struct slice input)
     struct options options = { 0 };
     OWNED_STRING text = xstrndup(input.data, input.length);
     limits_init();
-    if (!options_parse_config(&options, text, &err)) {
+    if (!config_file_parse(&options, text, &err)) {
         require(strncmp(err.message, "line ", 5) == 0);
         return;
     }

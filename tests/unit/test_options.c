@@ -1,3 +1,4 @@
+#include "server/config/config_file.h"
 #include "server/config/options.h"
 #include "server/config/templates.h"
 #include "server/limits/limits.h"
@@ -152,7 +153,7 @@ static bool parse_many(bool folders, int count)
     buffer_puts(&text, "[template default]\n");
     for (int i = 0; i < count; i++)
         buffer_printf(&text, folders ? "data.d%d = /a\n" : "[template t%d]\n", i);
-    return options_parse_config(&options, text.data, &err);
+    return config_file_parse(&options, text.data, &err);
 }
 
 TEST_EACH(templates_and_their_folders_are_taken_up_to_their_limits, 2)

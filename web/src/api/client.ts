@@ -95,7 +95,7 @@ export async function call<T>(method: string, path: string, options: Options = {
   return JSON.parse(await bodyOf(await request(method, path, options), options.signal));
 }
 
-/** Each page of the list that the server calls `plural`. */
+/** Each page of a list, by following its cursor. */
 export async function* pages<Page extends { next: string | null }>(
   path: string,
   options: Options = {},

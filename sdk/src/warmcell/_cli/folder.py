@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 
 from warmcell import Artifact, Client, Image
+from warmcell._targets import NOT_IN_NAMES
 
 from . import terminal
 from .status import Problem
 
-NOT_IN_NAMES = "\0\\:" if os.name == "nt" else "\0"
 SUFFIXES = {"image/webp": ".webp"}  # Older Pythons do not know it.
 
 
