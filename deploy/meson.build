@@ -1,5 +1,11 @@
 install_symlink('warmcell', install_dir: get_option('bindir'), pointing_to: programs / 'warmcell')
-install_data('apparmor/warmcell', install_dir: get_option('datadir') / 'warmcell/apparmor')
+install_data(
+  'apparmor/warmcell',
+  'nginx/warmcell.conf',
+  'prometheus/alerts.yml',
+  install_dir: get_option('datadir') / 'warmcell',
+  preserve_path: true,
+)
 install_data('../LICENSE', install_dir: get_option('datadir') / 'doc/warmcell', rename: 'copyright')
 install_subdir('../docs', install_dir: get_option('datadir') / 'doc/warmcell', strip_directory: true)
 

@@ -54,6 +54,12 @@ def test_the_installed_server_uses_its_own_parts(top, config, tmp_path):
     assert str((top / "usr/local/bin/warmcell").readlink()) == "/usr/local/lib/warmcell/warmcell"
 
 
+def test_the_files_that_an_operator_is_told_to_copy_are_installed(top):
+    manual = (top / "usr/local/share/doc/warmcell/operations.md").read_text()
+    named = set(re.findall(r"`deploy/(\S+)`", manual))
+    assert named and all((top / "usr/local/share/warmcell" / name).is_file() for name in named)
+
+
 def test_an_edited_config_file_stays(config, tmp_path):
     edited = tmp_path / "warmcell.conf"
     edited.write_text("pool = 1\n")
