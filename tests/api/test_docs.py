@@ -81,8 +81,7 @@ def test_the_manual_lists_the_flags_as_help_does():
 
 def test_the_manual_lists_every_error_code_under_its_status():
     source = (ROOT / "base/error.c").read_text() + (ROOT / "server/http/reply.c").read_text()
-    table = re.findall(r'= \{ (\d+), "(\w+)" \}', source)
-    table += re.findall(r'request, (\d+),\s+json_pack\(.*"code", "(\w+)"', source)
+    table = re.findall(r'(?:= \{|\(request,) (\d+), "(\w+)"', source)
     rows = re.findall(r"^\| (\d{3}) \| (.*)$", GUIDE, re.MULTILINE)
     listed = {(status, code) for status, row in rows for code in re.findall(r"`([a-z_]+)`", row)}
     assert table and listed == set(table)
