@@ -130,7 +130,7 @@ int main(int count, char **arguments)
         int status;
         if (poll(waits, LENGTH(waits), -1) < 0)
             continue;
-        while (waits[1].revents != 0 && reaper_next(waits[1].fd, &status) != 0)
+        while (waits[1].revents != 0 && reaper_wait_and_report(waits[1].fd, &status) != 0)
             continue;
         if (waits[0].revents != 0)
             spawn(waits[0].fd, own_pidfd, &filter);

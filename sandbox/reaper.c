@@ -31,7 +31,7 @@ pid_t reaper_wait(int reaper_fd, int *wait_status)
     return pid > 0 ? pid : 0;
 }
 
-pid_t reaper_next(int reaper_fd, int *wait_status)
+pid_t reaper_wait_and_report(int reaper_fd, int *wait_status)
 {
     pid_t pid = reaper_wait(reaper_fd, wait_status);
     if (pid == 0)

@@ -10,4 +10,4 @@ int reaper_open(void);
 pid_t reaper_wait(int reaper_fd, int *wait_status);
 
 /* The same for a kernel's parent, the template or else the anchor, which tells the server too. */
-pid_t reaper_next(int reaper_fd, int *wait_status);
+pid_t reaper_wait_and_report(int reaper_fd, int *wait_status);

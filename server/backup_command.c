@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <locale.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -98,7 +98,7 @@ int main(int count, char **given)
     struct pollfd waits[] = { { FD_REPORTS, POLLRDHUP, 0 }, { reaper_open(), POLLIN, 0 } };
     while (waits[0].revents == 0) {
         int status;
-        for (pid_t pid; (pid = reaper_next(waits[1].fd, &status)) != 0;)
+        for (pid_t pid; (pid = reaper_wait_and_report(waits[1].fd, &status)) != 0;)
             for (size_t i = 0; i < helper_count; i++)
                 if (helpers[i].pid == pid)
                     note_exit(&helpers[i], status);

@@ -1,6 +1,5 @@
 #include "server/cluster/nodes.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -113,12 +112,8 @@ struct line {
 
 static struct slice take_word(struct slice *rest)
 {
-    while (rest->length > 0 && isspace((unsigned char)rest->data[0]))
-        *rest = slice_from(*rest, 1);
-    struct slice word = { rest->data, 0 };
-    while (word.length < rest->length && !isspace((unsigned char)word.data[word.length]))
-        word.length++;
-    *rest = slice_from(*rest, word.length);
+    struct slice word;
+    slice_next_item(rest, " \t\v\f\r", &word);
     return word;
 }
 

@@ -1,7 +1,7 @@
 /* The command line and the config file, which take the same settings. */
 #pragma once
 
-#include <stdio.h>
+#include <stddef.h>
 
 #include "base/error.h"
 #include "server/egress/policy.h"
