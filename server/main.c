@@ -27,13 +27,13 @@ static void usage(FILE *out)
           "  warmcell doctor [flags]        start one sandbox, and report on each of its layers\n"
           "  warmcell link                  print a link that signs a browser in to the notebook\n"
           "  warmcell keys create TENANT    print a new key\n"
-          "  warmcell keys list\n"
-          "  warmcell keys revoke ID\n"
+          "  warmcell keys list             list the keys' ids and tenants\n"
+          "  warmcell keys revoke ID        revoke a key, and the narrow ones that it made\n"
           "  warmcell drain on|off|status   refuse new sessions, and go on serving the others\n"
           "  warmcell backup FILE           write the state folder to a new file, or with - to a "
           "pipe\n"
           "  warmcell restore FILE          fill a new state folder from a backup\n"
-          "  warmcell --help | --version\n\n"
+          "  warmcell --help | --version    print the flags, or the version\n\n"
           "WARMCELL_TOKEN sets the admin key. Without it, one is kept in the state folder.\n"
           "WARMCELL_METRICS_TOKEN sets a token that opens /metrics, and nothing else.\n",
           out);

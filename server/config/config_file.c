@@ -10,13 +10,25 @@
 #include "server/config/services.h"
 #include "server/config/templates.h"
 
+/* In bytes, or 0. Lines that are copied from a web page often have no-break spaces. */
+static size_t blank_length(const char *at)
+{
+    return strncmp(at, "\xc2\xa0", 2) == 0 ? 2 : isspace((unsigned char)*at) != 0;
+}
+
 static char *trim(char *text)
 {
-    while (isspace((unsigned char)*text))
-        text++;
-    size_t length = strlen(text);
-    while (length > 0 && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
+    while (blank_length(text) > 0)
+        text += blank_length(text);
+    char *end = text;
+    for (char *at = text; *at != '\0';) {
+        size_t blank = blank_length(at);
+        if (blank > 0)
+            at += blank;
+        else
+            end = ++at;
+    }
+    *end = '\0';
     return text;
 }
 

@@ -64,6 +64,15 @@ TEST(flags_override_the_config_file_wherever_they_stand)
     ck_assert_str_eq(options.user, "a#b");
 }
 
+TEST(no_break_spaces_around_a_name_or_a_value_are_blanks)
+{
+    write_file("config",
+               "\u00a0pool\u00a0=\u00a0 7\u00a0\nuser = \u00e0\u00a0\u00e0\u00a0\n\u00a0");
+    ck_assert_msg(parse("--config config"), "%s", err.message);
+    ck_assert_int_eq(limits.pool, 7);
+    ck_assert_str_eq(options.user, "\u00e0\u00a0\u00e0");
+}
+
 static const char *const bad_configs[][2] = {
     { "pool = 1\r\npool\n", "config: line 2: expected `name = value`" },
     { "user = \"a\" b", "closing quote" },
