@@ -51,13 +51,16 @@ frontend clients
     # Or whichever node got the request would be drained.
     http-request return status 400 content-type application/json string '{"error": {"code": "invalid_request", "message": "that is for one node; give its id in the header Warmcell-Node"}}' if { path /v1/drain /metrics } !{ req.hdr(Warmcell-Node) -m found }
 
+    # If lists took turns with creates, a client with a steady rhythm would always get one node.
+    use_backend running if METH_GET !{ path /readyz } !{ var(txn.node) -m found } !{ req.hdr(Mcp-Session-Id) -m found }
+
     use_backend running if { nbsrv(with_room) eq 0 }
     {{- range $id, $found := nomadService "warmcell" | byTag }}
     use_backend running if { var(txn.node) -m str {{ $id }} } !{ srv_is_up(with_room/{{ $id }}) }
     {{- end }}
     default_backend with_room
 
-# The nodes that are neither draining nor full. All of their requests go this way, so that the one
+# The nodes that are neither draining nor full. All requests for them go this way, so that the one
 # with the fewest connections is the one with the fewest running cells and open streams.
 backend with_room
     # One that has filled up since its last check refuses a create, and another is tried.

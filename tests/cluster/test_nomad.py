@@ -118,10 +118,14 @@ def draining(cluster, *ids):
             drain(False)
 
 
-def nodes_of_creates(cluster, count):
+def nodes_of_creates(cluster, count, lists_before_each=0):
     """The SDK does not try again here."""
     with warmcell.Client(cluster.url, cluster.key, retry_for_s=0) as impatient:
-        made = [impatient.session(recover_variables=False) for _ in range(count)]
+        made = []
+        for _ in range(count):
+            for _ in range(lists_before_each):
+                list(impatient.sessions())
+            made.append(impatient.session(recover_variables=False))
         for one in made:
             one.delete()
     return {one.id[:4] for one in made}
@@ -138,6 +142,13 @@ def test_creates_spread_and_keep_away_from_a_busy_node(cluster, sessions):
             path = f"/v1/sessions/{sessions['0002'].id}/events"
             streams.enter_context(cluster.client.stream("GET", path))
         assert "0002" not in nodes_of_creates(cluster, 6)
+
+
+def test_lists_do_not_take_the_turns_of_creates(cluster):
+    wait_until(
+        lambda: nodes_of_creates(cluster, 3, len(local.NODES) - 1) == set(local.NODES),
+        "every node gets one",
+    )
 
 
 def test_creates_skip_a_draining_node_at_once_and_its_sessions_go_on(cluster, sessions):
