@@ -56,6 +56,9 @@ struct backend {
     bool needs_warden;
     int64_t allowance_mb;
 
+    /* Whether a deleted file that no cell holds may stay open until init is told to LET_GO. */
+    bool caches_open_files;
+
     /* `folder` is the name of the session's folder. `template` counts along those it was given. */
     struct sandbox *(*create)(const char *folder, size_t template,
                               const struct sandbox_limits *limits,

@@ -88,6 +88,9 @@ enum message_type {
     MESSAGE_LIMITS,      /* (memory_bytes, processes): to init */
     MESSAGE_MEMORY_KILL, /* (): to the server, before the END of whatever it ends */
 
+    /* On the sandbox's own stream, if the back end caches open files. */
+    MESSAGE_LET_GO, /* (): to init, which empties that cache and says the same */
+
     MESSAGE_TYPE_COUNT,
 };
 

@@ -9,13 +9,17 @@ from fnmatch import fnmatch
 SHARING = (
     "test_archives.py::*",
     "test_artifacts.py::*",
+    "test_cells.py::test_an_odd_display_*",
+    "test_cells.py::test_the_result_is_*",
+    "test_charts.py::test_a_chart_is_shown_once_*",
     "test_charts.py::test_a_plotly_figure_*",
     "test_charts.py::test_a_rich_value_*",
     "test_files.py::*",
-    "test_http.py::test_json_as_other_tools_*",
-    "test_http.py::test_ambiguous_framing_*",
+    "test_http.py::*",
+    "test_libraries.py::test_a_library_does_real_work*",
     "test_links.py::*",
     "test_output.py::*",
+    "test_python.py::test_a_notebook_habit_*",
     "test_streams.py::*",
 )
 
@@ -79,7 +83,25 @@ DIFFERENCES = {
         "test_files.py::test_a_fifo_*",
     ),
     "under gVisor, a rollback cannot tell whose a library's threads are, and is also a restore": (
+        "test_rollback_libraries.py::test_it_carries_on_in_the_twin?pyarrow?",
+        "test_rollback_libraries.py::test_it_carries_on_in_the_twin?duckdb?",
         "test_rollback_losses.py::test_a_duckdb_file_*",
+    ),
+    "a cold kernel keeps a few files of its own in /tmp": (
+        "test_disk.py::test_a_session_may_fill_its_quota_*",
+        "test_disk.py::test_an_upload_that_just_fits_*",
+        "test_limits.py::test_files_made_by_a_cell*",
+    ),
+    "under gVisor, warm-up code runs in each kernel, and may do what a cell may": (
+        "test_templates.py::test_a_table_that_is_larger_than_*",
+        "test_templates.py::*cannot_warm_up*?thread?",
+        "test_templates.py::*cannot_warm_up*?open file?",
+        "test_templates.py::*cannot_warm_up*?mapping?",
+    ),
+    "a gVisor template that cannot start spares the others, and only its last line is logged": (
+        "test_templates.py::*cannot_warm_up*?no libraries?",
+        "test_templates.py::*cannot_warm_up*?unknown module?",
+        "test_templates.py::*cannot_warm_up*?exception?",
     ),
 }
 

@@ -61,6 +61,7 @@ const struct backend *gvisor_backend(const struct backend *namespaces)
     backend.name = "gvisor";
     backend.needs_warden = true;
     backend.allowance_mb = KERNEL_MB;
+    backend.caches_open_files = true;
     backend.create = create;
     backend.spawn_kernel = NULL;
     backend.set_limits = set_limits;

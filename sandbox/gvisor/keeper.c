@@ -25,8 +25,8 @@ static const char *const runsc_arguments[] = {
     "--file-access-mounts=shared",
 
     /*
-     * A cached file stays open, and so keeps its disk if the server deletes it. But older runscs
-     * are slow to close one that a cell deletes unless it is cached.
+     * A cached file stays open, and so keeps its disk if the server deletes it: see gvisor_let_go.
+     * But older runscs are slow to close one that a cell deletes unless it is cached.
      */
     "--dcache=128",
     ("--root=" BUNDLE "/state"),

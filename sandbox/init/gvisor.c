@@ -42,3 +42,14 @@ void gvisor_init_main(void)
         _exit(1);
     init_main(3, -1);
 }
+
+/* There is no call for it. But the cache is small, so other files can crowd them out. */
+void gvisor_let_go(void)
+{
+    enum { MORE_THAN_CACHED = 192 }; /* See --dcache in keeper.c. */
+    struct stat unused;
+    struct dirent *entry;
+    OWNED_DIR others = dir_open(AT_FDCWD, "/usr/bin");
+    for (int i = 0; i < MORE_THAN_CACHED && others != NULL && (entry = dir_next(others)); i++)
+        (void)fstatat(dirfd(others), entry->d_name, &unused, AT_SYMLINK_NOFOLLOW);
+}

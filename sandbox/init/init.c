@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "sandbox/init/cold.h"
 #include "sandbox/init/command.h"
+#include "sandbox/init/gvisor.h"
 #include "sandbox/init/kernel.h"
 #include "sandbox/init/processes.h"
 #include "sandbox/init/proxy.h"
@@ -69,6 +70,10 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
         return true;
     case MESSAGE_LIMITS:
         return warden_set_limits(link, fields);
+    case MESSAGE_LET_GO:
+        gvisor_let_go();
+        link_send(link, STREAM_SANDBOX, MESSAGE_LET_GO, slice_of(""));
+        return true;
     case MESSAGE_START_KERNEL:
         return cold_start(link, stream, fields);
     case MESSAGE_WAKE_TWIN:

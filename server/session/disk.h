@@ -21,6 +21,7 @@ struct disk {
     unsigned shortage;      /* Which of the host's shortages that count began in, or 0. */
     bool counted;           /* Ever, by this server. */
     bool exact;             /* And no cell or request has touched its files since. */
+    int64_t deleted_bytes;  /* Of `used`, in deleted files that are still open. */
     int64_t reserved_bytes; /* By uploads under way. */
 
     struct tree_size tolerated; /* Over the limit it may stay this large, to be able to clean up. */
@@ -40,6 +41,9 @@ void disk_init(struct disk *disk);
 /* Whenever it gets a sandbox or that is given something to run, and when it loses it. */
 void disk_watch(struct session *session);
 void disk_unwatch(struct session *session);
+
+/* When init has answered a LET_GO. */
+void disk_look_again(struct session *session);
 
 /* Whether the host's free disk is above its floor. */
 bool disk_check_host(struct error *err);

@@ -7,7 +7,7 @@
 #include "server/workspace/save_files.h"
 #include "server/workspace/workspace.h"
 
-enum { SLOW_COST_US = 10000 };
+enum { SLOW_COST_US = 10000, LET_GO_PATIENCE_MS = 1000 };
 
 /* Saved variables are not the session's files, but it may still hold them open, and add to them. */
 static int64_t added_to_save(const struct count *count)
@@ -42,8 +42,9 @@ static void run_count(struct job *job)
     count->size.bytes =
         MAX(count->size.bytes + added_to_save(count) - MAX(free_before, free_after), 0);
     if (count->token != NULL)
-        count->size.bytes += count->backend->deleted_bytes(
+        count->deleted_bytes = count->backend->deleted_bytes(
             count->token, host_disk.device, count->shortage != 0 ? &count->evasive : NULL);
+    count->size.bytes += count->deleted_bytes;
     count->cost_us = clock_thread_us() - before_us;
 }
 
@@ -62,6 +63,12 @@ static bool excuses_outgoing_save(const struct session *session)
 }
 
 static void on_counted(struct job *job);
+
+static void submit(struct count *count)
+{
+    work_submit(count->session->disk.cost_us > SLOW_COST_US ? LANE_MEASURE_LARGE : LANE_MEASURE,
+                &count->job, run_count, on_counted);
+}
 
 static void start_count(struct session *session)
 {
@@ -86,8 +93,35 @@ static void start_count(struct session *session)
     list_move_all(&count->waiters, &disk->waiters);
     disk->wanted = disk->settling = disk->clear_tmp = false;
     disk->exact = !session_is_running(session) || count->settles;
-    work_submit(disk->cost_us > SLOW_COST_US ? LANE_MEASURE_LARGE : LANE_MEASURE, &count->job,
-                run_count, on_counted);
+    submit(count);
+}
+
+static void on_second_look(struct timer *timer)
+{
+    submit(CONTAINER_OF(timer, struct count, second_look));
+}
+
+void disk_look_again(struct session *session)
+{
+    struct count *count = session->disk.count;
+    if (count != NULL && timer_running(&count->second_look))
+        timer_start(&count->second_look, 0, on_second_look);
+}
+
+/* Deleted files that only the back end's cache holds are not to be held against the session. */
+static bool ask_to_let_go(struct count *count)
+{
+    struct session *session = count->session;
+    struct guest *guest = guest_running(session);
+    bool matters =
+        count->deleted_bytes != session->disk.deleted_bytes || disk_is_over_limit(session);
+    if (guest == NULL || !guest->backend->caches_open_files || count->deleted_bytes == 0 ||
+        !matters || count->is_second_look || count->clear_tmp || count->shortage != 0)
+        return false;
+    count->is_second_look = true;
+    link_send(&guest->link, STREAM_SANDBOX, MESSAGE_LET_GO, slice_of(""));
+    timer_start(&count->second_look, LET_GO_PATIENCE_MS, on_second_look);
+    return true;
 }
 
 static void on_counted(struct job *job)
@@ -95,6 +129,9 @@ static void on_counted(struct job *job)
     struct count *count = CONTAINER_OF(job, struct count, job);
     struct session *session = count->session;
     struct disk *disk = &session->disk;
+    if (ask_to_let_go(count))
+        return;
+    disk->deleted_bytes = count->deleted_bytes;
     disk->counted_us = clock_now_us();
     disk->cost_us = MAX(count->cost_us, DISK_LEAST_COST_US);
 

@@ -34,6 +34,9 @@ struct count {
     unsigned shortage;
     int64_t started_us, cost_us;
     struct tree_size fall_mark, size;
+    int64_t deleted_bytes; /* Of `size`. */
+    struct timer second_look;
+    bool is_second_look;
     bool evasive; /* It holds files whose size cannot be seen. */
     struct list waiters;
 };

@@ -179,6 +179,8 @@ static int64_t admit(struct link *link, uint32_t stream, unsigned type)
         return egress_admit(&guest->egress, stream, type);
     if (type == MESSAGE_MEMORY_KILL)
         return stream == STREAM_SANDBOX && guest->backend->needs_warden ? 0 : -1;
+    if (type == MESSAGE_LET_GO)
+        return stream == STREAM_SANDBOX && guest->backend->caches_open_files ? 0 : -1;
     const struct execution *command = commands_find(guest->session, stream);
     const struct kernel *kernel = kernel_on_stream(guest->session, stream);
     return command != NULL  ? execution_admit(command, type)
@@ -193,6 +195,10 @@ static bool on_message(struct link *link, uint32_t stream, unsigned type, struct
         return egress_take(&session->guest->egress, stream, type, fields);
     if (type == MESSAGE_MEMORY_KILL) {
         session->guest->warden_kills++;
+        return true;
+    }
+    if (type == MESSAGE_LET_GO) {
+        disk_look_again(session);
         return true;
     }
     if (type == MESSAGE_END) {

@@ -30,6 +30,12 @@ SEEN_UNDER_GVISOR = [f"warmcell-{part}" for part in ("anchor", "janito", "keeper
 PATIENCE = float(os.environ.get("WARMCELL_TEST_PATIENCE", "1"))
 
 
+def runsc_lets_go():
+    """Whether it can be made to close a file that was deleted from outside."""
+    version = subprocess.run([RUNSC, "--version"], capture_output=True, text=True, check=True)
+    return not re.search(r"202[0-3]\d{4}", version.stdout)
+
+
 def wait_until(condition, what, seconds=30):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds * PATIENCE

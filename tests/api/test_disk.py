@@ -16,7 +16,7 @@ from .containment import (
     the_process,
     value_of,
 )
-from .harness import is_running, wait_until
+from .harness import ISOLATION, is_running, runsc_lets_go, wait_until
 
 SERVER_FLAGS = ("--max-files", 300)
 pytestmark = pytest.mark.usefixtures("no_trace")
@@ -79,6 +79,8 @@ def test_running_out_of_disk_costs_one_cell_and_a_cell_can_clean_up(session, fil
 
 
 def test_deleting_through_the_api_makes_room_again(session):
+    if ISOLATION == "gvisor" and not runsc_lets_go():
+        pytest.skip("an old runsc keeps files open that were deleted from outside")
     overfill(session, "os.mkdir('out')\n" + write(12, "out/part"))
     response = session.client.put(session.file_url("more"), content=bytes(MIB))
     assert "`limits.disk_mb`" in refusal(response, 413, "disk_limit")

@@ -15,7 +15,7 @@ from tests.network.test_packages import install
 from . import test_cases
 from .containment import MIB, message_of, processes_of, refusal, set_limits, value_of
 from .executions import cancel, outcome, stdout_of, submit_cell, submit_command
-from .harness import ISOLATION, RUNSC, Server, finish, read_proc, wait_until
+from .harness import ISOLATION, RUNSC, Server, finish, read_proc, runsc_lets_go, wait_until
 from .lifecycle import fork, pause
 from .rollback import crash
 from .running_cells import has_file
@@ -218,6 +218,14 @@ def test_the_quota_counts_a_deleted_file_only_while_it_is_open(without_twin):
     wait_until(lambda: used_mb() >= 8, "the deleted file is counted")
     without_twin.ok(f"{write}; file.close(); os.remove('large')")
     wait_until(lambda: used_mb() < 8, "neither file takes any disk")
+
+
+def test_a_file_that_is_deleted_from_outside_frees_its_disk(without_twin):
+    if not runsc_lets_go():
+        pytest.skip("this runsc is too old to be made to close it")
+    without_twin.ok(f"with open('large', 'wb') as file: file.write(bytes({8 * MIB}))")
+    without_twin.client.delete(without_twin.file_url("large")).raise_for_status()
+    wait_until(lambda: without_twin.get()["usage"]["disk_mb"] < 8, "gVisor has let go of it")
 
 
 def test_only_allowed_hosts_are_reached(without_twin, origin):

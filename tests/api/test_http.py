@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from .harness import ADMIN_KEY, error_of, wait_until
+from .harness import ADMIN_KEY, ISOLATION, error_of, wait_until
 from .raw_http import Connection, cell_request, exchange, head
 
 JSON = {"Content-Type": "application/json"}
@@ -29,7 +29,7 @@ def test_health_needs_no_key_and_info_does(server):
     error_of(anyone.get("/v1/info"), 401)
     info = server.client.get("/v1/info").json()
     assert re.fullmatch(r"\d+\.\d+\.\d+.*", info["version"])
-    assert info["sandbox"]["isolation"] == "namespaces"
+    assert info["sandbox"]["isolation"] == ISOLATION
     assert "seccomp" in info["sandbox"]["layers"]
     assert (info["limits"]["timeout_s"], info["limits"]["max_json_bytes"]) == (60, 16 << 20)
 
@@ -117,8 +117,9 @@ def test_an_unknown_route_or_method_is_a_json_error(server):
     ids=lambda body: ascii(body[:40]),
 )
 def test_malformed_json_is_a_400_and_runs_nothing(session, body):
+    before = session.ok("1")["execution_count"]
     assert error_of(post_text(session, body), 400)["code"] in ("invalid_json", "invalid_request")
-    assert session.ok("1")["execution_count"] == 1
+    assert session.ok("1")["execution_count"] == before + 1
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 
 from .containment import MIB, refusal, serving, the_process, value_of
 from .harness import (
+    ISOLATION,
     PATIENCE,
     ROOT,
     Session,
@@ -124,7 +125,7 @@ def test_the_list_describes_each_template_and_has_none_of_the_hosts_paths(server
     assert shop == {
         "name": "shop",
         "description": "Prices # and «rates»",
-        "isolation": "namespaces",
+        "isolation": ISOLATION,
         "problem": None,
         "preload": ["pricing", "wave", "colorsys"],
         "data": ["/data/rates", "/data/usual-packages"],
@@ -161,7 +162,9 @@ def test_each_template_sees_only_its_own_data(shop, session):
 def test_data_is_read_only_whatever_its_permissions_and_follows_the_host(shop, config):
     for attempt in ("open('new', 'w')", "open(csv, 'a')", "os.remove(csv)", "os.chmod(csv, 0)"):
         reply = shop.run(f"import os; os.chdir('/data/rates'); csv = 'курс 汇率.csv'; {attempt}")
-        assert "Read-only file system" in reply["error"]["message"]
+        checks_owner_first = ISOLATION == "gvisor" and "chmod" in attempt
+        why = "not permitted" if checks_owner_first else "Read-only file system"
+        assert why in reply["error"]["message"]
     write(config.parent / "données 数据/later.txt", "new")
     assert value_of(shop, "open('later.txt').read()") == "new"
 

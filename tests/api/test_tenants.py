@@ -9,7 +9,7 @@ import pytest
 
 from .archives import zip_of
 from .containment import covers, refusal, set_limits, value_of
-from .executions import submit_command
+from .executions import stdout_of, submit_command
 from .harness import ADMIN_KEY, BINARY, Session, wait_until
 from .route_tables import route_tables
 
@@ -81,7 +81,9 @@ def furnish(session, route):
     session.client.put(f"{session.path}/document", json={}, headers={"If-None-Match": "*"})
     execution = session.ok("earlier = 1")
     if route[1].endswith("/input"):
-        return submit_command(session, "cat", allow_input=True)
+        reader = submit_command(session, "cat", allow_input=True)
+        stdout_of(session, "true")  # Commands start in order, and input must wait for the start.
+        return reader
     if "/kernels/" in route[1]:
         return session.client.post(f"{session.path}/kernels").json()["id"]
     return execution["id"] if "/executions/" in route[1] else "earlier"
