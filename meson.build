@@ -58,6 +58,8 @@ base = static_library(
   dependencies: threads,
 )
 
+subdir('kernel-shim')
+
 sandbox = static_library(
   'sandbox',
   'sandbox/environment.c',
@@ -96,6 +98,7 @@ sandbox = static_library(
   'sandbox/host/namespaces.c',
   'sandbox/host/outer.c',
   'sandbox/host/spawner.c',
+  c_args: '-DWARMCELL_PYTHON="@0@"'.format(python_program),
   dependencies: seccomp,
 )
 
@@ -158,15 +161,14 @@ executable(
   install_dir: programs,
 )
 
-subdir('kernel-shim')
-executable(
+shared_module(
   'warmcell-kernel',
   shim_sources,
+  name_prefix: '',
   link_with: [sandbox, base],
-  dependencies: libpython,
-  export_dynamic: true, # Extension modules find Python's functions in the program.
-  pie: not static_python,
-  link_args: static_python ? ['-no-pie'] : [],
+  dependencies: python_headers,
+  gnu_symbol_visibility: 'hidden', # Or our names would take the place of any library's.
+  link_args: ['-Wl,--exclude-libs,ALL', '-Wl,--as-needed'],
   install: true,
   install_dir: programs,
 )

@@ -102,6 +102,11 @@ void channel_await_waking(void)
     pthread_mutex_init(&sending, NULL); /* A thread that is gone may have held it. */
 }
 
+int channel_descriptor(void)
+{
+    return FD_CHANNEL;
+}
+
 bool channel_has_request(void)
 {
     return fd_unread_bytes(FD_CHANNEL) > 0;

@@ -27,6 +27,8 @@ bool channel_is_ours(void);
 /* Points descriptors 0, 1 and 2 where they belong, whatever the last cell did with them. */
 void channel_restore_stdio(void);
 
+/* Readable when there is a request. */
+int channel_descriptor(void);
 bool channel_has_request(void);
 
 /* Blocks for the next request, and exits if init has gone. The caller owns *fd, or gets -1. */

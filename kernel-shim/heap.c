@@ -64,17 +64,6 @@ void heap_begin(void)
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){ NULL, take_arena, return_arena });
 }
 
-struct heap_range heap_range(enum heap_part part)
-{
-    extern char data_start[], end[]; /* The linker's. */
-    const struct heap_range ranges[] = {
-        [HEAP_STATIC] = { data_start, end },
-        [HEAP_MALLOC] = { heap.malloc_start, sbrk(0) },
-        [HEAP_OBJECTS] = { heap.start, heap.next },
-    };
-    return ranges[part];
-}
-
 /* Python serves each size from pools of its own. Most of a pool in a row means no gaps are left. */
 static void plug_objects(size_t size)
 {

@@ -13,10 +13,3 @@ void heap_plug_holes(void);
  * kernel still copies only the small page that it writes to.
  */
 void heap_finish(void);
-
-enum heap_part { HEAP_STATIC, HEAP_MALLOC, HEAP_OBJECTS, HEAP_PART_COUNT };
-
-struct heap_range {
-    char *start, *end;
-};
-struct heap_range heap_range(enum heap_part part);

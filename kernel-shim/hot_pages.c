@@ -1,6 +1,7 @@
 #include "kernel-shim/hot_pages.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -9,26 +10,30 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "kernel-shim/heap.h"
+#include "kernel-shim/mappings.h"
 
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
+#define PAGEMAP_FILE (UINT64_C(1) << 61)
 
-static struct {
-    char *pages[1024];
-    size_t count, page_bytes;
-} hot;
+static struct pages {
+    char *of[2048];
+    size_t count, copied;
+} hot[HEAT_COUNT];
 
-static void note_copied(int pagemap_fd, struct heap_range range)
+static void note_copied(struct pages *pages, int pagemap_fd, const struct mapping *mapping)
 {
     uint64_t entries[512];
-    char *page = range.start - (uintptr_t)range.start % hot.page_bytes;
-    while (page < range.end) {
-        off_t offset = (off_t)((uintptr_t)page / hot.page_bytes * sizeof *entries);
-        if (pread(pagemap_fd, entries, sizeof entries, offset) != sizeof entries)
+    size_t page_bytes = (size_t)getpagesize();
+    for (char *page = mapping->start; page < mapping->end;) {
+        off_t offset = (off_t)((uintptr_t)page / page_bytes * sizeof *entries);
+        ssize_t length = pread(pagemap_fd, entries, sizeof entries, offset);
+        if (length <= 0)
             return;
-        for (size_t i = 0; i < LENGTH(entries) && page < range.end; i++, page += hot.page_bytes)
-            if ((entries[i] & PAGEMAP_EXCLUSIVE) != 0 && hot.count < LENGTH(hot.pages))
-                hot.pages[hot.count++] = page;
+        for (size_t i = 0; i < length / sizeof *entries && page < mapping->end;
+             i++, page += page_bytes)
+            if ((entries[i] & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) == PAGEMAP_EXCLUSIVE &&
+                pages->count < LENGTH(pages->of))
+                pages->of[pages->count++] = page;
     }
 }
 
@@ -44,24 +49,35 @@ static pid_t fork_sharer(void)
     _exit(0);
 }
 
-void hot_pages_learn(void (*rehearse)(void))
+void hot_pages_learn(enum heat heat, void (*rehearse)(void))
 {
     OWNED_FD pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    pid_t sharer = pagemap >= 0 ? fork_sharer() : -1;
-    if (sharer < 0)
+    if (pagemap < 0)
         return;
-
-    rehearse();
-    hot.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    for (enum heap_part part = 0; part < HEAP_PART_COUNT; part++)
-        note_copied(pagemap, heap_range(part));
-    kill(sharer, SIGKILL);
-    waitpid(sharer, NULL, 0);
+    size_t count;
+    struct mapping *mappings = mappings_list(&count);
+    pid_t sharer = fork_sharer();
+    if (sharer > 0) {
+        rehearse();
+        for (size_t i = 0; i < count; i++)
+            if (mappings[i].is_written)
+                note_copied(&hot[heat], pagemap, &mappings[i]);
+        kill(sharer, SIGKILL);
+        waitpid(sharer, NULL, 0);
+    }
+    free(mappings);
 }
 
-void hot_pages_copy(bool (*is_needed_elsewhere)(void))
+void hot_pages_copy(enum heat heat, int fd, short events)
 {
-    enum { PAGES_PER_LOOK = 8 };
-    for (size_t i = 0; i < hot.count && (i % PAGES_PER_LOOK != 0 || !is_needed_elsewhere()); i++)
-        (void)madvise(hot.pages[i], hot.page_bytes, MADV_POPULATE_WRITE);
+    enum { PAGES_PER_LOOK = 16 };
+    struct pages *pages = &hot[heat];
+    size_t i = pages->copied;
+    for (; i < pages->count; i++) {
+        if (i % PAGES_PER_LOOK == 0 && poll(&(struct pollfd){ fd, events, 0 }, 1, 0) != 0)
+            break;
+        (void)madvise(pages->of[i], (size_t)getpagesize(), MADV_POPULATE_WRITE);
+    }
+    if (heat == HOT_AT_FIRST)
+        pages->copied = i;
 }

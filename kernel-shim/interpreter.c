@@ -1,6 +1,5 @@
 #include "kernel-shim/module.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -60,9 +59,14 @@ static void initialize(void)
     PyConfig_Clear(&config);
 }
 
-static void rehearse(void)
+static void rehearse_start(void)
 {
-    Py_DECREF(check(PyObject_CallMethod(shell, "rehearse", NULL), "rehearsing a cell"));
+    Py_DECREF(check(PyObject_CallMethod(shell, "rehearse_start", NULL), "rehearsing a start"));
+}
+
+static void rehearse_cell(void)
+{
+    Py_DECREF(check(PyObject_CallMethod(shell, "rehearse_cell", NULL), "rehearsing a cell"));
 }
 
 void interpreter_start(const char *name, const char *preload)
@@ -82,8 +86,9 @@ void interpreter_start(const char *name, const char *preload)
     Py_DECREF(check(PyObject_CallMethod(shell, "customize", "sz", preload, code_path),
                     "running its preloads and warm-up code"));
     heap_plug_holes();
-    hot_pages_learn(rehearse);
-    heap_finish();
+    if (!starting_cold)
+        hot_pages_learn(HOT_AT_FIRST, rehearse_start);
+    hot_pages_learn(HOT_ALWAYS, rehearse_cell);
 }
 
 void interpreter_start_cold(const char *preload, bool is_awaited)
@@ -91,19 +96,14 @@ void interpreter_start_cold(const char *preload, bool is_awaited)
     starting_cold = true;
     in_a_hurry = is_awaited;
     interpreter_start("of this session", preload);
+    heap_finish();
     Py_DECREF(check(PyObject_CallMethod(shell, "after_cold_start", NULL), "reseeding"));
     starting_cold = false;
 }
 
-pid_t interpreter_fork(void)
+void interpreter_before_forks(void)
 {
     PyOS_BeforeFork();
-    pid_t pid = fork();
-    int cause = errno;
-    if (pid != 0)
-        PyOS_AfterFork_Parent();
-    errno = cause;
-    return pid;
 }
 
 void interpreter_after_fork(void)

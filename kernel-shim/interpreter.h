@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "base/buffer.h"
 
@@ -12,8 +11,11 @@ void interpreter_start(const char *name, const char *preload);
 /* The same in a sandbox, for one kernel. If Python fails, the last line is its exception. */
 void interpreter_start_cold(const char *preload, bool is_awaited);
 
-/* Like fork. The child may use nothing of Python until it has called interpreter_after_fork. */
-pid_t interpreter_fork(void);
+/*
+ * The template's last use of Python, since each write would break up one of the heap's huge pages.
+ * It may then fork any number of times, and each child must call the second before it uses Python.
+ */
+void interpreter_before_forks(void);
 void interpreter_after_fork(void);
 
 /* Around the making of a twin. The first says whether libc's fork handlers may run. */

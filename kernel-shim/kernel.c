@@ -1,6 +1,7 @@
 #include "kernel-shim/kernel.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -50,7 +51,7 @@ static void configure(struct wire *fields)
     advertise_cpus(cpus);
     interpreter_configure(wire_bytes(fields), cpus);
     enter_folder(wire_bytes(fields));
-    hot_pages_copy(channel_has_request);
+    hot_pages_copy(HOT_AT_FIRST, channel_descriptor(), POLLIN);
 }
 
 static void execute(struct wire *fields)
@@ -110,6 +111,9 @@ static void resemble_python(void)
 void kernel_main(uint32_t stream, const int *fds, const struct sock_fprog *filter)
 {
     struct error err;
+    if (!confine_kernel_begin(fds, &err))
+        die("kernel: %s", err.message);
+    hot_pages_copy(HOT_AT_FIRST, fds[SPAWN_FD_DOOR], CONFINE_INIT_IS_READY);
     if (!confine_kernel_enter(fds, &err))
         die("kernel: %s", err.message);
     if (!channel_open(fds[SPAWN_FD_DOOR], stream))

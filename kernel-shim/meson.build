@@ -1,32 +1,15 @@
 python = find_program(get_option('python'))
 config = {}
-foreach name : ['INCLUDEPY', 'LIBPL', 'LIBRARY', 'LDVERSION', 'LIBS', 'MODLIBS', 'SYSLIBS']
-  query = 'import sysconfig; print(sysconfig.get_config_var("@0@") or "")'.format(name)
+foreach name : ['BINDIR', 'INCLUDEPY', 'LDVERSION']
+  query = 'import sysconfig; print(sysconfig.get_config_var("@0@"))'.format(name)
   config += {name: run_command(python, '-I', '-c', query, check: true).stdout().strip()}
 endforeach
 
-# Distributions optimise the static library as they do their own python3, and it is not position
-# independent. The shared one runs Python code about a fifth slower.
-whole_archive = ['-Wl,--whole-archive', config['LIBPL'] / config['LIBRARY'], '-Wl,--no-whole-archive']
-foreach word : ' '.join(config['LIBS'], config['MODLIBS'], config['SYSLIBS']).split()
-  if word.startswith('-l')
-    whole_archive += word
-  endif
-endforeach
-
-# Some have none, and Ubuntu 24.04's refers to objects that it does not ship.
-static_python = cc.links(
-  'int main(void) { return 0; }',
-  args: ['-no-pie', whole_archive],
-  name: 'static libpython',
-)
-if static_python
-  libpython = declare_dependency(
-    compile_args: ['-isystem', config['INCLUDEPY']],
-    link_args: whole_archive,
-  )
-else
-  libpython = dependency('python-@0@-embed'.format(config['LDVERSION']), include_type: 'system')
+# By its version, since `python3` may come to mean another.
+python_program = config['BINDIR'] / 'python' + config['LDVERSION']
+python_headers = declare_dependency(compile_args: ['-isystem', config['INCLUDEPY']])
+if not cc.has_header('Python.h', dependencies: python_headers)
+  error('the headers of @0@ are missing: install python3-dev'.format(python_program))
 endif
 
 shim_sources = files(
@@ -36,7 +19,9 @@ shim_sources = files(
   'hot_pages.c',
   'interpreter.c',
   'kernel.c',
+  'mappings.c',
   'module.c',
+  'start.c',
   'template.c',
   'twin.c',
 )

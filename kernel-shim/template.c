@@ -1,9 +1,5 @@
-/*
- * warmcell-kernel: the template. It starts Python once, and forks a kernel for each request.
- * Started by a sandbox's init, it is instead one cold kernel.
- *
- * Every session inherits its memory, so it must never see a key or anything of a session's.
- */
+#include "kernel-shim/template.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -17,8 +13,10 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "kernel-shim/heap.h"
 #include "kernel-shim/interpreter.h"
 #include "kernel-shim/kernel.h"
+#include "kernel-shim/mappings.h"
 #include "sandbox/control.h"
 #include "sandbox/layers/syscalls.h"
 #include "sandbox/protocol.h"
@@ -57,15 +55,16 @@ static void check_descriptors(const char *name)
 /* Every session would share it, and see what the others write there. */
 static void check_mappings(const char *name)
 {
-    FILE *mappings = fopen("/proc/self/smaps", "re");
+    size_t count;
+    struct mapping *mappings = mappings_list(&count);
     if (mappings == NULL)
         die("template %s: cannot read its mappings: %m", name);
-    for (char line[512]; fgets(line, sizeof line, mappings) != NULL;)
-        if (strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0 && strstr(line, " sh ") != NULL)
+    for (size_t i = 0; i < count; i++)
+        if (mappings[i].is_shared)
             die("template %s: a preloaded library or the warm-up code left shared memory, such as "
                 "an mmap or a multiprocessing lock, which sessions must not share",
                 name);
-    fclose(mappings);
+    free(mappings);
 }
 
 static void warm_up(const char *name, const char *preload)
@@ -75,6 +74,9 @@ static void warm_up(const char *name, const char *preload)
     check_threads(name);
     check_descriptors(name);
     check_mappings(name);
+    interpreter_before_forks();
+    heap_finish();
+    mappings_settle();
 }
 
 /* Requests die with this socket, so the next template never meets one that was meant for us. */
@@ -97,7 +99,7 @@ static void spawn(int requests_fd, int own_pidfd, const struct sock_fprog *filte
         _exit(errno == EPIPE ? 0 : 1);
 
     /* This decides where children are born. The template itself stays out of sessions' sight. */
-    pid_t pid = setns(fds[SPAWN_FD_INIT], CLONE_NEWPID) == 0 ? interpreter_fork() : -1;
+    pid_t pid = setns(fds[SPAWN_FD_INIT], CLONE_NEWPID) == 0 ? fork() : -1;
     if (pid == 0)
         kernel_main(request.stream, fds, filter);
 
@@ -108,7 +110,7 @@ static void spawn(int requests_fd, int own_pidfd, const struct sock_fprog *filte
     fd_drop_all(fds, LENGTH(fds));
 }
 
-int main(int count, char **arguments)
+void template_main(int count, char **arguments)
 {
     if (getppid() != 1 || count <= ARGUMENT_PRELOAD)
         die("warmcell-kernel is a part of warmcell; run `warmcell serve`");

@@ -5,6 +5,7 @@
  */
 #include "kernel-shim/twin.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -94,5 +95,5 @@ void twin_fork(int channel_fd)
     if (is_twin)
         return;
     interpreter_after_twin(!channel_has_request());
-    hot_pages_copy(channel_has_request);
+    hot_pages_copy(HOT_ALWAYS, channel_descriptor(), POLLIN);
 }

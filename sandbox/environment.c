@@ -1,6 +1,7 @@
 #include "sandbox/environment.h"
 
-#include <stddef.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "sandbox/paths.h"
 #include "sandbox/protocol.h"
@@ -36,3 +37,13 @@ const char *const sandbox_environment[] = {
     ("GIT_SSL_CAINFO=" ROOTFS_AUTHORITIES),
     NULL,
 };
+
+/* Both files come from read-only mounts, which matters because /proc lets a cell reach them. */
+void environment_run_kernel(const char *name, const char *preload, struct error *err)
+{
+    const char *variables[1 + LENGTH(sandbox_environment)] = { "LD_PRELOAD=" ROOTFS_KERNEL };
+    memcpy(&variables[1], sandbox_environment, sizeof sandbox_environment);
+    if (chdir("/") == 0) /* Nothing in a workspace may pass for a module. */
+        execle(WARMCELL_PYTHON, "warmcell-kernel", name, preload, (char *)NULL, variables);
+    error_set_errno(err, "cannot run " WARMCELL_PYTHON);
+}

@@ -3,7 +3,7 @@
 
 #define ROOTFS_WORKSPACE "/home/user"
 #define ROOTFS_PYTHON_ENV "/opt/warmcell/env"
-#define ROOTFS_KERNEL "/opt/warmcell/warmcell-kernel"
+#define ROOTFS_KERNEL "/opt/warmcell/warmcell-kernel.so"
 #define ROOTFS_SHELL "/opt/warmcell/warmcell-kernel.zip"
 #define ROOTFS_WARM_UP "/opt/warmcell/warm_up.py"
 #define ROOTFS_AUTHORITIES "/opt/warmcell/authorities.pem"

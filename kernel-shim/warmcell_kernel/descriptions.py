@@ -38,7 +38,7 @@ class _TooLargeError(Exception):
 
 
 def are_wanted() -> bool:
-    return manner.Manner.DESCRIBES in manner.current
+    return bool(manner.current & manner.DESCRIBES)
 
 
 class Formatter(DisplayFormatter):

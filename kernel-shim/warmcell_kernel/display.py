@@ -3,7 +3,9 @@
 # The methods inherited from IPython have no annotations.
 # mypy: allow-untyped-calls
 
+import builtins
 import contextlib
+import operator
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -20,8 +22,13 @@ from .encoding import to_json, to_part, to_utf8
 _Bundle = dict[str, Any]
 _Kind = Literal["display_data", "update_display_data", "execute_result"]
 
+KEPT_RESULTS = 3  # `Out` keeps values alive, however large. IPython allows no fewer.
+
 _CONTAINERS = frozenset((tuple, list, dict, set))
 _PLAIN_TYPES = _CONTAINERS | {int, float, complex, str, bytes}
+
+# A trait's own getter is Python code, and writes to pages that a twin shares.
+_traits = operator.attrgetter("_trait_values")
 
 _muted = False
 
@@ -45,9 +52,10 @@ def _publish(kind: _Kind, data: _Bundle, metadata: _Bundle | None, display_id: s
 
 
 def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundle]:
+    formatters = _traits(formatter)["formatters"]
     is_described = type(value) in _CONTAINERS and descriptions.are_wanted()
-    if not is_described and _has_only_text(formatter, type(value)):
-        text = _plain_text(formatter.formatters["text/plain"], value)
+    if not is_described and _has_only_text(formatters, type(value)):
+        text = _plain_text(formatters["text/plain"], value)
         return ({} if text is None else {"text/plain": text}), {}
     exclude = ["image/png"] if figures.is_on_show(value) else None
     data, metadata = formatter.format(value, exclude=exclude)
@@ -57,19 +65,22 @@ def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundl
 def _plain_text(plain: Any, value: object) -> str | None:
     """For a number or a string, all of the pretty printer usually comes to no more than `repr`."""
     if plain.type_printers.get(type(value)) is pretty._repr_pprint and plain.enabled:
-        with contextlib.suppress(ValueError):  # An integer has too many digits.
+        try:
             return repr(value)
+        except ValueError:  # An integer has too many digits.
+            pass
     text: str | None = plain(value)
     return text
 
 
-def _has_only_text(formatter: DisplayFormatter, kind: type) -> bool:
+def _has_only_text(formatters: dict[str, Any], kind: type) -> bool:
     """Asking a dozen formatters in vain would be most of the cost of a simple cell."""
     if kind not in _PLAIN_TYPES:
         return False
-    for other in formatter.formatters.values():
-        printers = other.type_printers  # sympy.init_printing adds some for built-in types.
-        if (kind in printers or object in printers) and other.format_type != "text/plain":
+    for mime_type, formatter in formatters.items():
+        # sympy.init_printing adds some for built-in types.
+        printers = _traits(formatter).get("type_printers")
+        if printers and (kind in printers or object in printers) and mime_type != "text/plain":
             return False
     return True
 
@@ -108,6 +119,26 @@ class ResultHook(DisplayHook):
         self.update_user_ns(result)
         if data:
             _publish("execute_result", data, metadata)
+
+    def update_user_ns(self, result: object) -> None:
+        """Keeps `Out`, `_3`, and `_`, `__` and `___` unless a cell or gettext has taken one."""
+        shell = self.shell
+        names, hidden = shell.user_ns, shell.user_ns_hidden
+        results = names["_oh"]
+        if result is results:
+            return
+        if len(results) >= KEPT_RESULTS:
+            self.cull_cache()
+
+        count = _traits(shell)["execution_count"] - 1
+        results[count] = names[f"_{count}"] = hidden[f"_{count}"] = result
+        are_ours = "_" not in vars(builtins)
+        for name in "_", "__", "___":
+            if name in names and names[name] is not hidden.get(name, getattr(self, name)):
+                are_ours = False
+        self._, self.__, self.___ = latest = result, self._, self.__
+        if are_ours:
+            names["_"], names["__"], names["___"] = hidden["_"], hidden["__"], hidden["___"] = latest
 
     def cull_cache(self) -> None:
         """Drops the oldest entry of `Out`, without IPython's warning."""

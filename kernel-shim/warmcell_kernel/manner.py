@@ -1,16 +1,9 @@
 """How the client wants the current cell run. sandbox/protocol.h says what each of these means."""
 
-import enum
+LISTENS = 1
+WHOLE = 2
+DESCRIBES = 4
+BASH = 8
+ECHOES = 16
 
-
-class Manner(enum.IntFlag):
-    LISTENS = 1
-    WHOLE = 2
-    DESCRIBES = 4
-    BASH = 8
-    ECHOES = 16
-
-
-ORDINARY = Manner(0)
-
-current = ORDINARY
+current = 0

@@ -11,7 +11,6 @@ import _warmcell
 
 from . import manner, streams
 from .encoding import to_utf8
-from .manner import Manner
 
 _plain_input = builtins.input
 _plain_getpass = getpass.getpass
@@ -19,7 +18,7 @@ _plain_getpass = getpass.getpass
 
 def _can_ask() -> bool:
     return (
-        Manner.LISTENS in manner.current
+        bool(manner.current & manner.LISTENS)
         and sys.stdin is sys.__stdin__
         and threading.current_thread() is threading.main_thread()
     )
@@ -31,7 +30,7 @@ def _ask(prompt: str, hidden: bool) -> str:
     if answer is None:
         raise EOFError("EOF when reading a line")
     text = answer.decode(errors="replace")
-    if Manner.ECHOES in manner.current:
+    if manner.current & manner.ECHOES:
         print(prompt + ("········" if hidden else text))
     return text
 

@@ -16,9 +16,7 @@ from traitlets.config import Config
 
 from . import commands, descriptions, errors, eventloop, pip_advice, sources
 from .compiler import compile_cell
-from .display import Publisher, ResultHook
-
-_KEPT_RESULTS = 3  # `Out` keeps values alive, however large. IPython allows no fewer.
+from .display import KEPT_RESULTS, Publisher, ResultHook
 
 # Python and IPython put these in the namespace as they go.
 _NOT_VARIABLES = frozenset(
@@ -64,8 +62,11 @@ class Shell(InteractiveShell):
         result: Any = ExecutionResult(info)
         result.execution_count = count = self.execution_count - 1
 
-        self.events.trigger("pre_execute")
-        self.events.trigger("pre_run_cell", info)
+        self.user_global_ns.pop("__warningregistry__", None)  # Cells' line numbers overlap.
+        events = self.events
+        if any(events.callbacks.values()):
+            events.trigger("pre_execute")
+            events.trigger("pre_run_cell", info)
         try:
             source, steps = compile_cell(self, raw_cell, sources.new_name(count))
             if store_history:
@@ -77,8 +78,9 @@ class Shell(InteractiveShell):
             result.error_in_exec = error
             raise
         finally:
-            self.events.trigger("post_execute")
-            self.events.trigger("post_run_cell", result)
+            if any(events.callbacks.values()):
+                events.trigger("post_execute")
+                events.trigger("post_run_cell", result)
             result.error_in_exec = None  # A cycle would keep the failed frames' data alive.
         return cast(ExecutionResult, result)
 
@@ -180,10 +182,12 @@ def create() -> Shell:
     shell = Shell.instance(
         config=config,
         colors="nocolor",
-        cache_size=_KEPT_RESULTS,
+        cache_size=KEPT_RESULTS,
         displayhook_class=ResultHook,
         display_pub_class=Publisher,
     )
+    for callbacks in shell.events.callbacks.values():
+        callbacks.clear()  # IPython's own, whose work run_cell does or needs not.
     shell.set_hook("show_in_pager", _print_page)
     return shell
 

@@ -1,6 +1,5 @@
 """The standard streams, which no cell can break for the next one."""
 
-import contextlib
 import functools
 import io
 import sys
@@ -71,8 +70,10 @@ def recover() -> None:
 def flush() -> None:
     """Ours hold nothing back, but a cell may have put buffered streams in their place."""
     for name in "stdout", "stderr":
-        with contextlib.suppress(Exception):
+        try:  # noqa: SIM105  # Every cell comes here, and `suppress` is Python code.
             getattr(sys, name).flush()
+        except Exception:
+            pass
 
 
 def is_redirected(stream: TextIO) -> bool:

@@ -37,10 +37,8 @@ static _Noreturn void template_main(void)
     if (!rootfs_for_template(&err))
         die("template: %s", err.message);
 
-    /* From the read-only mount: a cell can reach this file through /proc/self/exe. */
-    execle(ROOTFS_KERNEL, "warmcell-kernel", arguments[ARGUMENT_NAME], arguments[ARGUMENT_PRELOAD],
-           (char *)NULL, sandbox_environment);
-    die("template: cannot run warmcell-kernel: %m");
+    environment_run_kernel(arguments[ARGUMENT_NAME], arguments[ARGUMENT_PRELOAD], &err);
+    die("template: %s", err.message);
 }
 
 struct helper {

@@ -140,7 +140,7 @@ static bool provide_gvisor(struct provisions *provisions, const struct namespace
 static bool provide(struct provisions *provisions, const struct namespaces_config *config,
                     const struct template *template, struct error *err)
 {
-    OWNED_STRING kernel = xasprintf("%s/warmcell-kernel", config->program_folder);
+    OWNED_STRING kernel = xasprintf("%s/warmcell-kernel.so", config->program_folder);
     OWNED_STRING shell = xasprintf("%s/warmcell-kernel.zip", config->program_folder);
     provisions->arguments[0] = xstrdup("warmcell-sandbox");
     provisions->arguments[ARGUMENT_NAME] = xstrdup(template->name);

@@ -113,14 +113,9 @@ static _Noreturn void become_kernel(const int *theirs, const char *flag, const c
     if (!fd_arrange(fds, LENGTH(fds), 0))
         _exit(1);
 
-    /* As in a template, so that nothing in the workspace passes for a module. */
     struct error err;
-    if (confine_command(&err)) {
-        if (chdir("/") == 0)
-            execle(ROOTFS_KERNEL, "warmcell-kernel", flag, preload, (char *)NULL,
-                   sandbox_environment);
-        error_set_errno(&err, "cannot run " ROOTFS_KERNEL);
-    }
+    if (confine_command(&err))
+        environment_run_kernel(flag, preload, &err);
     dprintf(STDERR_FILENO, "%s\n", err.message);
     _exit(1);
 }

@@ -83,7 +83,8 @@ static bool on_done(struct kernel *kernel)
     struct run *run = kernel->run;
     if (run == NULL)
         return true;
-    run->kernel_bytes = MAX(process_held_bytes(kernel->pid) - kernel->inherited_bytes, 0);
+    int64_t all_bytes = process_held_bytes(kernel->pid);
+    run->kernel_bytes = MAX(all_bytes - kernel->inherited_bytes, 0);
     if (kernel->runs_cell && run->kernel_bytes > kernel->most_bytes) {
         run->flags |= END_OVER_MEMORY;
         return false;

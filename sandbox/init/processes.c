@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -87,35 +88,27 @@ static int64_t status_bytes(const char *status, const char *field)
     return line != NULL ? strtoll(line + strlen(field), NULL, 10) * (int64_t)KIB : 0;
 }
 
-/* For gVisor, whose status has only the sum. It is slow, so is done only if that has changed. */
-static int64_t add_up_mappings(pid_t pid, int64_t resident_bytes)
+/* For gVisor, whose status has only the sum. */
+static int64_t add_up_mappings(pid_t pid)
 {
-    static struct sum {
-        pid_t pid;
-        int64_t resident_bytes, bytes;
-    } last;
-    if (pid == last.pid && llabs(resident_bytes - last.resident_bytes) < (int64_t)MIB)
-        return last.bytes;
-
     OWNED_STRING path = xasprintf("/proc/%d/smaps", pid);
     FILE *mappings = fopen(path, "re");
     if (mappings == NULL)
         return 0;
-    last = (struct sum){ pid, resident_bytes, 0 };
+    int64_t bytes = 0;
     for (char line[256]; fgets(line, sizeof line, mappings) != NULL;)
-        last.bytes += status_bytes(line, "Anonymous:");
+        bytes += status_bytes(line, "Anonymous:");
     fclose(mappings);
-    return last.bytes;
+    return bytes;
 }
 
-int64_t process_held_bytes(pid_t pid)
+static int64_t count_held_bytes(pid_t pid)
 {
     OWNED_STRING path = xasprintf("/proc/%d/status", pid);
     char status[4096] = "";
     (void)file_read(AT_FDCWD, path, status, sizeof status);
-
     if (strstr(status, "\nRssAnon:") == NULL)
-        return add_up_mappings(pid, status_bytes(status, "\nVmRSS:"));
+        return add_up_mappings(pid);
     return status_bytes(status, "\nRssAnon:") + status_bytes(status, "\nRssShmem:");
 }
 
@@ -124,4 +117,28 @@ int64_t machine_held_bytes(void)
     char text[2048] = "";
     (void)file_read(AT_FDCWD, "/proc/meminfo", text, sizeof text);
     return status_bytes(text, "AnonPages:");
+}
+
+int64_t process_held_bytes(pid_t pid)
+{
+    static struct {
+        pid_t pid;
+        int64_t resident, shared, bytes;
+    } last;
+
+    /* "size resident shared", in pages. It is far quicker, and mostly says that little changed. */
+    OWNED_STRING path = xasprintf("/proc/%d/statm", pid);
+    char pages[128] = "";
+    (void)file_read(AT_FDCWD, path, pages, sizeof pages);
+    char *next = pages + strcspn(pages, " ");
+    int64_t resident = strtoll(next, &next, 10) * getpagesize();
+    int64_t shared = strtoll(next, NULL, 10) * getpagesize();
+    if (pid != last.pid ||
+        llabs(resident - last.resident) + llabs(shared - last.shared) >= (int64_t)MIB) {
+        last.pid = pid;
+        last.resident = resident;
+        last.shared = shared;
+        last.bytes = count_held_bytes(pid);
+    }
+    return last.bytes;
 }

@@ -35,6 +35,7 @@ struct node {
             struct list children;
             int watch;
             int64_t listed_ns; /* When it had last been changed, as of its last scan. */
+            bool is_listed;    /* Wholly, and so much later that any change would show. */
         };
     };
     char name_bytes[];
@@ -225,17 +226,24 @@ static int64_t folder_changed_ns(void)
     return lstat(survey.path.data, &status) == 0 ? nanoseconds(status.st_ctim) : -1;
 }
 
-/* The path in hand is the folder's own. */
-static void scan_folder(struct node *folder, unsigned depth)
+static int64_t tick_ns(void)
+{
+    struct timespec tick;
+    clock_gettime(CLOCK_REALTIME_COARSE, &tick);
+    return nanoseconds(tick);
+}
+
+static void list_folder(struct node *folder, unsigned depth)
 {
     OWNED_DIR dir = depth < PATH_MAX_DEPTH ? dir_open(AT_FDCWD, survey.path.data) : NULL;
+    folder->is_listed = false;
     if (dir == NULL) {
         survey.has_blind_spot = true;
         return;
     }
     watch_folder(folder); /* Before reading, or a new file could slip between the two. */
-    if (survey.distrusts_silence)
-        folder->listed_ns = folder_changed_ns();
+    int64_t now_ns = tick_ns();
+    folder->listed_ns = folder_changed_ns();
 
     list_for_each (child, &folder->children, struct node, sibling)
         child->seen_round = 0;
@@ -244,6 +252,21 @@ static void scan_folder(struct node *folder, unsigned depth)
     list_for_each (child, &folder->children, struct node, sibling)
         if (child->seen_round == 0)
             remove_node(child);
+    folder->is_listed = folder->listed_ns < now_ns && !survey.has_blind_spot;
+}
+
+/* The path in hand is the folder's own. One that has not changed holds the names that it held. */
+static void scan_folder(struct node *folder, unsigned depth)
+{
+    if (survey.inotify_fd >= 0 || survey.distrusts_silence || !folder->is_listed ||
+        folder->listed_ns != folder_changed_ns()) {
+        list_folder(folder, depth);
+        return;
+    }
+    list_for_each (child, &folder->children, struct node, sibling) {
+        OWNED_STRING name = xstrdup(child->name); /* The node may go. */
+        examine(folder, name, depth, false);
+    }
 }
 
 /* Makes the path in hand the node's, and returns its depth. */
@@ -335,9 +358,7 @@ void survey_arm(void)
     /* File times move in ticks, so a rewrite within the tick of the last write would not show. */
     enum { LONGEST_TICK_MS = 10 };
     for (int waited_ms = 0; survey.inotify_fd < 0 && waited_ms <= LONGEST_TICK_MS; waited_ms++) {
-        struct timespec tick;
-        clock_gettime(CLOCK_REALTIME_COARSE, &tick);
-        if (nanoseconds(tick) > survey.newest_ns)
+        if (tick_ns() > survey.newest_ns)
             return;
         clock_sleep_ms(1);
     }

@@ -147,7 +147,8 @@ static bool yield_to_init(struct error *err)
 /* See struct launch_reply. Init's death ends the wait too, but then no cell can reach a kernel. */
 static bool await_init(int door_fd, struct error *err)
 {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ door_fd, POLLRDHUP, 0 }, 1, -1)) == 1 ||
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ door_fd, CONFINE_INIT_IS_READY, 0 }, 1, -1)) ==
+               1 ||
            fail_errno(err, "cannot wait for init");
 }
 
@@ -159,12 +160,17 @@ static bool join_namespaces(int init_pidfd, struct error *err)
     return enter_workspace(err);
 }
 
-bool confine_kernel_enter(const int *fds, struct error *err)
+bool confine_kernel_begin(const int *fds, struct error *err)
 {
     /* An earlier kernel's processes may be watching: stay closed to them until sealed. */
     return join_cgroups(fds + REQUEST_FIRST_CGROUP_FD, err) && yield_to_init(err) &&
-           set_inspectable(false, err) && await_init(fds[SPAWN_FD_DOOR], err) &&
-           join_namespaces(fds[SPAWN_FD_INIT], err) && limit_process(err);
+           set_inspectable(false, err);
+}
+
+bool confine_kernel_enter(const int *fds, struct error *err)
+{
+    return await_init(fds[SPAWN_FD_DOOR], err) && join_namespaces(fds[SPAWN_FD_INIT], err) &&
+           limit_process(err);
 }
 
 /*

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 #include "sandbox/control.h"
@@ -13,9 +14,12 @@ bool confine_init(const struct launch_request *request, const int *cgroup_fds,
                   const struct sock_fprog *filter, struct error *err);
 
 /*
- * For a process just forked into init's PID namespace, in two parts. Between them the caller must
- * close every descriptor that user code may not have: it never execs, so O_CLOEXEC is no help.
+ * For a process just forked into init's PID namespace, in three parts. The second waits for this
+ * event on the door. Before the third, the caller must close every descriptor that user code may
+ * not have: it never execs, so O_CLOEXEC is no help.
  */
+enum { CONFINE_INIT_IS_READY = POLLRDHUP };
+bool confine_kernel_begin(const int *fds, struct error *err);
 bool confine_kernel_enter(const int *fds, struct error *err);
 bool confine_kernel_seal(const struct sock_fprog *filter, struct error *err);
 

@@ -5,6 +5,7 @@
 #include "server/session/pause.h"
 #include "server/session/pool.h"
 #include "server/session/session.h"
+#include "server/session/twin.h"
 
 enum {
     MAX_FAILED_STARTS = 3,
@@ -24,6 +25,7 @@ void kernel_init(struct kernel *kernel, struct session *session)
 
 void kernel_drop(struct kernel *kernel)
 {
+    twin_forget(kernel);
     recovery_drop(&kernel->recovery);
     saves_drop(&kernel->saves);
     free(kernel->cwd);
@@ -76,6 +78,7 @@ void kernel_answer(struct kernel *kernel, struct execution *execution, struct ci
     } else {
         history_conclude(session, execution, known);
     }
+    twin_settle_soon(kernel);
     kernels_advance(session);
     session_unref(session);
 }

@@ -37,9 +37,11 @@ struct kernel {
     struct saves saves;
 
     enum kernel_state state;
-    bool cold;    /* Init was asked to start its process. */
-    bool reaped;  /* The back end has seen its process end. */
-    bool twinned; /* Room has been made for its twin. */
+    bool cold;      /* Init was asked to start its process. */
+    bool reaped;    /* The back end has seen its process end. */
+    bool twinned;   /* Room has been made for its twin. */
+    bool owed_twin; /* Whether it should have one has yet to be said, since its last execution. */
+    struct timer twin_order;
     uint32_t stream;
     uint32_t twin_of; /* The stream of a dead kernel whose twin waits, or is being woken. Or 0. */
     uint64_t count;   /* Of cells, since the variables were last reset. */

@@ -21,6 +21,7 @@ static void forget_process(struct kernel *kernel, bool left_twin)
     kernel->state = KERNEL_ABSENT;
     kernel->twin_of = left_twin ? kernel->stream : 0;
     kernel->twinned &= left_twin;
+    twin_forget(kernel);
     timer_stop(&kernel->deadline);
     if (kernel->running != NULL)
         kernel->running->stream = 0;
@@ -176,6 +177,7 @@ void kernel_configure(struct kernel *kernel, json_t *env)
 void kernel_dispatch(struct kernel *kernel, struct execution *execution)
 {
     int64_t timeout_ms = seconds_to_ms(execution->request.timeout_s);
+    twin_settle(kernel);
     kernel->state = KERNEL_BUSY;
     kernel->running = execution;
     kernel->refusals_before = guest_refusals(kernel->session->guest);

@@ -55,7 +55,7 @@ def _within(code: str, cursor: int) -> int:
 
 def _ask_copy(job: probe.Job) -> Any:
     """None if the job fails, crashes, or takes too much time or memory."""
-    if manner.Manner.BASH in manner.current:
+    if manner.current & manner.BASH:
         raise RefusalError("ValueError", "only a Python kernel completes and explains code")
     try:
         return probe.run_one(job, _PATIENCE_S)

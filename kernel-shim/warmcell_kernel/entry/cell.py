@@ -1,5 +1,6 @@
 """Runs one cell from start to end, and says how it ended."""
 
+import functools
 import os
 import sys
 from typing import NoReturn
@@ -13,6 +14,8 @@ from . import children, chores
 # A waiting kernel runs this, so that its first real cell finds the pages it writes already copied.
 _REHEARSAL = """__import__("pandas").DataFrame({"a": [1, 2]})["a"].sum()"""
 
+_shell = functools.cache(Shell.instance)
+
 
 def execute(code: str, env: dict[str, str], count: int, how: int = 0) -> Failure | None:
     """Returns None on success, and never raises. `env` holds for this cell only.
@@ -20,7 +23,7 @@ def execute(code: str, env: dict[str, str], count: int, how: int = 0) -> Failure
     A `count` of 0 is no cell: `code` asks for a chore, or is empty for a rehearsal.
     """
     try:
-        manner.current = manner.Manner(how) if how else manner.ORDINARY
+        manner.current = how
         if count:
             return _execute(code, env, count)
         return chores.perform(code) if code else _rehearse()
@@ -28,7 +31,7 @@ def execute(code: str, env: dict[str, str], count: int, how: int = 0) -> Failure
         return errors.describe_briefly(error)
 
 
-def rehearse_least() -> None:
+def rehearse_cell() -> None:
     """Takes the steps that every cell takes, and few others."""
     _rehearse("print(end=''); 1")
 
@@ -36,13 +39,13 @@ def rehearse_least() -> None:
 def _rehearse(code: str = _REHEARSAL) -> Failure | None:
     with display.muted():
         failure = _execute(code, {}, 0)
-    Shell.instance().forget_cells()
+    _shell().forget_cells()
     return failure
 
 
 def _execute(code: str, env: dict[str, str], count: int) -> Failure | None:
     """What prepares and tidies up is done here, where no interrupt can leave it half done."""
-    shell = Shell.instance()
+    shell = _shell()
     shell.start_cell(count)
     children.start_cell(interrupts.was_received())
     streams.recover()
@@ -50,7 +53,7 @@ def _execute(code: str, env: dict[str, str], count: int) -> Failure | None:
     previous_env = environment.update(env)
     try:
         code = code.removeprefix("\ufeff")
-        if manner.Manner.BASH in manner.current:
+        if manner.current & manner.BASH:
             return interrupts.allowing(bash.run, code, env)
         return interrupts.allowing(_run, shell, code)
     except KeyboardInterrupt as interrupt:

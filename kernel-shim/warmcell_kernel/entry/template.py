@@ -132,5 +132,9 @@ def _rehearse_a_kernel() -> None:
     that has been called often enough, which in a fork would copy its page.
     """
     for _ in range(_REHEARSALS):
-        after_fork()
-        execute("", {}, 0)
+        rehearse_start()
+
+
+def rehearse_start() -> None:
+    after_fork()
+    execute("", {}, 0)
