@@ -95,6 +95,7 @@ sandbox = static_library(
   'sandbox/host/cgroup.c',
   'sandbox/host/cgroup_tree.c',
   'sandbox/host/deleted_files.c',
+  'sandbox/host/dials.c',
   'sandbox/host/namespaces.c',
   'sandbox/host/outer.c',
   'sandbox/host/spawner.c',

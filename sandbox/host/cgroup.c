@@ -14,11 +14,8 @@
 
 enum { CPU_PERIOD_US = 100000, REMOVE_PATIENCE_MS = 10000 };
 
-int64_t cgroup_read_number(int dir_fd, const char *path, const char *key)
+int64_t cgroup_find_number(const char *text, const char *key)
 {
-    char text[8192];
-    if (!file_read(dir_fd, path, text, sizeof text))
-        return -1;
     for (struct slice rest = slice_of(text); rest.length > 0;) {
         struct slice line = slice_split(&rest, '\n');
         if (key != NULL && !slice_is(slice_split(&line, ' '), key))
@@ -28,6 +25,12 @@ int64_t cgroup_read_number(int dir_fd, const char *path, const char *key)
         return end == line.data ? -1 : number;
     }
     return -1;
+}
+
+int64_t cgroup_read_number(int dir_fd, const char *path, const char *key)
+{
+    char text[8192];
+    return file_read(dir_fd, path, text, sizeof text) ? cgroup_find_number(text, key) : -1;
 }
 
 static int64_t get(const struct cgroup_tree *tree, enum controller controller, const char *name,
@@ -113,13 +116,6 @@ bool cgroup_set_shares(const struct cgroup_tree *tree, const char *name,
     return true;
 }
 
-void cgroup_give_way(const struct cgroup_tree *tree, const char *name, bool gives_way)
-{
-    int64_t usual = tree->v2 ? 100 : 1024;
-    (void)set(tree, CONTROLLER_CPU, name, tree->v2 ? "cpu.weight" : "cpu.shares",
-              gives_way ? usual / 16 : usual);
-}
-
 bool cgroup_create(const struct cgroup_tree *tree, const char *name,
                    const struct sandbox_limits *limits, struct error *err)
 {
@@ -192,17 +188,6 @@ struct sandbox_usage cgroup_usage(const struct cgroup_tree *tree, const char *na
                      : get(tree, CONTROLLER_MEMORY, name, "memory.kmem.usage_in_bytes", NULL),
         .cpu_us = cgroup_cpu_us(tree, name),
         .processes = get(tree, CONTROLLER_PIDS, name, "pids.current", NULL),
-    };
-}
-
-struct sandbox_refusals cgroup_refusals(const struct cgroup_tree *tree, const char *name)
-{
-    const char *memory_events = tree->v2 ? "memory.events" : "memory.oom_control";
-    return (struct sandbox_refusals){
-        .memory_kills = get(tree, CONTROLLER_MEMORY, name, memory_events, "oom_kill"),
-        .forks = get(tree, CONTROLLER_PIDS, name, "pids.events", "max"),
-        .memory_limit_hits = tree->v2 ? get(tree, CONTROLLER_MEMORY, name, memory_events, "max")
-                                      : get(tree, CONTROLLER_MEMORY, name, "memory.failcnt", NULL),
     };
 }
 

@@ -64,8 +64,6 @@ bool cgroup_set_shares(const struct cgroup_tree *tree, const char *name,
                        const struct sandbox_limits *old, const struct sandbox_limits *limits,
                        struct error *err);
 
-void cgroup_give_way(const struct cgroup_tree *tree, const char *name, bool gives_way);
-
 /* Blocks while Linux makes room. */
 bool cgroup_set_memory(const struct cgroup_tree *tree, const char *name, int64_t memory_mb,
                        struct error *err);
@@ -79,7 +77,6 @@ bool cgroup_try_memory(const struct cgroup_tree *tree, const char *name, int64_t
 
 struct sandbox_usage cgroup_usage(const struct cgroup_tree *tree, const char *name);
 int64_t cgroup_cpu_us(const struct cgroup_tree *tree, const char *name);
-struct sandbox_refusals cgroup_refusals(const struct cgroup_tree *tree, const char *name);
 
 /* The ids of its threads, one on each line, for the caller to close. NULL if it has gone. */
 FILE *cgroup_open_threads(const struct cgroup_tree *tree, const char *name);
@@ -87,6 +84,7 @@ FILE *cgroup_open_threads(const struct cgroup_tree *tree, const char *name);
 /* Whether the sandboxes together, or the host, have less than `bytes` of memory left. */
 bool cgroup_memory_short(const struct cgroup_tree *tree, int64_t bytes);
 
-/* For cgroup_tree.c. The number after `key` at the start of a line, or the file's first; or -1. */
+/* For this folder. The number after `key` at the start of a line, or else the first; or -1. */
+int64_t cgroup_find_number(const char *text, const char *key);
 int64_t cgroup_read_number(int dir_fd, const char *path, const char *key);
 bool cgroup_remove_folder(int dir_fd, const char *path);

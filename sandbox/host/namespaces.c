@@ -15,6 +15,7 @@
 #include "base/loop.h"
 #include "base/work.h"
 #include "sandbox/host/deleted_files.h"
+#include "sandbox/host/dials.h"
 #include "sandbox/host/outer.h"
 #include "sandbox/host/spawner.h"
 #include "sandbox/layers/landlock.h"
@@ -93,6 +94,7 @@ static void remove_cgroups(struct job *job)
 static void on_removed(struct job *job)
 {
     struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
+    dials_forget(sandbox->cgroup);
     sandbox->gone(sandbox->gone_context);
     free(sandbox);
 }
@@ -356,7 +358,7 @@ static void destroy(struct sandbox *sandbox, void (*gone)(void *context), void *
 
 static void give_way(struct sandbox *sandbox, bool gives_way)
 {
-    cgroup_give_way(cgroups, sandbox->cgroup, gives_way);
+    dials_give_way(cgroups, sandbox->cgroup, gives_way);
 }
 
 static struct sandbox_usage total_usage(void)
@@ -386,7 +388,7 @@ static int64_t deleted_bytes(const char *token, dev_t device, bool *evasive)
 
 static struct sandbox_refusals refusals(struct sandbox *sandbox)
 {
-    return cgroup_refusals(cgroups, sandbox->cgroup);
+    return dials_refusals(cgroups, sandbox->cgroup);
 }
 
 static bool template_is_up(size_t template)

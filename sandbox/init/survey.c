@@ -19,6 +19,12 @@ enum {
     WATCHED_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB,
 };
 
+/* A folder that has been renamed into another's place may have been changed at the same time. */
+struct edition {
+    int64_t changed_ns;
+    ino_t inode;
+};
+
 struct node {
     const char *name; /* First, so that a pointer to a name is a key for `by_name`. */
     struct node *parent;
@@ -34,8 +40,8 @@ struct node {
             void *by_name;
             struct list children;
             int watch;
-            int64_t listed_ns; /* When it had last been changed, as of its last scan. */
-            bool is_listed;    /* Wholly, and so much later that any change would show. */
+            struct edition listed;
+            bool is_listed; /* Wholly, and so much later that any change would show. */
         };
     };
     char name_bytes[];
@@ -220,10 +226,18 @@ static void examine(struct node *folder, const char *name, unsigned depth, bool 
 }
 
 /* Of the path in hand. */
-static int64_t folder_changed_ns(void)
+static struct edition read_edition(void)
 {
     struct stat status;
-    return lstat(survey.path.data, &status) == 0 ? nanoseconds(status.st_ctim) : -1;
+    if (lstat(survey.path.data, &status) < 0)
+        return (struct edition){ -1, 0 };
+    return (struct edition){ nanoseconds(status.st_ctim), status.st_ino };
+}
+
+static bool has_changed(const struct node *folder)
+{
+    struct edition now = read_edition();
+    return now.changed_ns != folder->listed.changed_ns || now.inode != folder->listed.inode;
 }
 
 static int64_t tick_ns(void)
@@ -243,7 +257,7 @@ static void list_folder(struct node *folder, unsigned depth)
     }
     watch_folder(folder); /* Before reading, or a new file could slip between the two. */
     int64_t now_ns = tick_ns();
-    folder->listed_ns = folder_changed_ns();
+    folder->listed = read_edition();
 
     list_for_each (child, &folder->children, struct node, sibling)
         child->seen_round = 0;
@@ -252,14 +266,14 @@ static void list_folder(struct node *folder, unsigned depth)
     list_for_each (child, &folder->children, struct node, sibling)
         if (child->seen_round == 0)
             remove_node(child);
-    folder->is_listed = folder->listed_ns < now_ns && !survey.has_blind_spot;
+    folder->is_listed = folder->listed.changed_ns < now_ns && !survey.has_blind_spot;
 }
 
 /* The path in hand is the folder's own. One that has not changed holds the names that it held. */
 static void scan_folder(struct node *folder, unsigned depth)
 {
     if (survey.inotify_fd >= 0 || survey.distrusts_silence || !folder->is_listed ||
-        folder->listed_ns != folder_changed_ns()) {
+        has_changed(folder)) {
         list_folder(folder, depth);
         return;
     }
@@ -310,7 +324,7 @@ static void scan_changed_folders(struct node *folder)
 {
     unsigned depth = go_to(folder);
     survey.shallow = true;
-    if (folder->listed_ns != folder_changed_ns())
+    if (has_changed(folder))
         scan_folder(folder, depth);
     survey.shallow = false;
     list_for_each (child, &folder->children, struct node, sibling)

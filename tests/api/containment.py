@@ -149,7 +149,12 @@ def descriptors_of(pid):
                 targets.append(os.readlink(link))
     except PermissionError:
         return None
-    return sum(target not in open_connections for target in targets)
+    return sum(target not in open_connections and not is_dial(target) for target in targets)
+
+
+def is_dial(target):
+    """The server keeps a few such files open for whichever live sandboxes ran last."""
+    return target.startswith("/sys/fs/cgroup/") and os.path.isfile(target)
 
 
 PARTS = ["anchor", "init", "janito", "launch", "templ", "twin"]

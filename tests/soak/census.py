@@ -16,6 +16,8 @@ ALLOWANCES = {
     # The allocator keeps some of its peak, and SQLite's page caches fill.
     "server KiB": (8192, 0.0),
     "helpers KiB": (1024, 0.0),
+    # Four files of a cgroup stay open for each of the 16 live sandboxes that ran last.
+    "descriptors": (64, 0.0),
     # Linux frees these lazily, and under v1 counts them only for the whole host.
     "dying cgroups": (200, 0.0),
     # An ended session is remembered for a week, so that it can answer 410.
