@@ -6,8 +6,7 @@ readonly TEST_OPTIONS=(-Dtests=true -Dwerror=true)
 # A warning that a newer compiler adds must not keep anyone from serving.
 readonly PLAIN_OPTIONS=(-Dtests=false -Dwerror=false)
 
-# What meson cannot follow by itself. -VV includes Python's build date, so a security update of
-# the static libpython reaches the kernel even though the version number stays.
+# What meson cannot follow by itself.
 build_inputs() {
     printf '%s\n' "$ROOT"
     "$PYTHON" -VV

@@ -136,9 +136,11 @@ class ResultHook(DisplayHook):
         for name in "_", "__", "___":
             if name in names and names[name] is not hidden.get(name, getattr(self, name)):
                 are_ours = False
-        self._, self.__, self.___ = latest = result, self._, self.__
+        latest = {"_": result, "__": self._, "___": self.__}
+        vars(self).update(latest)
         if are_ours:
-            names["_"], names["__"], names["___"] = hidden["_"], hidden["__"], hidden["___"] = latest
+            names.update(latest)
+            hidden.update(latest)
 
     def cull_cache(self) -> None:
         """Drops the oldest entry of `Out`, without IPython's warning."""

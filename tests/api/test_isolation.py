@@ -168,6 +168,21 @@ def test_a_kernels_environment_is_built_from_nothing(new_session):
     }
 
 
+def test_what_a_cell_writes_to_a_librarys_data_reaches_no_other_session(new_session):
+    """Forked kernels map that data from one file."""
+    flag = "import ctypes; flag = ctypes.c_int.in_dll(ctypes.CDLL(None), 'opterr')\n"
+    writer, sibling = new_session(), new_session()
+    assert writer.ok(flag + "flag.value = 77; flag.value")["result"] == "77"
+    writer.ok(
+        "import contextlib, glob, os\n"
+        "for path in glob.glob('/proc/self/map_files/*'):\n"
+        "    with contextlib.suppress(OSError):\n"
+        "        raise SystemExit(f'{path} is open as {os.open(path, os.O_RDWR)}')"
+    )
+    assert sibling.ok(flag + "flag.value")["result"] == "1"
+    assert new_session().ok(flag + "flag.value")["result"] == "1"
+
+
 def test_a_kernels_mounts_are_these_and_no_more(session):
     table = value_of(session, "[line.split() for line in open('/proc/self/mountinfo')]")
     mounts = {fields[4]: set(fields[5].split(",")) for fields in table}
@@ -185,7 +200,7 @@ def test_a_kernels_mounts_are_these_and_no_more(session):
         *("services", "ssl/certs"),
     ):
         system += Path("/etc").glob(name)
-    ours = ("env", "packages", "saves", "warmcell-kernel", "warmcell-kernel.zip")
+    ours = ("env", "packages", "saves", "warmcell-kernel.so", "warmcell-kernel.zip")
     own = {f"/opt/warmcell/{name}" for name in ours}
 
     # The host may have mounts of its own within /usr.

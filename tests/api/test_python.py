@@ -145,3 +145,41 @@ def test_the_settings_for_preloading_do_not_reach_cells(session):
     names = session.ok("import os; print(*os.environ)")["stdout"].split()
     assert "HOME" in names
     assert not [name for name in names if "ARROW" in name or "FONTS" in name]
+
+
+def test_the_kernel_runs_in_the_same_program_as_a_command(session):
+    """Which is faster than any that links libpython."""
+    session.ok("import os, sys; assert os.path.samefile('/proc/self/exe', sys.executable)")
+    assert "warmcell-kernel" not in session.ok("!cat /proc/self/maps")["stdout"]
+
+
+def test_the_last_three_results_are_kept_under_ipythons_names(new_session):
+    session = new_session()
+    for number in range(1, 6):
+        session.ok(f"{number}0")
+    printed = session.ok("print(_, __, ___, Out, _5, '_2' in globals())")["stdout"]
+    assert printed == "50 40 30 {3: 30, 4: 40, 5: 50} 50 False\n"
+
+
+@pytest.mark.parametrize("taking", ["_ = 'mine'", "import builtins; builtins._ = _ = 'mine'"])
+def test_a_result_leaves_an_underscore_that_a_cell_has_taken(new_session, taking):
+    session = new_session()
+    session.ok(taking)
+    session.ok("7")
+    assert session.ok("print(_, _2)")["stdout"] == "mine 7\n"
+
+
+def test_callbacks_run_around_cells_from_when_they_are_registered(new_session):
+    session = new_session()
+    register = (
+        "events = get_ipython().events\n"
+        "events.register('pre_run_cell', lambda info: print('before', info.raw_cell))\n"
+        "events.register('post_run_cell', lambda outcome: print('after', outcome.result))"
+    )
+    assert session.ok(register)["stdout"] == "after None\n"
+    assert session.ok("1 + 2")["stdout"] == "before 1 + 2\nafter 3\n"
+
+
+def test_the_same_warning_is_shown_in_each_cell(session):
+    for _ in range(2):
+        assert "careful" in session.ok("import warnings; warnings.warn('careful')")["stderr"]

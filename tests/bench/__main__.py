@@ -9,6 +9,7 @@ from . import (
     chart,
     doors,
     egress,
+    floor,
     gvisor,
     hop,
     large_pause,
@@ -26,6 +27,7 @@ from .report import describe_machine, format_table
 OWN_TABLES = (
     "doors",
     "egress",
+    "floor",
     "gvisor",
     "hop",
     "large-pause",
@@ -95,6 +97,7 @@ def main() -> int:
     without_peer = {
         "doors": partial(doors.measure_and_print, arguments.rounds),
         "egress": partial(egress.measure_and_print, arguments.rounds),
+        "floor": floor.measure_and_print,
         "gvisor": gvisor.measure_and_print,
         "hop": hop.measure_and_print,
         "large-pause": partial(large_pause.measure_and_print, arguments.rounds),

@@ -2,11 +2,12 @@
 
 from .contestant import Session, expect
 
+PANDAS_CELL = "import pandas as pd\ndf = pd.DataFrame({'a': [1, 2, 3]})\nint(df['a'].sum())"
+
 
 def run_pandas_cell(session: Session) -> None:
     """Import pandas, make a frame that stays in the session, and compute with it."""
-    code = "import pandas as pd\ndf = pd.DataFrame({'a': [1, 2, 3]})\nint(df['a'].sum())"
-    expect(session, code, "6")
+    expect(session, PANDAS_CELL, "6")
 
 
 def check_frame_is_kept(session: Session) -> None:

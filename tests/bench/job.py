@@ -19,12 +19,12 @@ int(totals.sum())
 
 
 def chart_a_file(contestant: Contestant) -> Rounds:
-    _time_one(contestant)  # Matplotlib lists the fonts once for each home folder.
+    time_one(contestant)  # Matplotlib lists the fonts once for each home folder.
     while True:
-        yield [_time_one(contestant)]
+        yield [time_one(contestant)]
 
 
-def _time_one(contestant: Contestant) -> float:
+def time_one(contestant: Contestant) -> float:
     total = str(sum(row % 7 for row in range(ROWS)))
     time.sleep(QUIET_S)
     contestant.prepare()
