@@ -35,3 +35,6 @@ def ask(prompt: bytes, hidden: bool, /) -> bytes | None:
 
 def dead_descriptors() -> list[int]:
     """In a twin that has just been woken: those that are now sockets connected to nothing."""
+
+def count_libraries() -> int:
+    """The shared libraries that are loaded. It takes no lock, so there must be no other thread."""

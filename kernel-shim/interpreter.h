@@ -18,7 +18,7 @@ void interpreter_start_cold(const char *preload, bool is_awaited);
 void interpreter_before_forks(void);
 void interpreter_after_fork(void);
 
-/* Around the making of a twin. The first says whether libc's fork handlers may run. */
+/* Around the making of a twin. The first says whether libc's fork handlers are to run. */
 bool interpreter_before_twin(void);
 void interpreter_after_twin(bool is_idle);
 

@@ -1,6 +1,7 @@
 #include "kernel-shim/module.h"
 
 #include <errno.h>
+#include <link.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -179,6 +180,14 @@ static PyObject *module_dead_descriptors(PyObject *self, PyObject *args)
     return Py_XNewRef(list);
 }
 
+static PyObject *module_count_libraries(PyObject *self, PyObject *args)
+{
+    long count = 0;
+    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next)
+        count++;
+    return PyLong_FromLong(count);
+}
+
 PyObject *module_create(void)
 {
     static PyMethodDef methods[] = {
@@ -188,6 +197,7 @@ PyObject *module_create(void)
         { "clear", module_clear, METH_VARARGS, NULL },
         { "ask", module_ask, METH_VARARGS, NULL },
         { "dead_descriptors", module_dead_descriptors, METH_NOARGS, NULL },
+        { "count_libraries", module_count_libraries, METH_NOARGS, NULL },
         { NULL, NULL, 0, NULL },
     };
     static PyModuleDef definition = {

@@ -133,3 +133,14 @@ worker = executor.submit(os.getpid).result()""")
     assert value_of(session, exists)
     assert crash(session) == ["executor"]
     wait_until(lambda: not value_of(session, exists), "the worker has gone")
+
+
+def test_the_fork_handler_of_a_library_that_a_cell_loaded_runs_in_the_twin(new_session):
+    session = new_session()
+    session.ok(
+        "import ctypes; libc, loaded = ctypes.CDLL(None), ctypes.CDLL('libanl.so.1')\n"
+        "libc.srand(1); draws = [libc.rand(), libc.rand()]; libc.srand(1)\n"
+        "libc['__register_atfork'](None, None, libc.rand, None)"
+    )
+    crash(session)
+    assert value_of(session, "draws.index(libc.rand())") == 1

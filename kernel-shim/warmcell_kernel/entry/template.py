@@ -33,6 +33,7 @@ from .. import (
     threadpools,
     workers,
 )
+from ..rollback import twin_threads
 from ..saves import frames, settings
 from . import heap
 from .cell import execute
@@ -112,6 +113,7 @@ def warm_up(in_a_hurry: bool = False) -> None:
     if not in_a_hurry:
         _rehearse_a_kernel()
     threadpools.prepare()
+    twin_threads.install()
     heap.settle()
     gc.enable()
 

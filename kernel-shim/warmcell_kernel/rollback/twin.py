@@ -23,7 +23,7 @@ _was_collecting = True
 
 
 def before_fork(was_collecting: int) -> bool:
-    """Returns whether libraries' fork handlers may run. The collector is off until the fork."""
+    """Returns whether to run libraries' fork handlers. The collector is off until the fork."""
     global _next_gaussian, _was_collecting
     _was_collecting = bool(was_collecting)
     _next_gaussian = _generator.gauss_next

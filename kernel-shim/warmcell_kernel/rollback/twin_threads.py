@@ -15,6 +15,8 @@ import time
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 
+import _warmcell
+
 from .. import threadpools
 
 
@@ -47,6 +49,7 @@ others: list[threading.Thread] = []
 outlook = Outlook.SOUND
 
 _inherited = Outlook.SOUND  # A twin that has woken passes its own troubles on to the next.
+_own_libraries = 0  # Loaded for the shell and the data stack.
 
 # By thread id.
 _natives: dict[int, Outlook] = {}
@@ -54,12 +57,22 @@ _asleep_at_ns: dict[int, int] = {}
 _restless: set[int] = set()
 
 
+def install() -> None:
+    global _own_libraries
+    _own_libraries = _warmcell.count_libraries()
+
+
 def prepare() -> bool:
-    """Returns whether fork handlers may run. The caller must keep the GIL until the fork."""
+    """Returns whether to run fork handlers. The caller must keep the GIL until the fork."""
     global outlook
     outlook = Outlook.UNSAFE
-    own = Outlook.SOUND if os.stat(_TASKS).st_nlink == _LINKS_WHEN_ALONE else _survey()
+    is_alone = os.stat(_TASKS).st_nlink == _LINKS_WHEN_ALONE
+    own = Outlook.SOUND if is_alone else _survey()
     outlook = own if own > _inherited else _inherited  # Calling `max` would offer the GIL.
+
+    # Those of the data stack only see to its threads, and would have seventy pages copied.
+    if is_alone and _warmcell.count_libraries() == _own_libraries:
+        return False
     return outlook is not Outlook.UNSAFE
 
 
