@@ -12,7 +12,12 @@ from ..shell import Shell
 from . import children, chores
 
 # A waiting kernel runs this, so that its first real cell finds the pages it writes already copied.
-_REHEARSAL = """__import__("pandas").DataFrame({"a": [1, 2]})["a"].sum()"""
+_REHEARSAL = """
+import pandas as _warmcell_pd
+_warmcell_df = _warmcell_pd.DataFrame({"a": [1, 2]})
+del _warmcell_pd
+float(globals().pop("_warmcell_df")["a"].sum())
+"""
 
 _shell = functools.cache(Shell.instance)
 
