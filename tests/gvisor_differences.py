@@ -17,14 +17,19 @@ SHARING = (
     "test_files.py::*",
     "test_http.py::*",
     "test_libraries.py::test_a_library_does_real_work*",
+    "test_limits.py::test_displays*",
+    "test_limits.py::test_json_size*",
+    "test_limits.py::test_output*",
+    "test_limits.py::test_paths*",
     "test_links.py::*",
     "test_output.py::*",
     "test_python.py::test_a_notebook_habit_*",
-    "test_streams.py::*",
 )
 
 DIFFERENCES = {
     "a gVisor template has no template process": (
+        "test_metrics.py::test_creates_hit_the_pool_or_miss_it",
+        "test_logs.py::test_what_the_helpers_print_*",
         "test_templates.py::test_a_killed_template_*",
         "test_startup.py::test_a_killed_template_*",
         "test_faults_processes.py::*warmcell-templ*",
@@ -67,6 +72,7 @@ DIFFERENCES = {
         "test_resources.py::test_usage_follows_cpu_time",
     ),
     "under gVisor, no error names the limit on processes": (
+        "test_limits.py::test_the_operators_defaults_*",
         "test_resources.py::test_lowering_the_process_limit_*",
         "test_resources.py::test_without_a_twin_the_process_limit_is_exact_and_named",
         "test_resources.py::test_threads_count_as_processes",
@@ -88,6 +94,8 @@ DIFFERENCES = {
         "test_rollback_losses.py::test_a_duckdb_file_*",
     ),
     "a cold kernel keeps a few files of its own in /tmp": (
+        "test_limits.py::test_folders_made_by_an_upload_*",
+        "test_full_disk.py::test_on_a_full_disk_an_overwrite_*",
         "test_disk.py::test_a_session_may_fill_its_quota_*",
         "test_disk.py::test_an_upload_that_just_fits_*",
         "test_limits.py::test_files_made_by_a_cell*",
@@ -99,9 +107,13 @@ DIFFERENCES = {
         "test_templates.py::*cannot_warm_up*?mapping?",
     ),
     "a gVisor template that cannot start spares the others, and only its last line is logged": (
+        "test_logs.py::test_a_start_that_fails_says_why_in_json",
         "test_templates.py::*cannot_warm_up*?no libraries?",
         "test_templates.py::*cannot_warm_up*?unknown module?",
         "test_templates.py::*cannot_warm_up*?exception?",
+    ),
+    "under gVisor, descriptors in flight are not the host's, and have no limit there": (
+        "test_isolation_host.py::test_a_cell_that_hoards_*",
     ),
 }
 

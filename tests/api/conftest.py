@@ -110,7 +110,7 @@ def new_module_session(server):
 
 
 @pytest.fixture(scope="module")
-def used_sessions():
+def used_sessions(server):
     left = []
     yield left
     for session in left:

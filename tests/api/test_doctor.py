@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from .harness import BINARY, LAUNCH_PREFIX, PATIENCE
+from .harness import BINARY, ISOLATION_FLAGS, LAUNCH_PREFIX, PATIENCE
 
 LAYERS = [
     *("python", "namespaces", "read-only root", "no network", "no capabilities", "seccomp"),
@@ -47,13 +47,16 @@ def verdicts(done):
 def test_it_tries_every_layer_and_template_and_leaves_the_state_folder_alone(server, tmp_path):
     layers = server.client.get("/v1/info").json()["sandbox"]["layers"]
     (tmp_path / "warmcell.conf").write_text("[template extra]\n")
-    done = doctor("--state-dir", tmp_path / "state", "--config", tmp_path / "warmcell.conf")
+    flags = ("--state-dir", tmp_path / "state", "--config", tmp_path / "warmcell.conf")
+    done = doctor(*flags, *map(str, ISOLATION_FLAGS))
     assert done.returncode == 0, done
     assert done.stdout.splitlines()[0].endswith(" ".join(layers))
     landlock = "ok" if "landlock" in layers else "missing"
-    assert verdicts(done) == dict.fromkeys([*LAYERS, "template extra"], "ok") | {
-        "landlock": landlock
-    }
+    expected = dict.fromkeys([*LAYERS, "template extra"], "ok") | {"landlock": landlock}
+    if "gvisor" in layers:
+        expected["gVisor"] = "ok"
+        del expected["landlock"]
+    assert verdicts(done) == expected
     assert not (tmp_path / "state").exists()
 
 

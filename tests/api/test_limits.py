@@ -16,7 +16,7 @@ from .containment import (
     status_on,
     value_of,
 )
-from .harness import wait_until
+from .harness import ISOLATION, wait_until
 
 TIGHT = {
     "max_header_bytes": 2048,
@@ -36,7 +36,7 @@ TIGHT = {
     "max_processes": 30,
     "disk_mb": 5,
     "max_disk_mb": 9,
-    "max_files": 10,
+    "max_files": 30 if ISOLATION == "gvisor" else 10,  # A cold kernel has a dozen of its own.
     "max_shm_mb": 3,
     "max_timeout_s": 7000,
     "max_code_bytes": 1000,

@@ -15,7 +15,7 @@ import pytest
 
 from tests.api.containment import MIB, refusal, value_of
 from tests.api.executions import json_of, submit_command
-from tests.api.harness import BINARY, Server, Session, children_of, finish, wait_until
+from tests.api.harness import BINARY, ISOLATION, Server, Session, children_of, finish, wait_until
 from tests.api.lifecycle import EARLIER_SAVE, look, pause, paused_with
 from tests.api.running_cells import has_file
 
@@ -169,6 +169,8 @@ def test_all_comes_back_although_the_server_went_on(source, client, new_server, 
         return Session(admin, session.description)
 
     assert admin.get(link.replace(source.url, "")).text == "\\"
+    if ISOLATION == "gvisor":  # There a named pipe is no file on the host.
+        del files["fifo"]
     assert survey(copy_of(odd)) == files
     reply = copy_of(live).ok("x, open('later').read()")
     assert reply["result"] == "('saved', 'later')" and EARLIER_SAVE in reply["stderr"]
