@@ -9,7 +9,7 @@ deb_libraries() (
     cd "$BUILD/package"
     mkdir -p debian
     : >debian/control
-    dpkg-shlibdeps --warnings=0 -O "$DEB_STAGE"/usr/lib/warmcell/warmcell{,-sandbox,-kernel} |
+    dpkg-shlibdeps --warnings=0 -O "$DEB_STAGE"/usr/lib/warmcell/warmcell{,-sandbox,-kernel.so} |
         sed 's/^shlibs:Depends=//'
 )
 

@@ -7,9 +7,9 @@ readonly SESSION_PACKAGES=(
     git media-types python3-venv tzdata
 )
 SERVE_PACKAGES=(
-    gcc libarchive-dev libc6-dev libcurl4-openssl-dev libexpat1-dev libjansson-dev libmicrohttpd-dev
-    libseccomp-dev libsqlite3-dev libwslay-dev meson nettle-dev ninja-build pkg-config python3-dev
-    zlib1g-dev "${SESSION_PACKAGES[@]}"
+    gcc libarchive-dev libc6-dev libcurl4-openssl-dev libjansson-dev libmicrohttpd-dev libseccomp-dev
+    libsqlite3-dev libwslay-dev meson nettle-dev ninja-build pkg-config python3-dev zlib1g-dev
+    "${SESSION_PACKAGES[@]}"
 )
 # To build the notebook. A Node from elsewhere has its own npm, and conflicts with this one.
 command -v npm >/dev/null || SERVE_PACKAGES+=(nodejs npm)

@@ -110,7 +110,7 @@ def test_nothing_else_is_served(stranger, name):
 
 
 def test_a_server_without_the_page_says_so_and_still_works(new_server, tmp_path):
-    for name in ("warmcell", "warmcell-sandbox", "warmcell-kernel", "warmcell-kernel.zip"):
+    for name in ("warmcell", "warmcell-sandbox", "warmcell-kernel.so", "warmcell-kernel.zip"):
         shutil.copy(BINARY.with_name(name), tmp_path)
     tmp_path.chmod(0o755)
     server = new_server("--pool", 0)
