@@ -16,6 +16,7 @@ enum {
     WATCH_ABOVE_NODES = 64,
     MAX_NODES = 500000,
     PATIENCE_US = 3000000,
+    NS_PER_S = 1000000000,
     WATCHED_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB,
 };
 
@@ -68,7 +69,7 @@ static struct {
 
 static int64_t nanoseconds(struct timespec time)
 {
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+    return (int64_t)((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -199,6 +200,8 @@ static void examine(struct node *folder, const char *name, unsigned depth, bool 
     size_t length = descend(name);
     bool exists = lstat(survey.path.data, &status) == 0;
     survey.has_blind_spot |= !exists && errno != ENOENT && errno != ENOTDIR;
+    if (!exists)
+        folder->is_listed = false; /* A folder above may only be away for a moment. */
     buffer_truncate(&survey.path, length);
     bool is_folder = exists && S_ISDIR(status.st_mode);
     bool wanted = is_folder ? name[0] != '.' && strcmp(name, "__pycache__") != 0
@@ -259,6 +262,10 @@ static void list_folder(struct node *folder, unsigned depth)
     int64_t now_ns = tick_ns();
     folder->listed = read_edition();
 
+    /* Some file systems keep whole seconds, and so would hide a change until the next. */
+    folder->is_listed =
+        folder->listed.changed_ns < now_ns && folder->listed.changed_ns % NS_PER_S != 0;
+
     list_for_each (child, &folder->children, struct node, sibling)
         child->seen_round = 0;
     for (struct dirent *entry; !survey.abandoned && (entry = dir_next(dir)) != NULL;)
@@ -266,7 +273,7 @@ static void list_folder(struct node *folder, unsigned depth)
     list_for_each (child, &folder->children, struct node, sibling)
         if (child->seen_round == 0)
             remove_node(child);
-    folder->is_listed = folder->listed.changed_ns < now_ns && !survey.has_blind_spot;
+    folder->is_listed &= !survey.has_blind_spot;
 }
 
 /* The path in hand is the folder's own. One that has not changed holds the names that it held. */
