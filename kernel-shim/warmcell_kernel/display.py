@@ -52,7 +52,7 @@ def _publish(kind: _Kind, data: _Bundle, metadata: _Bundle | None, display_id: s
 
 
 def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundle]:
-    formatters = _traits(formatter)["formatters"]
+    formatters = _traits(formatter).get("formatters") or formatter.formatters
     is_described = type(value) in _CONTAINERS and descriptions.are_wanted()
     if not is_described and _has_only_text(formatters, type(value)):
         text = _plain_text(formatters["text/plain"], value)
@@ -133,6 +133,8 @@ class ResultHook(DisplayHook):
         count = _traits(shell)["execution_count"] - 1
         results[count] = names[f"_{count}"] = hidden[f"_{count}"] = result
         are_ours = "_" not in vars(builtins)
+        if not are_ours:
+            self.check_for_underscore()  # Drops ours, which would hide gettext's.
         for name in "_", "__", "___":
             if name in names and names[name] is not hidden.get(name, getattr(self, name)):
                 are_ours = False

@@ -150,7 +150,9 @@ def test_the_settings_for_preloading_do_not_reach_cells(session):
 def test_the_kernel_runs_in_the_same_program_as_a_command(session):
     """Which is faster than any that links libpython."""
     session.ok("import os, sys; assert os.path.samefile('/proc/self/exe', sys.executable)")
-    assert "warmcell-kernel" not in session.ok("!cat /proc/self/maps")["stdout"]
+    maps = session.ok("!cat /proc/self/maps")["stdout"]
+    assert "libc" in maps
+    assert "warmcell-kernel" not in maps
 
 
 def test_the_last_three_results_are_kept_under_ipythons_names(new_session):
@@ -161,12 +163,21 @@ def test_the_last_three_results_are_kept_under_ipythons_names(new_session):
     assert printed == "50 40 30 {3: 30, 4: 40, 5: 50} 50 False\n"
 
 
-@pytest.mark.parametrize("taking", ["_ = 'mine'", "import builtins; builtins._ = _ = 'mine'"])
+@pytest.mark.parametrize("taking", ["_ = 'mine'", "import builtins; builtins._ = 'mine'"])
 def test_a_result_leaves_an_underscore_that_a_cell_has_taken(new_session, taking):
     session = new_session()
     session.ok(taking)
     session.ok("7")
     assert session.ok("print(_, _2)")["stdout"] == "mine 7\n"
+
+
+def test_results_go_through_a_formatter_that_a_cell_has_put_in_place(new_session):
+    session = new_session()
+    session.ok(
+        "from IPython.core.formatters import DisplayFormatter\n"
+        "get_ipython().display_formatter = DisplayFormatter()"
+    )
+    assert session.ok("7")["result"] == "7"
 
 
 def test_callbacks_run_around_cells_from_when_they_are_registered(new_session):
