@@ -99,7 +99,10 @@ sandbox = static_library(
   'sandbox/host/namespaces.c',
   'sandbox/host/outer.c',
   'sandbox/host/spawner.c',
-  c_args: '-DWARMCELL_PYTHON="@0@"'.format(python_program),
+  c_args: [
+    '-DWARMCELL_PYTHON="@0@"'.format(python_program),
+    '-DWARMCELL_PYTHON_VERSION="@0@"'.format(python_release),
+  ],
   dependencies: seccomp,
 )
 

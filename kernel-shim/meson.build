@@ -1,12 +1,16 @@
 python = find_program(get_option('python'))
 config = {}
-foreach name : ['BINDIR', 'INCLUDEPY', 'LDVERSION']
+foreach name : ['BINDIR', 'INCLUDEPY', 'LDVERSION', 'VERSION']
   query = 'import sysconfig; print(sysconfig.get_config_var("@0@"))'.format(name)
   config += {name: run_command(python, '-I', '-c', query, check: true).stdout().strip()}
 endforeach
 
 # By its version, since `python3` may come to mean another.
 python_program = config['BINDIR'] / 'python' + config['LDVERSION']
+if not python_program.startswith('/usr/')
+  error('sessions cannot see @0@: choose a Python that is under /usr'.format(python_program))
+endif
+python_release = config['VERSION']
 python_headers = declare_dependency(compile_args: ['-isystem', config['INCLUDEPY']])
 if not cc.has_header('Python.h', dependencies: python_headers)
   error('the headers of @0@ are missing: install python3-dev'.format(python_program))
@@ -28,6 +32,7 @@ shim_sources = files(
 
 shell_sources = files(
   'warmcell_kernel/__init__.py',
+  'warmcell_kernel/__main__.py',
   'warmcell_kernel/assistance/__init__.py',
   'warmcell_kernel/assistance/completion.py',
   'warmcell_kernel/assistance/modules.py',

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "kernel-shim/template.h"
+#include "sandbox/environment.h"
 
 typedef int program(int count, char **arguments, char **environment);
 typedef int starter(program *main, int count, char **arguments, void *init, void *fini,
@@ -16,7 +17,7 @@ typedef int starter(program *main, int count, char **arguments, void *init, void
 static int shim_main(int count, char **arguments, char **environment)
 {
     unsetenv("LD_PRELOAD");
-    template_main(count, arguments);
+    template_main(count - ARGUMENTS_FOR_PYTHON, arguments + ARGUMENTS_FOR_PYTHON);
 }
 
 __attribute__((visibility("default"))) starter start __asm__("__libc_start_main");

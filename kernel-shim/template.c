@@ -70,11 +70,11 @@ static void check_mappings(const char *name)
 static void warm_up(const char *name, const char *preload)
 {
     interpreter_start(name, preload);
+    interpreter_before_forks(); /* Before the checks, since it runs the libraries' hooks. */
     fflush(NULL);
     check_threads(name);
     check_descriptors(name);
     check_mappings(name);
-    interpreter_before_forks();
     heap_finish();
     mappings_settle();
 }

@@ -38,12 +38,18 @@ const char *const sandbox_environment[] = {
     NULL,
 };
 
+const char *environment_python_version(void)
+{
+    return WARMCELL_PYTHON_VERSION;
+}
+
 /* Both files come from read-only mounts, which matters because /proc lets a cell reach them. */
 void environment_run_kernel(const char *name, const char *preload, struct error *err)
 {
     const char *variables[1 + LENGTH(sandbox_environment)] = { "LD_PRELOAD=" ROOTFS_KERNEL };
     memcpy(&variables[1], sandbox_environment, sizeof sandbox_environment);
     if (chdir("/") == 0) /* Nothing in a workspace may pass for a module. */
-        execle(WARMCELL_PYTHON, "warmcell-kernel", name, preload, (char *)NULL, variables);
-    error_set_errno(err, "cannot run " WARMCELL_PYTHON);
+        execle(WARMCELL_PYTHON, "warmcell-kernel", "-IS", ROOTFS_SHELL "/warmcell_kernel", name,
+               preload, (char *)NULL, variables);
+    error_set_errno(err, "cannot run " WARMCELL_PYTHON ", which warmcell was built for");
 }

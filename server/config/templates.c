@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/fd.h"
+#include "sandbox/environment.h"
 #include "sandbox/layers/rootfs.h"
 #include "server/limits/limits.h"
 
@@ -158,6 +159,23 @@ static bool resolve(const char **path, const char *what, bool is_folder, struct 
                 is_folder ? "folder" : "file");
 }
 
+/* The "3.12" of "version = 3.12.1", for which uv and virtualenv write version_info. Or nothing. */
+static struct slice find_version(struct slice config)
+{
+    while (config.length > 0) {
+        struct slice value = slice_split(&config, '\n');
+        struct slice key = slice_trim(slice_split(&value, '='));
+        if (slice_is(key, "version") || slice_is(key, "version_info")) {
+            value = slice_trim(slice_split(&value, '\r'));
+            struct slice rest = value;
+            size_t major = slice_split(&rest, '.').length;
+            size_t minor = slice_split(&rest, '.').length;
+            return (struct slice){ value.data, minor > 0 ? major + 1 + minor : 0 };
+        }
+    }
+    return slice_of("");
+}
+
 static bool resolve_environment(const char **path, struct error *err)
 {
     OWNED_STRING marker = xasprintf("%s/pyvenv.cfg", *path);
@@ -167,6 +185,15 @@ static bool resolve_environment(const char **path, struct error *err)
             "cannot use the Python environment %s, which needs a pyvenv.cfg: %m. `./run build` "
             "makes the usual one, and `python3 -m venv` others",
             *path);
+
+    char text[4096] = "";
+    (void)file_read(AT_FDCWD, marker, text, sizeof text);
+    struct slice version = find_version(slice_of(text));
+    if (version.length > 0 && !slice_is(version, environment_python_version()))
+        return fail(err, ERROR_INTERNAL,
+                    "the Python environment %s is for Python %.*s, and warmcell was built for %s. "
+                    "Make it again with that one",
+                    *path, (int)version.length, version.data, environment_python_version());
     return resolve(path, "the Python environment", true, err);
 }
 

@@ -1,6 +1,7 @@
 """Starting and stopping the server, and what it says when it cannot start."""
 
 import os
+import shutil
 import signal
 import socket
 import sqlite3
@@ -124,6 +125,16 @@ def test_a_python_environment_without_the_libraries_is_explained(new_server, tmp
     message = refusal(new_server("--python-env", empty))
     assert "Python environment" in message
     assert "./run build" in message
+
+
+def test_a_shim_that_cannot_be_preloaded_is_explained(new_server, tmp_path):
+    for name in ("warmcell", "warmcell-sandbox", "warmcell-kernel.zip"):
+        shutil.copy(BINARY.with_name(name), tmp_path)
+    (tmp_path / "warmcell-kernel.so").touch()
+    tmp_path.chmod(0o755)
+    server = new_server()
+    server.command[server.command.index(BINARY)] = tmp_path / "warmcell"
+    assert "Python started without warmcell-kernel.so" in refusal(server)
 
 
 def test_help_lists_every_limit_that_info_reports(server):

@@ -245,7 +245,7 @@ def test_a_killed_template_comes_back_and_harms_no_session(server, shop, session
         """By name. A kernel has its template's name for a moment, but is no anchor's child."""
         anchors = server.processes("warmcell-anchor")
         return {
-            read_proc(pid, "cmdline").split("\0")[1]: pid
+            read_proc(pid, "cmdline").split("\0")[3]: pid
             for anchor in anchors
             for pid in children_of(anchor)
             if read_proc(pid, "comm") == "warmcell-templ\n"
@@ -346,6 +346,14 @@ def test_a_bad_setting_stops_the_start_and_is_named(new_server, tmp_path, lines,
     assert said.format(etc=tmp_path) in message
 
 
+@pytest.mark.parametrize("line", ["version = 3.1.4", "version_info = 3.1\r"])
+def test_an_environment_of_another_python_stops_the_start(new_server, tmp_path, line):
+    write(tmp_path / "old/pyvenv.cfg", f"home = /usr/bin\n{line}\n")
+    config = write(tmp_path / "warmcell.conf", "[template oops]\npython_env = old\n")
+    said = f"old is for Python 3.1, and warmcell was built for {sysconfig.get_python_version()}."
+    assert said in start_failure(new_server("--config", config))
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -397,7 +405,13 @@ def test_what_sessions_could_not_read_stops_the_start(new_server, tmp_path, sett
             "started a thread",
         ),
         ("default", "warm_up = warm.py", "log = open('/dev/null')", "left a file open"),
-        ("default", "warm_up = warm.py", "import mmap; m = mmap.mmap(-1, 9)", "shared memory"),
+        (
+            "default",
+            "warm_up = warm.py",
+            "import mmap, os; m = []  # At the last moment that any code runs.\n"
+            "os.register_at_fork(before=lambda: m.append(mmap.mmap(-1, 9)))",
+            "shared memory",
+        ),
     ],
     ids=["no libraries", "unknown module", "exception", "thread", "open file", "mapping"],
 )
