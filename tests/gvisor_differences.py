@@ -58,6 +58,7 @@ DIFFERENCES = {
     ),
     "gVisor cannot resize /dev/shm": ("test_resources.py::test_shared_memory_gets_half_*",),
     "usage includes gVisor's own": (
+        "test_limits_admission.py::test_sessions_together_leave_*",
         "test_story.py::*",
         "test_templates.py::test_a_large_table_is_shared_*",
         "test_resources.py::test_usage_follows_memory",
@@ -85,6 +86,7 @@ DIFFERENCES = {
         "test_e2b_pty.py::test_killing_a_terminal_*",
     ),
     "under gVisor, a named pipe is no file on the host": (
+        "test_faults_sandbox.py::test_a_fifo_where_*",
         "test_files.py::test_a_listing_describes_each_entry",
         "test_files.py::test_a_fifo_*",
     ),
@@ -94,6 +96,7 @@ DIFFERENCES = {
         "test_rollback_losses.py::test_a_duckdb_file_*",
     ),
     "a cold kernel keeps a few files of its own in /tmp": (
+        "test_faults_sandbox.py::test_links_that_point_outside_*",
         "test_limits.py::test_folders_made_by_an_upload_*",
         "test_full_disk.py::test_on_a_full_disk_an_overwrite_*",
         "test_disk.py::test_a_session_may_fill_its_quota_*",
@@ -101,12 +104,14 @@ DIFFERENCES = {
         "test_limits.py::test_files_made_by_a_cell*",
     ),
     "under gVisor, warm-up code runs in each kernel, and may do what a cell may": (
+        "test_saved_templates.py::test_only_changes_*",
         "test_templates.py::test_a_table_that_is_larger_than_*",
         "test_templates.py::*cannot_warm_up*?thread?",
         "test_templates.py::*cannot_warm_up*?open file?",
         "test_templates.py::*cannot_warm_up*?mapping?",
     ),
     "a gVisor template that cannot start spares the others, and only its last line is logged": (
+        "test_startup.py::test_a_python_environment_without_*",
         "test_logs.py::test_a_start_that_fails_says_why_in_json",
         "test_templates.py::*cannot_warm_up*?no libraries?",
         "test_templates.py::*cannot_warm_up*?unknown module?",
