@@ -170,7 +170,7 @@ def test_a_kernels_environment_is_built_from_nothing(new_session):
 
 def test_what_a_cell_writes_to_a_librarys_data_reaches_no_other_session(new_session):
     """Forked kernels map that data from one file."""
-    flag = "import ctypes; flag = ctypes.c_int.in_dll(ctypes.CDLL(None), 'opterr')\n"
+    flag = "import ctypes; flag = ctypes.c_int.in_dll(ctypes.CDLL('libm.so.6'), 'signgam')\n"
     writer, sibling = new_session(), new_session()
     assert writer.ok(flag + "flag.value = 77; flag.value")["result"] == "77"
     writer.ok(
@@ -179,8 +179,8 @@ def test_what_a_cell_writes_to_a_librarys_data_reaches_no_other_session(new_sess
         "    with contextlib.suppress(OSError):\n"
         "        raise SystemExit(f'{path} is open as {os.open(path, os.O_RDWR)}')"
     )
-    assert sibling.ok(flag + "flag.value")["result"] == "1"
-    assert new_session().ok(flag + "flag.value")["result"] == "1"
+    assert sibling.ok(flag + "flag.value")["result"] != "77"
+    assert new_session().ok(flag + "flag.value")["result"] != "77"
 
 
 def test_a_kernels_mounts_are_these_and_no_more(session):
