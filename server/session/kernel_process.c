@@ -359,7 +359,9 @@ static void on_end(struct kernel *kernel)
     timer_stop(&kernel->deadline);
     kernel->bytes = kernel->running->kernel_bytes;
     twin_renew(kernel, kernel->running);
-    if (!disk_settle(kernel->session, kernel->running->duration_us))
+    if (disk_settle(kernel->session, kernel->running->duration_us))
+        twin_settle(kernel); /* The reply has to wait, and the variables should not. */
+    else
         conclude(kernel, (struct circumstances){ 0 });
 }
 

@@ -82,7 +82,7 @@ void twin_renew(struct kernel *kernel, struct execution *execution)
 void twin_settle(struct kernel *kernel)
 {
     /* Before its first cell a kernel can be made again, from the template and the save. */
-    if (kernel->owed_twin && kernel->state == KERNEL_IDLE)
+    if (kernel->owed_twin && kernel->state != KERNEL_ENDING)
         order(kernel, twin_most_mb(&kernel->session->settings) > 0 && kernel->recovery.used &&
                           !is_too_large(kernel));
 }
