@@ -7,10 +7,10 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <setjmp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "kernel-shim/channel.h"
@@ -24,7 +24,13 @@ struct order {
     pid_t kernel;
     int channel_fd;
     bool run_fork_handlers;
-    jmp_buf kernel_stack; /* A twin is born on the maker's. */
+
+    /*
+     * A twin is born on the maker's stack. Not a jmp_buf: a fortified longjmp aborts on the way to
+     * a lower address, and under gVisor either stack may be the lower.
+     */
+    ucontext_t kernel_stack;
+    volatile bool is_twin;
 };
 
 static int make(void *argument)
@@ -36,8 +42,10 @@ static int make(void *argument)
     if (setsid() < 0 || !channel_switch(order->channel_fd) || !descriptors_detach(order->kernel))
         _exit(1);
     pid_t pid = order->run_fork_handlers ? fork() : _Fork();
-    if (pid == 0)
-        longjmp(order->kernel_stack, 1);
+    if (pid == 0) {
+        order->is_twin = true;
+        setcontext(&order->kernel_stack);
+    }
     if (pid > 0)
         channel_announce_twin(pid);
     _exit(0); /* With any thread that a fork handler has started here, or the kernel would wait. */
@@ -47,8 +55,8 @@ static int make(void *argument)
 static bool split(struct order *order)
 {
     static _Alignas(16) char stack[256 * KIB];
-    if (setjmp(order->kernel_stack) != 0)
-        return true;
+    if (getcontext(&order->kernel_stack) < 0 || order->is_twin)
+        return order->is_twin;
     pid_t maker = clone(make, stack + sizeof stack, CLONE_VM | CLONE_VFORK, order);
     if (maker > 0)
         waitpid(maker, NULL, __WCLONE);
