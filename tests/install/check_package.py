@@ -170,7 +170,8 @@ class TestSystemd:
 
     def test_the_settings_are_for_root_and_the_servers_user_only(self, machine, client):
         assert "acme" in machine.run("runuser -u warmcell warmcell keys list")
-        assert machine.run(f"{AS_NOBODY} warmcell keys list") == ""
+        status, printed = machine.attempt(f"{AS_NOBODY} warmcell keys list")
+        assert status != 0 and "cannot find a server's state" in printed and "acme" not in printed
         assert machine.attempt(f"{AS_NOBODY} cat {CONFIG}")[0] != 0
 
     def test_the_units_restrictions_leave_cells_what_they_need(self, client):
