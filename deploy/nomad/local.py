@@ -26,6 +26,7 @@ from typing import Any
 JOBS = Path(__file__).resolve().parent
 BUILD = JOBS.parents[1] / "build"
 NODES = ("0001", "0002", "0003")
+VARIABLE = "var/nomad/jobs/warmcell"
 PORTS_PER_AGENT = 8  # Nomad's three, and some for it to give to the server.
 PATIENCE_S = 120
 
@@ -264,9 +265,7 @@ class Cluster:
         self.wait_until(lambda: self.ask_nomad("GET", "status/leader"), "Nomad has a leader")
         self.nomad_token = self.ask_nomad("POST", "acl/bootstrap")["SecretID"]
         items = {"Items": {"token": self.token, "nodes": " ".join(NODES)}}
-        self.wait_until(
-            lambda: self.ask_nomad("PUT", "var/nomad/jobs/warmcell", items), "Nomad takes variables"
-        )
+        self.wait_until(lambda: self.ask_nomad("PUT", VARIABLE, items), "Nomad takes variables")
         for node in self.nodes:
             node.start()
         self.run_job(

@@ -1,6 +1,6 @@
 # One server on each Nomad client that has `meta { warmcell_node = "0001" }`, with an id of its own.
 # It needs the variable nomad/jobs/warmcell: `token`, the admin key, and `nodes`, the ids of all
-# members with spaces between. See docs/scaling.md.
+# members with spaces between. It may have `metrics_token` too. See docs/scaling.md.
 
 variable "command" {
   description = "The server and its flags, which must be the same on every node."
@@ -21,6 +21,12 @@ variable "memory_mb" {
 variable "cpu_mhz" {
   description = "A weight against Nomad's other jobs, and no ceiling."
   default     = 2000
+}
+
+locals {
+  launch = <<-END
+    WARMCELL_TOKEN=$(cat secrets/token) WARMCELL_METRICS_TOKEN=$(cat secrets/metrics_token) exec "$@"
+  END
 }
 
 job "warmcell" {
@@ -76,7 +82,7 @@ job "warmcell" {
       # Nomad's own `env` would keep an old key through a restart, or restart every node at once.
       config {
         command = "/bin/sh"
-        args = concat(["-c", "WARMCELL_TOKEN=$(cat secrets/token) exec \"$@\"", "sh"], var.command, [
+        args = concat(["-c", local.launch, "sh"], var.command, [
           "--listen", "${NOMAD_ADDR_http}",
           "--state-dir", var.state_dir,
           "--node", "${meta.warmcell_node}",
@@ -111,6 +117,21 @@ job "warmcell" {
         change_mode = "noop"
         perms       = "600"
         data        = "{{ with nomadVar \"nomad/jobs/warmcell\" }}{{ .token }}{{ end }}"
+
+        wait {
+          min = "100ms"
+          max = "1s"
+        }
+      }
+
+      # Empty, which is none, if the variable lacks it.
+      template {
+        destination = "secrets/metrics_token"
+        change_mode = "noop"
+        perms       = "600"
+        data        = <<-END
+          {{ with nomadVar "nomad/jobs/warmcell" }}{{ (index . "metrics_token").Value }}{{ end }}
+        END
 
         wait {
           min = "100ms"

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import signal
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -16,13 +18,15 @@ from tests.api.harness import BINARY, LAUNCH_PREFIX, PATIENCE, Client, error_of,
 
 pytestmark = pytest.mark.timeout(400)
 
+MAX_SESSIONS = 10  # On each node.
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     for program in "nomad", "haproxy":
         if local.find_program(program) is None:
             pytest.skip(f"{program} is not installed, and `./run` could not fetch it")
-    command = [*LAUNCH_PREFIX, str(BINARY), "serve", "--pool", "0"]
+    command = [*LAUNCH_PREFIX, str(BINARY), "serve", "--pool=0", f"--max-sessions={MAX_SESSIONS}"]
     cluster = local.Cluster(tmp_path_factory.mktemp("nomad"), command)
     with suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
         cluster.nodes[1].family = "ipv6"  # Where the machine has it.
@@ -104,6 +108,18 @@ def test_our_sdk(cluster, sdk, sessions):
         assert admin.get("/metrics", headers=pin("0002")).status_code == 200
 
 
+def test_a_key_works_and_is_revoked_on_every_node(cluster, sessions):
+    with client_for(cluster, cluster.token) as admin:
+        made = admin.post("/v1/keys", json={"tenant": "acme"}).json()
+        with warmcell.Client(cluster.url, made["key"], retry_for_s=200) as holder:
+            held = [holder.attach(session.id) for session in sessions.values()]
+            admin.delete(f"/v1/keys/{made['id']}").raise_for_status()
+            for session in held:
+                with pytest.raises(warmcell.APIError) as refused:
+                    where(session)
+                assert refused.value.status == 401
+
+
 @contextmanager
 def draining(cluster, *ids):
     def drain(on):
@@ -179,6 +195,62 @@ def test_creates_skip_a_draining_node_at_once_and_its_sessions_go_on(cluster, se
             "a node says why",
         )
         assert len(cluster.client.get("/v1/sessions").json()["sessions"]) == len(sessions)
+    wait_until_creates_spread(cluster)
+
+
+@contextmanager
+def full(cluster, *ids):
+    made = []
+    try:
+        for id in ids:
+            terms = {"json": {"recover_variables": False}, "headers": pin(id)}
+            while (reply := cluster.client.post("/v1/sessions", **terms)).is_success:
+                made.append(reply.json()["id"])
+            assert "max_sessions" in error_of(reply, 503)["message"]
+        yield
+    finally:
+        for one in made:
+            cluster.client.delete(f"/v1/sessions/{one}").raise_for_status()
+
+
+def node_of_create(cluster, path, **body):
+    made = cluster.client.post(path, json=body, headers={"X-API-Key": cluster.key})
+    assert made.is_success, made.text
+    id = made.json().get("sandboxID") or made.json()["id"].replace("-", "")
+    cluster.client.delete(f"/v1/sessions/{id}").raise_for_status()
+    return id[:4]
+
+
+def test_creates_skip_a_full_node_until_it_has_room_and_its_sessions_go_on(cluster, sessions):
+    id, *others = local.NODES
+
+    def refusals():
+        with client_for(cluster, cluster.token) as admin:
+            metrics = admin.get("/metrics", headers=pin(id)).text
+        return int(re.findall(r'code="server_full"} (\d+)', metrics)[0])
+
+    def is_left_alone():
+        before = refusals()
+        assert id not in nodes_of_creates(cluster, 4)
+        return refusals() == before
+
+    wait_until_creates_spread(cluster)
+    with full(cluster, id):
+        # Until its next check the proxy still sends it creates, and must try them elsewhere.
+        for path in "/v1/sessions", "/v2/sandboxes", "/api/kernels":
+            assert id not in {node_of_create(cluster, path) for _ in local.NODES}
+        wait_until(is_left_alone, "the proxy no longer tries it")
+        assert node_of_create(cluster, "/v1/sessions", name="new") != id
+        assert where(sessions[id]) == id
+
+        with full(cluster, *others):
+            wait_until(
+                lambda: (
+                    error_of(cluster.client.post("/v1/sessions"), 503)["code"] == "server_full"
+                    and cluster.client.post("/v1/sessions", json={"name": id}).is_success
+                ),
+                "a node says why, and a name still finds its session",
+            )
     wait_until_creates_spread(cluster)
 
 
@@ -264,12 +336,13 @@ def test_a_jupyter_client(cluster, sessions, tmp_path):
             assert channel.run("where").result == repr(id)
 
 
-def test_a_rolling_restart_loses_no_variable(cluster, sessions, e2b):
-    def servers():
-        found = {pid for node in cluster.nodes for pid in node.processes()}
-        return {pid for pid in found if local.read_proc(pid, "comm") == "warmcell\n"}
+def servers_of(*nodes):
+    found = {pid for node in nodes for pid in node.processes()}
+    return {pid for pid in found if local.read_proc(pid, "comm") == "warmcell\n"}
 
-    before, counts = servers(), dict.fromkeys(sessions, 0)
+
+def test_a_rolling_restart_loses_no_variable(cluster, sessions, e2b):
+    before, counts = servers_of(*cluster.nodes), dict.fromkeys(sessions, 0)
     with ThreadPoolExecutor() as threads:
         restart = threads.submit(cluster.run_nomad, "job", "restart", "-yes", "warmcell")
         while not restart.done():
@@ -279,7 +352,8 @@ def test_a_rolling_restart_loses_no_variable(cluster, sessions, e2b):
         restart.result()
     cluster.wait_until(cluster.is_whole, "every node is back")
 
-    assert len(before) == len(servers()) == 3 and not before & servers()
+    after = servers_of(*cluster.nodes)
+    assert len(before) == len(after) == 3 and not before & after
     for id, session in sessions.items():
         assert session.run("print(where, count)").stdout == f"{id} {counts[id]}\n"
     assert e2b[1].run_code("n + 1").text == "42"
@@ -311,3 +385,27 @@ def test_a_dead_nodes_sessions_wait_for_it_and_the_rest_go_on(cluster, sdk, sess
     node.start()
     assert lost.run("print(open('note').read())").stdout == "0003\n"  # The SDK waits for it.
     assert len(sandbox.files.read("0", format="bytes")) == 300_000
+
+
+def test_nomad_starts_a_killed_server_again_with_the_secrets_of_the_moment(cluster, sessions):
+    node, token = cluster.nodes[1], uuid.uuid4().hex
+    mounts = Path(f"/proc/{node.process.pid}/root{node.folder}")  # Only its agent has them.
+    (secret,) = mounts.glob("nomad/alloc/*/server/secrets/metrics_token")
+
+    def scrape():
+        with client_for(cluster, token) as scraper:
+            return scraper.get("/metrics", headers=pin(node.id)).status_code
+
+    def stored():
+        return secret.read_text().strip()
+
+    assert stored() == "" and scrape() == 401
+    items = cluster.ask_nomad("GET", local.VARIABLE)["Items"] | {"metrics_token": token}
+    cluster.ask_nomad("PUT", local.VARIABLE, {"Items": items})
+    wait_until(lambda: stored() == token, "Nomad has written it")
+
+    (killed,) = servers_of(node)
+    os.kill(killed, signal.SIGKILL)
+    wait_until(lambda: not local.is_running(killed), "it has died")
+    assert sessions[node.id].run("print(open('note').read())").stdout == f"{node.id}\n"
+    assert scrape() == 200
