@@ -63,8 +63,9 @@ def share(tag, path, writable=False):
 
 
 class Guest:
-    def __init__(self, folder):
+    def __init__(self, folder, *qemu_options):
         self.folder = folder
+        self.qemu_options = qemu_options
         self.exchange = folder / "exchange"
         self.console_path = folder / "console"
         self.disk = folder / "disk"
@@ -110,6 +111,7 @@ class Guest:
             *share("checkout", ROOT),
             *share("programs", BINARY.parent),
             *share("exchange", self.exchange, writable=True),
+            *self.qemu_options,
         ]
 
     def console(self):
