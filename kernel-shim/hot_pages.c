@@ -15,10 +15,26 @@
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
 #define PAGEMAP_FILE (UINT64_C(1) << 61)
 
+enum { PAGES_PER_LOOK = 16 };
+
+/* In rows of neighbours, since each call to copy some costs half as much as a page does. */
 static struct pages {
-    char *of[2048];
+    struct row {
+        char *start;
+        size_t pages;
+    } rows[2048];
     size_t count, copied;
 } hot[HEAT_COUNT];
+
+static void note(struct pages *pages, char *page)
+{
+    struct row *last = pages->count > 0 ? &pages->rows[pages->count - 1] : NULL;
+    if (last != NULL && last->pages < PAGES_PER_LOOK &&
+        last->start + last->pages * (size_t)getpagesize() == page)
+        last->pages++;
+    else if (pages->count < LENGTH(pages->rows))
+        pages->rows[pages->count++] = (struct row){ page, 1 };
+}
 
 static void note_copied(struct pages *pages, int pagemap_fd, const struct mapping *mapping)
 {
@@ -31,9 +47,8 @@ static void note_copied(struct pages *pages, int pagemap_fd, const struct mappin
             return;
         for (size_t i = 0; i < length / sizeof *entries && page < mapping->end;
              i++, page += page_bytes)
-            if ((entries[i] & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) == PAGEMAP_EXCLUSIVE &&
-                pages->count < LENGTH(pages->of))
-                pages->of[pages->count++] = page;
+            if ((entries[i] & (PAGEMAP_EXCLUSIVE | PAGEMAP_FILE)) == PAGEMAP_EXCLUSIVE)
+                note(pages, page);
     }
 }
 
@@ -70,13 +85,14 @@ void hot_pages_learn(enum heat heat, void (*rehearse)(void))
 
 void hot_pages_copy(enum heat heat, int fd, short events)
 {
-    enum { PAGES_PER_LOOK = 16 };
     struct pages *pages = &hot[heat];
     size_t i = pages->copied;
-    for (; i < pages->count; i++) {
-        if (i % PAGES_PER_LOOK == 0 && poll(&(struct pollfd){ fd, events, 0 }, 1, 0) != 0)
-            break;
-        (void)madvise(pages->of[i], (size_t)getpagesize(), MADV_POPULATE_WRITE);
+    while (i < pages->count && poll(&(struct pollfd){ fd, events, 0 }, 1, 0) == 0) {
+        for (size_t done = 0; i < pages->count && done < PAGES_PER_LOOK; i++) {
+            const struct row *row = &pages->rows[i];
+            (void)madvise(row->start, row->pages * (size_t)getpagesize(), MADV_POPULATE_WRITE);
+            done += row->pages;
+        }
     }
     if (heat == HOT_AT_FIRST)
         pages->copied = i;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -108,6 +109,7 @@ void launcher_main(void)
     struct sock_fprog filter;
     if (!syscalls_compile(&filter, &err))
         die("launcher: %s", err.message);
+    malloc_trim(0); /* Or each init would sort through what libseccomp freed, and so copy it. */
 
     for (;;) {
         int fds[PACKET_MAX_FDS];
