@@ -7,6 +7,7 @@
 #include "base/work.h"
 #include "server/audit/batch.h"
 #include "server/limits/limits.h"
+#include "server/store/store.h"
 
 enum { WRITE_MS = 1000, EXPIRE_MS = 60000 };
 
@@ -35,7 +36,8 @@ static void advance(void);
 
 static bool write_and_trim(struct batch *batch, struct error *err)
 {
-    return ledger_begin(err) && ledger_commit(batch_write(batch, err) && ledger_trim(err), err);
+    return store_begin(STORE_AUDIT, err) &&
+           store_commit(STORE_AUDIT, batch_write(batch, err) && ledger_trim(err), err);
 }
 
 static void run_job(struct job *job)
@@ -113,7 +115,8 @@ void audit_record_now(const struct deed *deed)
     OWNED_JSON detail = deed->detail;
     struct batch *batch = batch_new();
     batch_add(batch, deed);
-    if (!ledger_begin(&err) || !ledger_commit(batch_write(batch, &err), &err))
+    if (!store_begin(STORE_AUDIT, &err) ||
+        !store_commit(STORE_AUDIT, batch_write(batch, &err), &err))
         log_line("this is missing from the audit trail: %s", err.message);
     batch_free(batch);
 }

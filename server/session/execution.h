@@ -104,9 +104,8 @@ struct execution {
     struct session *session;
     struct kernel *kernel;   /* For a command, the main one. */
     struct execution *after; /* A reference until it ends, or NULL. */
-    struct list in_history, waiters, followers;
+    struct list in_history, in_batch, waiters, followers;
     int64_t serial; /* When it arrived, in microseconds since the epoch. No two are equal. */
-    struct job storing;
     struct timer providing;
     bool provided; /* The store has something to stand for it, should the server die. */
 

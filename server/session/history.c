@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "server/session/codec.h"
 #include "server/session/follower.h"
+#include "server/session/scribe.h"
 #include "server/session/session.h"
 #include "server/session/statistics.h"
 #include "server/session/unfinished.h"
@@ -118,39 +119,14 @@ void history_started(struct session *session, struct execution *execution)
 
 /* Writing */
 
-static void write_execution(struct job *job)
-{
-    const struct execution *execution = CONTAINER_OF(job, struct execution, storing);
-    struct error err;
-    OWNED_BUFFER body = { 0 };
-    codec_encode(execution, false, &body);
-    const struct journal_entry entry = { execution->session->id, execution->id, execution->serial,
-                                         buffer_slice(&body) };
-    if (!journal_append(&entry, &err))
-        log_line("session %s: an execution is missing from its history: %s", entry.session,
-                 err.message);
-}
-
-static void on_written(struct job *job)
-{
-    struct execution *execution = CONTAINER_OF(job, struct execution, storing);
-    list_remove(&execution->in_history);
-    session_unref(execution->session);
-    execution_unref(execution);
-}
-
 static void store(struct session *session, struct execution *execution)
 {
     struct error unused;
-    session_ref(session);
     session->history_bytes += execution_bytes_with_source(execution);
     bool wanted = (session->phase != SESSION_ENDED || session->files_until_ms > 0) &&
                   (execution_bytes_with_source(execution) <= 64 * KIB || disk_check_host(&unused));
     unfinished_end(execution, wanted);
-    if (wanted)
-        work_submit(LANE_HISTORY, &execution->storing, write_execution, on_written);
-    else
-        on_written(&execution->storing);
+    scribe_take(execution, wanted);
 }
 
 void history_conclude(struct session *session, struct execution *execution,
@@ -274,6 +250,7 @@ void history_read(struct session *session, struct history_query *query)
 {
     query->session = session;
     query->charge.account = session->account;
+    scribe_flush();
     work_submit(LANE_HISTORY, &query->job, read_stored, on_read);
 }
 

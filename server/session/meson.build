@@ -36,6 +36,7 @@ server_sources += files(
   'query.c',
   'recovery.c',
   'saves.c',
+  'scribe.c',
   'session.c',
   'settings.c',
   'shutdown.c',

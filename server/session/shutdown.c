@@ -4,6 +4,7 @@
 #include "server/limits/limits.h"
 #include "server/session/pause.h"
 #include "server/session/pool.h"
+#include "server/session/scribe.h"
 
 enum { TICK_MS = 10 };
 
@@ -107,6 +108,7 @@ void shutdown_finish(void)
     sessions_refuse();
     sessions_check_serving(&stopping);
     pool_stop();
+    scribe_flush();
 
     /* The newest first: closing a session that is being forked ends its children. */
     for (struct list *node = sessions_all()->previous; node != sessions_all();) {

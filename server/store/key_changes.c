@@ -109,8 +109,8 @@ bool key_changes_merge(json_t *changes, struct error *err)
     int64_t now_ms = clock_wall_ms();
     OWNED_STATEMENT expired = store_query(
         STORE_WRITE, "DELETE FROM keys WHERE copied AND expires_ms BETWEEN 1 AND ?", "i", now_ms);
-    bool ok = store_begin(err) && statement_finish(&expired, err);
+    bool ok = store_begin(STORE_WRITE, err) && statement_finish(&expired, err);
     for (size_t i = 0; ok && i < json_array_size(changes); i++)
         ok = merge(json_array_get(changes, i), now_ms, err);
-    return store_commit(ok, err) && store_flush(err);
+    return store_commit(STORE_WRITE, ok, err) && store_flush(err);
 }

@@ -218,9 +218,9 @@ bool keys_create(const char *tenant, struct key *key, struct error *err)
     make_secret(key);
 
     /* One transaction, so that no key is made for a parent that has just been revoked. */
-    bool ok = store_begin(err) && (!key->permit.narrow || make_room_for_narrow(key, err)) &&
-              insert(key, err);
-    return store_commit(ok, err) && store_flush(err);
+    bool ok = store_begin(STORE_WRITE, err) &&
+              (!key->permit.narrow || make_room_for_narrow(key, err)) && insert(key, err);
+    return store_commit(STORE_WRITE, ok, err) && store_flush(err);
 }
 
 bool keys_revoke(const char *id, const char *parent, struct key *out, struct error *err)

@@ -12,22 +12,6 @@ enum { MOST_SEARCHED = 5000, MOST_TRIMMED = 100000 };
 
 const char *const ledger_share_names[SHARE_COUNT] = { "actions", "traffic", "refusals", "narrow" };
 
-bool ledger_begin(struct error *err)
-{
-    OWNED_STATEMENT begin = store_query(STORE_AUDIT, "BEGIN IMMEDIATE", "");
-    return statement_finish(&begin, err);
-}
-
-bool ledger_commit(bool ok, struct error *err)
-{
-    OWNED_STATEMENT commit = store_query(STORE_AUDIT, "COMMIT", "");
-    if (ok && statement_finish(&commit, err))
-        return true;
-    OWNED_STATEMENT rollback = store_query(STORE_AUDIT, "ROLLBACK", "");
-    statement_next(&rollback);
-    return false;
-}
-
 /* Ids go by the clock, because the gaps in a count would show a tenant how busy the others are. */
 bool ledger_append(const struct ledger_row *entry, struct error *err)
 {

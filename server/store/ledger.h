@@ -23,10 +23,7 @@ struct ledger_row {
     const char *code_sha256;
 };
 
-/* Around the next two. The second returns whether they stand, and waits for the disk. */
-bool ledger_begin(struct error *err);
-bool ledger_commit(bool ok, struct error *err);
-
+/* This and the next go in a transaction of STORE_AUDIT, whose commit waits for the disk. */
 bool ledger_append(const struct ledger_row *entry, struct error *err);
 
 /* Drops what is too old, and the oldest of a share that is too large, which it records. */

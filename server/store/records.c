@@ -43,11 +43,11 @@ static bool write_ended(const struct record *record, struct error *err)
 static void run_write(struct job *job)
 {
     struct write *write = CONTAINER_OF(job, struct write, job);
-    bool ok = store_begin(&write->error);
+    bool ok = store_begin(STORE_WRITE, &write->error);
     for (const struct record *record = write->records; ok && record < &write->records[write->count];
          record++)
         ok = (record->settings == NULL ? write_ended : write_existing)(record, &write->error);
-    write->ok = store_commit(ok, &write->error);
+    write->ok = store_commit(STORE_WRITE, ok, &write->error);
 }
 
 static void run_flush(struct job *job)

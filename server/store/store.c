@@ -169,20 +169,21 @@ bool store_flush(struct error *err)
     return true;
 }
 
-bool store_begin(struct error *err)
+bool store_begin(enum store_access access, struct error *err)
 {
-    OWNED_STATEMENT begin = store_query(STORE_WRITE, "BEGIN IMMEDIATE", "");
+    OWNED_STATEMENT begin = store_query(access, "BEGIN IMMEDIATE", "");
     return statement_finish(&begin, err);
 }
 
-bool store_commit(bool ok, struct error *err)
+bool store_commit(enum store_access access, bool ok, struct error *err)
 {
-    OWNED_STATEMENT commit = store_query(STORE_WRITE, "COMMIT", "");
+    OWNED_STATEMENT commit = store_query(access, "COMMIT", "");
     if (ok && statement_finish(&commit, err)) {
-        store_note_write();
+        if (access == STORE_WRITE)
+            store_note_write();
         return true;
     }
-    (void)sqlite3_exec(connections[STORE_WRITE].db, "ROLLBACK", NULL, NULL, NULL);
+    (void)sqlite3_exec(connections[access].db, "ROLLBACK", NULL, NULL, NULL);
     return false;
 }
 

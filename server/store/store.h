@@ -29,12 +29,11 @@ bool store_check_format(int64_t format, struct error *err);
 void store_note_write(void);
 bool store_flush(struct error *err);
 
-/* For several writes on LANE_STORE that stand or fall together. The second returns whether they
- * stand. */
-bool store_begin(struct error *err);
-bool store_commit(bool ok, struct error *err);
-
 enum store_access { STORE_READ, STORE_WRITE, STORE_HISTORY, STORE_AUDIT };
+
+/* Around several writes that stand or fall together. The second returns whether they stand. */
+bool store_begin(enum store_access access, struct error *err);
+bool store_commit(enum store_access access, bool ok, struct error *err);
 
 struct statement {
     sqlite3_stmt *handle;

@@ -31,6 +31,7 @@ unit_sources = files(
   'test_session_recovery.c',
   'test_session_requests.c',
   'test_session_saves.c',
+  'test_session_scribe.c',
   'test_session_walk.c',
   'test_settings.c',
   'test_store.c',
