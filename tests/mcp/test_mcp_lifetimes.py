@@ -129,7 +129,8 @@ def test_clients_that_hang_up_at_once_leave_nothing_running(raw, server):
             if name == "hasty-2":
                 connection.recv(1)
     for name in ("hasty-1", "hasty-2"):
-        assert raw.python("1", session=name).text == "1"
+        # An abandoned write may land while this runs, and is then listed.
+        assert raw.python("1", session=name).text.partition("\nFiles written:\na (")[0] == "1"
         session = raw.native(session=name)
         wait_until(lambda session=session: session.get()["state"] == "idle", "nothing runs")
 
