@@ -43,7 +43,7 @@ OWN_TABLES = (
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench",
-        description="Measure warmcell beside Jupyter. It takes 40 minutes and 18 GiB of memory.",
+        description="Measure warmcell beside Jupyter. It takes half an hour and 18 GiB of memory.",
         epilog="The exit status is 1 if a target is not met and 2 if a measure could not be taken.",
     )
     parser.add_argument(

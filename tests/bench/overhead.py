@@ -4,6 +4,7 @@ The two sides of each row take turns. Computation is timed by the code itself, a
 client. The figures are medians.
 """
 
+import os
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from .contestant import Session, expect
 from .report import markdown_table
 from .warmcell import Warmcell, start_warmcell
 
-ROUNDS = 15
+ROUNDS = 25
 FILES = 100_000
 MOST_RATIO = 1.05
 
@@ -73,6 +74,7 @@ def _pairs(server: Warmcell) -> dict[str, tuple[Sample, Sample]]:
         "sum(len(files) for _, _, files in os.walk('.'))"
     )
     expect(full, make_files, str(FILES))
+    os.sync()  # Or Linux would write them out in the middle of some other row.
     return {
         **{
             f"{name}, against the same Python outside": (
