@@ -15,7 +15,8 @@ CGROUPS = Path("/sys/fs/cgroup")
 ALLOWANCES = {
     # The allocator keeps some of its peak, and SQLite's page caches fill.
     "server KiB": (8192, 0.0),
-    "helpers KiB": (1024, 0.0),
+    # The template is killed now and then, and fresh ones differ by up to 1.1 MiB.
+    "helpers KiB": (2048, 0.0),
     # Four files of a cgroup stay open for each of the 16 live sandboxes that ran last.
     "descriptors": (64, 0.0),
     # Linux frees these lazily, and under v1 counts them only for the whole host.
