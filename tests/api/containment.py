@@ -24,6 +24,7 @@ from .harness import (
 from .running_cells import has_file, in_background
 
 MIB = 1 << 20
+UNDER_GVISOR = "open('/proc/mounts').read().startswith('none / 9p')"
 
 # Of a sandbox, as the host sees it.
 FIRST_PROCESS = "warmcell-keeper" if ISOLATION == "gvisor" else "warmcell-init"

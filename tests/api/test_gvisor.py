@@ -13,7 +13,7 @@ from tests.network.origins import NAMES
 from tests.network.test_packages import install
 
 from . import test_cases
-from .containment import MIB, message_of, processes_of, refusal, set_limits, value_of
+from .containment import MIB, UNDER_GVISOR, message_of, processes_of, refusal, set_limits, value_of
 from .executions import cancel, outcome, stdout_of, submit_cell, submit_command
 from .harness import ISOLATION, RUNSC, Server, finish, read_proc, runsc_lets_go, wait_until
 from .lifecycle import fork, pause
@@ -32,7 +32,6 @@ isolation = gvisor
 pool = 1
 data.shared = shared
 """
-UNDER_GVISOR = "open('/proc/mounts').read().startswith('none / 9p')"
 
 BROKEN = '#!/bin/sh\ncat "${0%/*}/gvisor-bin/complaint" >&2; exit 1'
 

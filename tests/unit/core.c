@@ -340,3 +340,9 @@ void core_stop(void)
     struct error err;
     ck_assert_msg(budget_hold(&held, (size_t)limits.max_buffered_bytes, &err), "budget was lost");
 }
+
+void core_finish(struct session *session)
+{
+    core_close(session);
+    core_stop();
+}

@@ -61,6 +61,9 @@ struct session *core_open(void);
 struct session *core_open_named(const char *name);
 void core_close(struct session *session);
 
+/* Closes the last one, and stops. */
+void core_finish(struct session *session);
+
 /* Starts a cell, and returns the sandbox in which it is running. */
 struct sandbox *core_run(struct cell *cell, struct session *session);
 

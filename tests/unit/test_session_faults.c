@@ -20,8 +20,7 @@ static struct session *start(void)
 static void finish(struct session *session)
 {
     core_run_whole(session);
-    core_close(session);
-    core_stop();
+    core_finish(session);
 }
 
 static void assert_ended(const struct cell *cell, enum execution_status status, const char *why)

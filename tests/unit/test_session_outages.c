@@ -28,12 +28,6 @@ static struct session *start_after(void (*life)(void))
     return session_ref(session);
 }
 
-static void finish(struct session *session)
-{
-    core_close(session);
-    core_stop();
-}
-
 static void be_live(void)
 {
     start_first();
@@ -147,7 +141,7 @@ TEST_EACH(a_session_has_one_whole_save_or_none_and_says_which, LENGTH(lives))
     ck_assert_int_eq(core_count_files(session, "saves"), lives[run].variables > 0);
     ck_assert_int_eq(core_count_files(session, "tmp"), 0);
     ck_assert_int_eq(core_run_marked(session, 3, lives[run].variables).fate, lives[run].fate);
-    finish(session);
+    core_finish(session);
 }
 
 enum { CROWD = 8 };
@@ -170,7 +164,7 @@ TEST(sessions_keep_their_order)
         ck_assert(next->settings.name[0] == '0' + i && next->serial == session->serial + 1 + i);
         session_end(next, BY_SERVER, "it was deleted", 0, NULL);
     }
-    finish(session);
+    core_finish(session);
 }
 
 static void have_a_crowd_and_a_leftover(void)
@@ -230,7 +224,7 @@ TEST(a_cell_that_was_running_reads_crashed_and_says_what_the_next_will_find)
     ck_assert_int_eq(query.found[1]->fate, FATE_RESTORED_EARLIER);
     history_query_clear(&query);
     ck_assert(core_run_marked(session, 3, 1).fate == FATE_RESTORED_EARLIER);
-    finish(session);
+    core_finish(session);
 }
 
 /* One stays if its execution could not be stored. core_stop looks for it. */
@@ -239,5 +233,5 @@ TEST(what_stood_for_an_execution_goes_with_its_session)
     struct error err;
     struct session *session = start_first();
     ck_assert(journal_provide(&(struct journal_entry){ session->id, "id", 1, BYTES("x") }, &err));
-    finish(session);
+    core_finish(session);
 }

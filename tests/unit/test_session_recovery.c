@@ -16,12 +16,6 @@ static struct session *start(void)
     return session;
 }
 
-static void finish(struct session *session)
-{
-    core_close(session);
-    core_stop();
-}
-
 static struct sandbox *crash(struct cell *cell, struct session *session)
 {
     struct sandbox *sandbox = core_run(cell, session);
@@ -43,7 +37,7 @@ TEST(a_crash_is_answered_once_the_twin_has_said_what_is_lost)
     }
     struct cell next = core_run_marked(session, 2, 1);
     ck_assert(next.fate == FATE_KEPT && next.lost[0] == '\0');
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(without_a_twin_the_save_is_next_best, 3)
@@ -59,7 +53,7 @@ TEST_EACH(without_a_twin_the_save_is_next_best, 3)
     core_settle();
     ck_assert(cell.status == STATUS_CRASHED && cell.fate == fates[run]);
     ck_assert(core_run_marked(session, 3, run > 0).fate == FATE_KEPT);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_twin_that_dies_before_it_is_woken_means_a_reset)
@@ -70,7 +64,7 @@ TEST(a_twin_that_dies_before_it_is_woken_means_a_reset)
     core_settle();
     ck_assert(cell.execution == NULL && cell.fate == FATE_RESET);
     core_run_marked(session, 2, 0);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_fragile_twin_is_moved_to_a_new_kernel)
@@ -84,7 +78,7 @@ TEST(a_fragile_twin_is_moved_to_a_new_kernel)
     ck_assert(cell.fate == FATE_ROLLED_BACK);
     ck_assert_str_eq(cell.lost, "[\"socket\",\"thread\"]");
     ck_assert(core_run_marked(session, 2, 1).fate == FATE_KEPT);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_fragile_twin_whose_every_save_crashes_goes_on_as_it_is)
@@ -104,7 +98,7 @@ TEST(a_fragile_twin_whose_every_save_crashes_goes_on_as_it_is)
     crash(&cell, session);
     core_settle();
     ck_assert_msg(session->kernel.saves.exists, "the next rollback did not try again");
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_restart_during_a_move_leaves_no_word_of_it)
@@ -121,7 +115,7 @@ TEST(a_restart_during_a_move_leaves_no_word_of_it)
     ck_assert(restarted.ok && cell.fate == FATE_RESET);
     ck_assert_str_eq(core_run_marked(session, 2, 0).notice, "");
     ck_assert_int_eq(core_count_files(session, "saves"), 0);
-    finish(session);
+    core_finish(session);
 }
 
 /* As if the kernel had left a twin, whether or not it had one. */
@@ -141,7 +135,7 @@ TEST(an_init_with_endless_twins_cannot_keep_a_reply_waiting)
         die_with_a_twin(core_reach_chore(session, TASK_TAKE_OVER));
     ck_assert(cell.execution == NULL && cell.fate == FATE_RESET);
     core_run_marked(session, 2, 0);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_twin_that_was_never_asked_for_is_not_woken)
@@ -152,7 +146,7 @@ TEST(a_twin_that_was_never_asked_for_is_not_woken)
     die_with_a_twin(sandbox_of(unused));
     ck_assert(core_run_marked(unused, 2, 0).fate == FATE_KEPT);
     core_close(unused);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_kernel_that_dies_after_every_restore_cannot_keep_a_cell_waiting)
@@ -169,7 +163,7 @@ TEST(a_kernel_that_dies_after_every_restore_cannot_keep_a_cell_waiting)
     }
     ck_assert(cell.execution == NULL && cell.status == STATUS_CRASHED);
     ck_assert(core_run_marked(session, 3, 1).fate == FATE_RESTORED);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(an_interrupt_during_a_rollback_spares_the_next_cell)
@@ -185,7 +179,7 @@ TEST(an_interrupt_during_a_rollback_spares_the_next_cell)
     fake_end_cell(sandbox_of(session), 0);
     core_settle();
     ck_assert(next.execution == NULL && next.status == STATUS_OK);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_death_between_a_cells_end_and_its_reply_is_told_with_its_losses)
@@ -205,7 +199,7 @@ TEST(a_death_between_a_cells_end_and_its_reply_is_told_with_its_losses)
     ck_assert(cell.status == STATUS_OK && cell.fate == FATE_ROLLED_BACK);
     ck_assert_str_eq(cell.lost, "[\"thread\"]");
     ck_assert_str_eq(core_run_marked(session, 3, 2).lost, "");
-    finish(session);
+    core_finish(session);
 }
 
 static const char *const rubbish[] = { NULL, "", "[]", "{", "{\"lost\":[\"\xff\"]}" };
@@ -223,7 +217,7 @@ TEST_EACH(a_restore_that_fails_leaves_none_of_its_work, LENGTH(rubbish))
     ck_assert(cell.fate == FATE_RESET && cell.count == 1 && fake_findings[2].variables == 0);
     assert_mentions(cell.notice, "could not be restored");
     ck_assert_int_eq(core_count_files(session, "saves"), 0);
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_restore_that_crashes_is_tried_again_a_few_times, 2)
@@ -239,7 +233,7 @@ TEST_EACH(a_restore_that_crashes_is_tried_again_a_few_times, 2)
     core_settle();
     ck_assert(cell.fate == (run == 1 ? FATE_RESTORED : FATE_RESET));
     ck_assert_uint_eq(fake_findings[2].variables, run == 1);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(only_so_many_lost_names_are_kept_and_only_plain_ones)
@@ -261,5 +255,5 @@ TEST(only_so_many_lost_names_are_kept_and_only_plain_ones)
     ck_assert_uint_eq(json_object_size(session->kernel.recovery.lost), 1000);
     struct cell next = core_run_marked(session, 2, 1);
     assert_mentions(next.lost, "[\"v0000\",\"v0001\",");
-    finish(session);
+    core_finish(session);
 }

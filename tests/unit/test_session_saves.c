@@ -25,12 +25,6 @@ static struct session *start(void)
     return session;
 }
 
-static void finish(struct session *session)
-{
-    core_close(session);
-    core_stop();
-}
-
 static struct sandbox *begin_saving(struct session *session)
 {
     pause_begin(session, BY_SERVER, PAUSE_ASKED, answer_await(&answer));
@@ -76,7 +70,7 @@ TEST(an_idle_session_is_paused_then_resumed_and_in_the_end_deleted)
     core_pass_ms(seconds_to_ms(limits.retention_s));
     ck_assert_int_eq(session->phase, SESSION_ENDED);
     assert_mentions(session->end_reason, "retention_s");
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_cell_calls_off_an_idle_pause)
@@ -86,7 +80,7 @@ TEST(a_cell_calls_off_an_idle_pause)
     struct sandbox *sandbox = core_reach_chore(session, TASK_SAVE);
     ck_assert(core_run_marked(session, 2, 1).fate == FATE_KEPT);
     ck_assert(!session->paused && sandbox_of(session) == sandbox);
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_save_that_fails_keeps_the_kernel_and_the_save_before, 2)
@@ -102,7 +96,7 @@ TEST_EACH(a_save_that_fails_keeps_the_kernel_and_the_save_before, 2)
     fake_hang_up(sandbox_of(session));
     core_deliver();
     ck_assert(core_run_marked(session, 4, 1).fate == FATE_RESTORED_EARLIER);
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_save_that_loses_its_kernel_leaves_nothing_behind, 2)
@@ -117,7 +111,7 @@ TEST_EACH(a_save_that_loses_its_kernel_leaves_nothing_behind, 2)
     assert_refused(ERROR_CONFLICT, "the kernel was lost");
     ck_assert(core_count_files(session, "tmp") == 0 && core_count_files(session, "saves") == 0);
     ck_assert(core_run_marked(session, 2, 0).fate == FATE_RESET);
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_cell_behind_a_pause_that_loses_its_sandbox_runs_at_once, 2)
@@ -137,7 +131,7 @@ TEST_EACH(a_cell_behind_a_pause_that_loses_its_sandbox_runs_at_once, 2)
     fake_end_cell(sandbox_of(session), 0);
     core_settle();
     ck_assert(cell.status == STATUS_OK && cell.fate == FATE_RESET);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_save_that_was_given_up_does_not_take_the_next_ones_file)
@@ -156,7 +150,7 @@ TEST(a_save_that_was_given_up_does_not_take_the_next_ones_file)
     core_settle();
     ck_assert_msg(answer.ok, "%s", answer.err.message);
     core_run_marked(session, 3, 2);
-    finish(session);
+    core_finish(session);
 }
 
 /* A process could go on filling a folder that it holds open, wherever that is moved. */
@@ -170,7 +164,7 @@ TEST_EACH(a_folder_in_place_of_a_save_is_never_moved_to_where_it_is_not_counted,
     core_settle();
     assert_refused(ERROR_CONFLICT, run == 0 ? "OSError" : "something other");
     ck_assert((access(path, F_OK) == 0) == (run == 0) && core_count_files(session, "saves") == 0);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_link_in_place_of_a_save_is_refused)
@@ -182,7 +176,7 @@ TEST(a_link_in_place_of_a_save_is_refused)
     core_settle();
     assert_refused(ERROR_CONFLICT, "something other");
     ck_assert_int_eq(core_count_files(session, "saves"), 0);
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_session_is_watched_while_its_save_waits_for_the_disk, 2)
@@ -200,7 +194,7 @@ TEST_EACH(a_session_is_watched_while_its_save_waits_for_the_disk, 2)
     outside_stalled[LANE_SAVE] = false;
     core_settle();
     fake.disk_hog = NULL;
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_pause_makes_room_only_if_no_cell_is_waiting_behind_it, 2)
@@ -223,7 +217,7 @@ TEST_EACH(a_pause_makes_room_only_if_no_cell_is_waiting_behind_it, 2)
         ck_assert(!cell_submit_marked(&cell, session, 2));
         core_close(other);
     }
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_place_among_the_paused_is_taken_from_when_a_pause_begins)
@@ -239,7 +233,7 @@ TEST(a_place_among_the_paused_is_taken_from_when_a_pause_begins)
     core_deliver();
     core_pause(other);
     core_close(other);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_session_that_outgrows_its_own_limit_during_a_save_is_told_so)
@@ -253,7 +247,7 @@ TEST(a_session_that_outgrows_its_own_limit_during_a_save_is_told_so)
     core_settle();
     assert_refused(ERROR_DISK_LIMIT, "`limits.disk_mb`");
     fake.disk_hog = NULL;
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_pause_that_cannot_be_stored_changes_nothing, 2)
@@ -272,7 +266,7 @@ TEST_EACH(a_pause_that_cannot_be_stored_changes_nothing, 2)
     ck_assert(answer.done && !answer.ok && session->paused == was_paused);
     let_store_write(true);
     core_run_marked(session, 2, 1);
-    finish(session);
+    core_finish(session);
 }
 
 TEST_EACH(a_restart_is_answered_only_once_the_save_cannot_come_back, 2)
@@ -289,7 +283,7 @@ TEST_EACH(a_restart_is_answered_only_once_the_save_cannot_come_back, 2)
     ck_assert(answer.ok && core_count_files(session, "saves") == 0);
     let_store_write(true);
     ck_assert(core_run_marked(session, 2, 0).fate == FATE_RESET);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(idle_pauses_do_not_give_a_restart_that_fails_endless_tries)
@@ -303,7 +297,7 @@ TEST(idle_pauses_do_not_give_a_restart_that_fails_endless_tries)
         core_deliver();
     }
     assert_refused(ERROR_UNAVAILABLE, "no kernel could be started");
-    finish(session);
+    core_finish(session);
 }
 
 /* Forks */
@@ -358,7 +352,7 @@ TEST(a_parent_that_holds_its_save_open_cannot_reach_its_childrens)
         core_run_marked(children[i], 2 + i, 1);
         core_close(children[i]);
     }
-    finish(parent);
+    core_finish(parent);
 }
 
 TEST(a_restart_that_takes_the_save_away_fails_the_whole_fork)
@@ -380,7 +374,7 @@ TEST(a_restart_that_takes_the_save_away_fails_the_whole_fork)
         ck_assert_int_eq(children[i]->phase, SESSION_ENDED);
         core_close(children[i]);
     }
-    finish(parent);
+    core_finish(parent);
 }
 
 TEST(a_hurried_stop_closes_every_session_while_a_fork_waits)
@@ -398,5 +392,5 @@ TEST(a_hurried_stop_closes_every_session_while_a_fork_waits)
     for (int i = 0; i < CHILDREN; i++)
         core_close(children[i]);
     core_close(later);
-    finish(parent);
+    core_finish(parent);
 }

@@ -31,12 +31,6 @@ static struct session *start(void)
     return session;
 }
 
-static void finish(struct session *session)
-{
-    core_close(session);
-    core_stop();
-}
-
 TEST(cells_in_quick_succession_are_stored_together_a_moment_later)
 {
     struct session *session = start();
@@ -46,7 +40,7 @@ TEST(cells_in_quick_succession_are_stored_together_a_moment_later)
     core_pass_ms(LONG_ENOUGH_MS);
     ck_assert_int_eq(count_stored(session), 3);
     ck_assert(list_empty(&session->recent));
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_cell_that_has_a_stand_in_does_not_wait)
@@ -61,7 +55,7 @@ TEST(a_cell_that_has_a_stand_in_does_not_wait)
     core_settle();
     ck_assert_int_eq(count_stored(session), 2);
     core_close(other);
-    finish(session);
+    core_finish(session);
 }
 
 TEST(a_cell_that_cannot_be_stored_takes_no_other_with_it)
@@ -76,5 +70,5 @@ TEST(a_cell_that_cannot_be_stored_takes_no_other_with_it)
     core_pass_ms(LONG_ENOUGH_MS);
     ck_assert_int_eq(count_stored(session), 3);
     ck_assert(journal_forget("other", &err));
-    finish(session);
+    core_finish(session);
 }

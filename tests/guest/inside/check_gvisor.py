@@ -3,14 +3,12 @@
 import subprocess
 from pathlib import Path
 
-from tests.api.containment import MIB, cgroups_of, the_process, value_of
+from tests.api.containment import MIB, UNDER_GVISOR, cgroups_of, the_process, value_of
 from tests.api.harness import BINARY, GVISOR_FLAGS, LAUNCH_PREFIX, Server, finish, wait_until
 from tests.api.lifecycle import look, pause, wait_for_pause
 from tests.api.rollback import crash
 
 from .scope import CGROUPS, is_as_new
-
-UNDER_GVISOR = "open('/proc/mounts').read().startswith('none / 9p')"
 
 
 def hold(mb):
