@@ -51,11 +51,18 @@ def error_of(response, status):
     return response.json()["error"]
 
 
+class Pid(int):
+    """A process id that knows when its process began, since Linux gives ids out again."""
+
+    def __init__(self, _number):
+        self.began = stat_of(self)[1]
+
+
 def children_of(pid):
     found = []
     try:
         for task in Path(f"/proc/{pid}/task").iterdir():
-            found += map(int, (task / "children").read_text().split())
+            found += map(Pid, (task / "children").read_text().split())
     except (FileNotFoundError, ProcessLookupError):
         pass
     return found
@@ -73,8 +80,23 @@ def read_proc(pid, name):
         return ""
 
 
+def stat_of(pid):
+    """A process's state and the clock tick at which it began, or two Nones."""
+    fields = read_proc(pid, "stat").rpartition(") ")[2].split()
+    return (fields[0], int(fields[19])) if fields else (None, None)
+
+
 def is_running(pid):
-    return read_proc(pid, "stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+    state, began = stat_of(pid)
+    return state not in (None, "Z", "X") and began == getattr(pid, "began", began)
+
+
+def wait_until_gone(pids, seconds=30):
+    try:
+        wait_until(lambda: not any(map(is_running, pids)), "the processes have gone", seconds)
+    except AssertionError as failure:
+        left = [read_proc(pid, "stat")[:60] for pid in pids if is_running(pid)]
+        raise AssertionError(f"{failure}: {left}") from None
 
 
 class Session:
@@ -193,7 +215,7 @@ class Server:
             self.process.kill()
             for client in self.clients:
                 client.close()
-        wait_until(lambda: not any(map(is_running, left)), "the server's processes have gone")
+        wait_until_gone(left)
         return status
 
 

@@ -16,7 +16,7 @@ from .containment import (
     the_process,
     value_of,
 )
-from .harness import ISOLATION, is_running, runsc_lets_go, wait_until
+from .harness import ISOLATION, runsc_lets_go, wait_until, wait_until_gone
 
 SERVER_FLAGS = ("--max-files", 300)
 pytestmark = pytest.mark.usefixtures("no_trace")
@@ -146,7 +146,7 @@ def test_a_background_writer_is_stopped_and_the_next_cell_is_told(server, sessio
     session.ok(f"job = subprocess.Popen({script!r}, shell=True)")
     shell = the_process(server, session, "sh")
     session.upload("go", b"")
-    wait_until(lambda: not is_running(shell), "the writer is stopped")
+    wait_until_gone([shell])
     reply = session.ok("earlier")
     assert "no disk left" in reply["stderr"]
     assert reply["kernel_state"] == "kept"

@@ -18,7 +18,7 @@ from .containment import (
     unfinished_uploads,
     value_of,
 )
-from .harness import Session, is_running, wait_until
+from .harness import Session, wait_until, wait_until_gone
 from .rollback import the_twin
 
 SERVER_FLAGS = ()
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("no_trace")
 def kill(pids):
     [pid] = pids
     os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not is_running(pid), "it has died")
+    wait_until_gone([pid])
 
 
 @pytest.mark.parametrize("helper", ["warmcell-templ", "warmcell-launch"])
@@ -123,7 +123,7 @@ def test_without_its_anchor_the_server_exits_and_leaves_nothing(new_server):
     assert "anchor" in server.log()
     with suppress(httpx.TransportError):
         assert running.result().json()["status"] != "ok"
-    wait_until(lambda: not any(map(is_running, processes)), "its processes have gone")
+    wait_until_gone(processes)
     assert not any(parent.parent.exists() for parent in bystander.cgroup_parents)
 
 

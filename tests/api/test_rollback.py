@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from .containment import covers, the_process, value_of
-from .harness import PATIENCE, is_running, read_proc, wait_until
+from .harness import PATIENCE, read_proc, wait_until, wait_until_gone
 from .rollback import SEGFAULT, crash, the_twin, twins_of
 
 STATE = """
@@ -121,7 +121,7 @@ def test_recovery_can_be_turned_off(server, new_session):
 
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not is_running(pid), "it has died")
+    wait_until_gone([pid])
 
 
 def test_a_kernel_that_dies_between_cells_loses_no_cell(server, session):

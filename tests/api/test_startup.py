@@ -13,7 +13,15 @@ from pathlib import Path
 import pytest
 
 from .containment import FIRST_PROCESS
-from .harness import BINARY, ISOLATION, LAUNCH_PREFIX, PATIENCE, is_running, read_proc, wait_until
+from .harness import (
+    BINARY,
+    ISOLATION,
+    LAUNCH_PREFIX,
+    PATIENCE,
+    read_proc,
+    wait_until,
+    wait_until_gone,
+)
 from .running_cells import start_cell
 
 
@@ -172,7 +180,7 @@ def test_however_the_server_ends_it_leaves_no_process_or_cgroup(new_server, endi
 
     server.process.send_signal(ending)
     status = server.process.wait(60 * PATIENCE)
-    wait_until(lambda: not any(map(is_running, processes)), "every process has gone")
+    wait_until_gone(processes)
     assert [cgroup for cgroup in cgroups if cgroup.exists()] == []
     if ending != signal.SIGKILL:
         reply = running.result()
@@ -186,7 +194,7 @@ def test_a_killed_template_is_replaced_while_live_sessions_go_on(new_server):
     live.ok("x = 1")
     (template,) = server.processes("warmcell-templ")
     os.kill(template, signal.SIGKILL)
-    wait_until(lambda: not is_running(template), "the template has died")
+    wait_until_gone([template])
 
     assert live.ok("x")["result"] == "1"
     assert server.session().ok("import pandas\npandas.Series([1, 2]).size")["result"] == "2"

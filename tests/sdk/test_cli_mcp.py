@@ -18,11 +18,12 @@ from tests.api.harness import (
     BINARY,
     LAUNCH_PREFIX,
     ROOT,
+    Pid,
     Server,
     descendants_of,
     finish,
-    is_running,
     wait_until,
+    wait_until_gone,
 )
 
 from .support import gate, statuses, wait_for_file
@@ -167,11 +168,11 @@ def own_state(tmp_path):
     log = tmp_path / "state.log"
     yield unstarted.state
     pids = started_in(log) if log.exists() else []
-    left = [each for pid in pids for each in (pid, *descendants_of(pid))]
+    left = [each for pid in pids for each in (Pid(pid), *descendants_of(pid))]
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
-    wait_until(lambda: not any(map(is_running, left)), "the server has gone", 60)
+    wait_until_gone(left, 60)
     finish(unstarted)
 
 
