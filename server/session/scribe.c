@@ -1,6 +1,5 @@
 #include "server/session/scribe.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "server/session/codec.h"
 #include "server/session/session.h"
@@ -17,7 +16,6 @@ struct batch {
 static struct {
     struct batch *filling; /* NULL rather than empty. */
     struct timer due;
-    int64_t flushed_us;
 } scribe;
 
 static bool append(const struct execution *execution, struct error *err)
@@ -67,7 +65,6 @@ void scribe_flush(void)
     if (batch == NULL)
         return;
     scribe.filling = NULL;
-    scribe.flushed_us = clock_now_us();
     timer_stop(&scribe.due);
     work_submit(LANE_HISTORY, &batch->job, write_batch, on_written);
 }
@@ -93,7 +90,6 @@ void scribe_take(struct execution *execution, bool wanted)
 
     /* Until it is written, one that has a stand-in would read `crashed` if the server died. */
     struct error stopping;
-    if (execution->provided || !sessions_check_serving(&stopping) ||
-        clock_now_us() - scribe.flushed_us >= INTERVAL_MS * 1000L)
+    if (execution->provided || !sessions_check_serving(&stopping))
         scribe_flush();
 }

@@ -1,6 +1,6 @@
 /*
- * Writes ended executions to the store. A commit costs a fifth of a small cell, so those that end
- * within a few milliseconds of one wait for the next, and share it.
+ * Writes ended executions to the store. A commit costs a fifth of a small cell, so it waits a few
+ * milliseconds: the reply leaves first, and those that end meanwhile share it.
  */
 #pragma once
 

@@ -6,6 +6,8 @@
 #include "server/limits/limits.h"
 #include "server/session/session.h"
 
+enum { SOON_MS = 1 }; /* Time for the reply to leave, and for a client nearby to read it. */
+
 static int64_t cap_mb(const struct settings *settings)
 {
     return MIN(settings->limits.memory_mb, limits.max_rollback_mb);
@@ -95,7 +97,7 @@ static void on_soon(struct timer *timer)
 void twin_settle_soon(struct kernel *kernel)
 {
     if (kernel->owed_twin)
-        timer_start(&kernel->twin_order, 0, on_soon);
+        timer_start(&kernel->twin_order, SOON_MS, on_soon);
 }
 
 void twin_insist(struct kernel *kernel)

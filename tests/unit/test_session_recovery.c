@@ -13,6 +13,7 @@ static struct session *start(void)
     core_start();
     struct session *session = core_open();
     core_run_marked(session, 1, 0);
+    core_pass_ms(1); /* For its twin. */
     return session;
 }
 

@@ -25,8 +25,9 @@ static struct session *start(void)
     limits.pool = 0;
     core_start();
     struct session *session = core_open();
-    core_pass_ms(LONG_ENOUGH_MS);
     core_run_whole(session);
+    ck_assert_int_eq(count_stored(session), 0);
+    core_pass_ms(LONG_ENOUGH_MS);
     ck_assert_int_eq(count_stored(session), 1);
     return session;
 }
