@@ -116,14 +116,12 @@ bool cgroup_set_shares(const struct cgroup_tree *tree, const char *name,
     return true;
 }
 
-bool cgroup_create(const struct cgroup_tree *tree, const char *name,
-                   const struct sandbox_limits *limits, struct error *err)
+bool cgroup_create(const struct cgroup_tree *tree, const char *name, struct error *err)
 {
     for (int i = 0; i < CONTROLLER_COUNT; i++)
         if (!tree->of[i].repeat && mkdirat(tree->of[i].sandboxes_fd, name, 0755) < 0)
             return fail_errno(err, "cannot create a cgroup");
-    return cgroup_set_memory(tree, name, limits->memory_mb, err) &&
-           cgroup_set_shares(tree, name, NULL, limits, err);
+    return true;
 }
 
 bool cgroup_open_joins(const struct cgroup_tree *tree, const char *name,

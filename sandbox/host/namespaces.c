@@ -185,15 +185,19 @@ static void prepare(struct job *job)
     struct launch_request request = launch_request_for(sandbox);
     int fds[REQUEST_FIRST_CGROUP_FD + CGROUP_MAX_FDS] = { -1, -1, -1, -1, -1, -1 };
 
-    bool ok = cgroup_create(cgroups, sandbox->cgroup, &sandbox->limits, err) &&
+    bool ok = cgroup_create(cgroups, sandbox->cgroup, err) &&
               cgroup_open_joins(cgroups, sandbox->cgroup, fds + REQUEST_FIRST_CGROUP_FD, err) &&
               open_pair(SOCK_STREAM, &sandbox->link_fd, &fds[CREATE_FD_LINK], err) &&
               open_pair(SOCK_SEQPACKET, &sandbox->door_fd, &fds[CREATE_FD_DOOR], err);
-    sandbox->reply.ok =
-        ok && (packet_send(host.outer.anchors[sandbox->template].launch_fd, &request,
-                           sizeof request, fds, fd_count(fds, LENGTH(fds))) ||
-               fail_errno(err, "cannot reach the launcher"));
+    ok = ok && (packet_send(host.outer.anchors[sandbox->template].launch_fd, &request,
+                            sizeof request, fds, fd_count(fds, LENGTH(fds))) ||
+                fail_errno(err, "cannot reach the launcher"));
     fd_drop_all(fds, LENGTH(fds));
+
+    /* While the launcher forks. Nobody is told of the sandbox unless these succeed. */
+    sandbox->reply.ok =
+        ok && cgroup_set_memory(cgroups, sandbox->cgroup, sandbox->limits.memory_mb, err) &&
+        cgroup_set_shares(cgroups, sandbox->cgroup, NULL, &sandbox->limits, err);
 }
 
 static void on_prepared(struct job *job)
