@@ -205,6 +205,19 @@ def test_two_sessions_draw_different_random_numbers(new_session):
     assert len({*first, *second}) == 12
 
 
+def test_openssl_draws_afresh_even_in_a_process_with_the_templates_id(new_session):
+    code = (
+        "import os, ssl\n"
+        "for _ in range(8):\n"
+        "    if (child := os.fork()) == 0:\n"
+        "        print(ssl.RAND_bytes(16).hex()), os._exit(0)\n"
+        "    os.waitpid(child, 0)\n"
+        "print(ssl.RAND_bytes(16).hex())"
+    )
+    first, second = (new_session().ok(code)["stdout"].split() for _ in range(2))
+    assert len({*first, *second}) == 18
+
+
 @pytest.mark.parametrize(
     ("body", "field"),
     [
