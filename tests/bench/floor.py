@@ -1,29 +1,37 @@
-"""What would be left of each time with no server and no sandbox at all.
+"""What would be left of each time if warmcell itself took none.
 
-Three parts cannot be tuned away. The client's is its round trips to a program that only sends back
-a canned reply. The cell's is what the cell reads on its own clock, which includes copying the pages
-that it shares with a template or a twin. The fork's is a bare fork of a warm kernel. They take
-turns with the whole measure, and all are medians.
+The client's part is its round trips to a program that only sends back a canned reply. The cell's is
+what the cell reads on its own clock, which includes copying the pages that it shares with a template
+or a twin. The fork's is a bare fork of a warm kernel.
+
+With no pool, the cell's part is that of a bare `os.fork` child, which reseeds and then runs it with
+`exec`. The namespaces' part is bubblewrap's time to make them, less that to load its program and the
+child's. Bubblewrap makes no cgroups or folders here, and applies neither seccomp nor Landlock.
+
+All take turns with the whole measure, and all are medians.
 """
 
 import json
 import multiprocessing
 import socket
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from . import job
 from .cells import PANDAS_CELL, run_pandas_cell
-from .contestant import Session, expect
+from .contestant import BenchError, Session, expect
 from .http_client import HOST, HttpClient
 from .latency import QUIET_S, first_result, warm_cell
+from .peer_bubblewrap import CONFINEMENT, require_bubblewrap
 from .report import markdown_table
 from .warmcell import Warmcell, start_warmcell
 
-ROUNDS = 12
+ROUNDS = 20
 THINKING_S = 0.05
 HEADERS = 7  # As many as warmcell sends. Parsing them is much of the client's work.
 
@@ -42,7 +50,28 @@ for _ in range(20):
 [statistics.median(times) * 1000 for times in (forks, cells)]
 """
 
-Parts = tuple[float, float, float, float]  # The client's, the cell's, the fork's, and the whole.
+FIRST_CELL_OF_A_FORK = f"""
+import numpy, os, ssl, time
+reading, writing = os.pipe()
+time.sleep({QUIET_S})
+if os.fork() == 0:
+    numpy.random.seed(numpy.frombuffer(os.urandom(32), numpy.uint32))
+    ssl.RAND_add(os.urandom(32), 32)
+    exec({PANDAS_CELL!r})
+    os.write(writing, b"x"), os._exit(0)
+started = time.perf_counter()
+os.close(writing)
+assert os.read(reading, 1)
+(time.perf_counter() - started) * 1000
+"""
+
+
+class Parts(NamedTuple):
+    whole: float
+    client: float = 0
+    cell: float = 0
+    fork: float = 0
+    namespaces: float = 0
 
 
 def _reply_for_ever(listener: socket.socket) -> None:
@@ -99,35 +128,58 @@ def _fork_and_cell(server: Warmcell) -> tuple[float, float]:
     return fork_ms, cell_ms
 
 
+def _first_cell_of_a_fork(server: Warmcell) -> float:
+    with closing(server.open_session()) as session:
+        return float(session.run(FIRST_CELL_OF_A_FORK) or "")
+
+
+def _until_it_prints(*argv: str) -> float:
+    time.sleep(QUIET_S)
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as process:
+        started = time.perf_counter()
+        if not (process.stdout and process.stdout.read(1)):
+            raise BenchError(f"{argv} printed nothing")
+        return (time.perf_counter() - started) * 1000
+
+
+def _namespaces() -> float:
+    loading = _until_it_prints("bwrap", "--version") + _until_it_prints("/usr/bin/echo")
+    return _until_it_prints(*CONFINEMENT, "/usr/bin/echo") - loading
+
+
 def _turns(
     client: HttpClient, usual: Warmcell, unpooled: Warmcell, plain: Warmcell
 ) -> dict[str, Callable[[], Parts]]:
-    def create(server: Warmcell) -> Parts:
-        fork_ms = _fork_and_cell(plain)[0] if server is unpooled else 0
-        whole = next(first_result(server))[0]
-        return _requests(client, 2, QUIET_S), _first_cell(server, PANDAS_CELL), fork_ms, whole
+    def create_pooled() -> Parts:
+        whole = next(first_result(usual))[0]
+        return Parts(whole, _requests(client, 2, QUIET_S), _first_cell(usual, PANDAS_CELL))
+
+    def create_unpooled() -> Parts:
+        fork_ms, cell_ms = _fork_and_cell(plain)[0], _first_cell_of_a_fork(plain)
+        whole = next(first_result(unpooled))[0]
+        return Parts(whole, _requests(client, 2, QUIET_S), cell_ms, fork_ms, _namespaces())
 
     def chart() -> Parts:
         cell_ms = _first_cell(usual, job.CELL, job.CSV)
-        return _requests(client, 4, QUIET_S), cell_ms, 0, job.time_one(usual)
+        return Parts(job.time_one(usual), _requests(client, 4, QUIET_S), cell_ms)
 
     def warm(rounds: Iterator[list[float]], thinking_s: float = 0, forks: bool = False) -> Parts:
         whole = next(rounds)
         client_ms = statistics.median(_requests(client, 1, thinking_s) for _ in whole)
         if forks:  # The client does its part meanwhile.
             fork_ms, cell_ms = _fork_and_cell(plain)
-            return 0, cell_ms, fork_ms, statistics.median(whole)
+            return Parts(statistics.median(whole), cell=cell_ms, fork=fork_ms)
         with closing(plain.open_session()) as session:
             cells = []
             for _ in range(5):
                 if thinking_s:
                     time.sleep(thinking_s)
                 cells.append(_on_own_clock(session, "n = 1; n += 1; repr(n)"))
-        return client_ms, statistics.median(cells), 0, statistics.median(whole)
+        return Parts(statistics.median(whole), client_ms, statistics.median(cells))
 
     return {
-        "First result, pool ready": partial(create, usual),
-        "First result, no pool": partial(create, unpooled),
+        "First result, pool ready": create_pooled,
+        "First result, no pool": create_unpooled,
         "The chart": chart,
         "Warm cell, rollback off": partial(warm, warm_cell(plain)),
         "Warm cell, after thinking": partial(warm, warm_cell(usual, THINKING_S), THINKING_S),
@@ -136,7 +188,8 @@ def _turns(
 
 
 def measure_and_print() -> bool:
-    rows: list[tuple[str, ...]] = [("Measure", "Client", "Cell", "Fork", "Floor", "Whole", "Share")]
+    require_bubblewrap()
+    rows = [("Measure", *map(str.title, Parts._fields[1:]), "Their sum", "Whole", "Share")]
     with (
         _canned_server() as client,
         start_warmcell() as usual,
@@ -147,7 +200,7 @@ def measure_and_print() -> bool:
             for server in usual, unpooled, plain:
                 server.prepare()
             turns = [take_turn() for _ in range(ROUNDS)]
-            *parts, whole = map(statistics.median, zip(*turns, strict=True))
+            whole, *parts = map(statistics.median, zip(*turns, strict=True))
             times = (f"{ms:.2f} ms" for ms in (*parts, sum(parts), whole))
             rows.append((title, *times, f"{sum(parts) / whole:.0%}"))
     print(f"{markdown_table(rows)}\n")

@@ -12,6 +12,13 @@ from pathlib import Path
 
 from .contestant import BenchError
 
+CONFINEMENT = (
+    *("bwrap", "--unshare-all", "--die-with-parent", "--new-session"),
+    *("--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc"),
+    *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64"),
+    *("--proc", "/proc", "--dev", "/dev"),
+)
+
 # The least that can run one cell after another, and show each one's last expression.
 KERNEL = """
 import ast, json, sys
@@ -28,10 +35,8 @@ class BubblewrapSession:
     def __init__(self, home: str) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=home))
         argv = [
-            *("bwrap", "--unshare-all", "--die-with-parent", "--new-session"),
-            *("--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc"),
-            *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64"),
-            *("--proc", "/proc", "--dev", "/dev", "--ro-bind", sys.prefix, sys.prefix),
+            *CONFINEMENT,
+            *("--ro-bind", sys.prefix, sys.prefix),
             *("--bind", home, home, "--chdir", str(self._folder)),
             *(sys.executable, "-c", KERNEL),
         ]
@@ -67,9 +72,13 @@ class Bubblewrap:
         """Nothing of it runs between sessions."""
 
 
-@contextmanager
-def start_bubblewrap() -> Iterator[Bubblewrap]:
+def require_bubblewrap() -> None:
     if shutil.which("bwrap") is None:
         raise BenchError("bubblewrap is not installed")
+
+
+@contextmanager
+def start_bubblewrap() -> Iterator[Bubblewrap]:
+    require_bubblewrap()
     with tempfile.TemporaryDirectory(prefix="warmcell-bench-") as home:
         yield Bubblewrap(home)
