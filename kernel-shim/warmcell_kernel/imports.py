@@ -39,6 +39,7 @@ class _Locator:
 def install() -> None:
     """Call this once the template has imported all that it will."""
     roots = tuple(root for root in sys.path if root not in ("", SESSION_PACKAGES))
+    importlib.util.find_spec("-")  # Lists each root, since the warm-up's cells dropped them all.
     _system_folders.update(path for path in sys.path_importer_cache if path.startswith(roots))
     _system_roots.extend(roots)
     _preloaded.update(sys.modules)

@@ -194,3 +194,12 @@ def test_callbacks_run_around_cells_from_when_they_are_registered(new_session):
 def test_the_same_warning_is_shown_in_each_cell(session):
     for _ in range(2):
         assert "careful" in session.ok("import warnings; warnings.warn('careful')")["stderr"]
+
+
+def test_an_import_lists_none_of_the_systems_folders_again(session):
+    session.ok(
+        "import sys\nlisted = []\n"
+        "sys.addaudithook(lambda event, args: event == 'os.listdir' and listed.append(args[0]))"
+    )
+    session.upload("mine.py", b"")
+    assert session.ok("import colorsys, this, mine\nset(listed)")["result"] == "{'/home/user'}"
