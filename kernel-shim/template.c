@@ -91,6 +91,27 @@ static int announce(void)
     return ends[0];
 }
 
+/*
+ * Linux puts a child on another processor, where its init may be at work, though ours is about to
+ * go idle with the child's page tables in its cache. So the child is born here, and then let go.
+ */
+static pid_t fork_here(void)
+{
+    cpu_set_t allowed;
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0 ||
+        sched_setaffinity(0, sizeof here, &here) < 0)
+        return fork();
+    pid_t pid = fork();
+    int fork_errno = errno;
+    if (sched_setaffinity(0, sizeof allowed, &allowed) < 0)
+        die("template: cannot return to all its processors: %m");
+    errno = fork_errno;
+    return pid;
+}
+
 static void spawn(int requests_fd, int own_pidfd, const struct sock_fprog *filter)
 {
     struct spawn_request request;
@@ -99,7 +120,9 @@ static void spawn(int requests_fd, int own_pidfd, const struct sock_fprog *filte
         _exit(errno == EPIPE ? 0 : 1);
 
     /* This decides where children are born. The template itself stays out of sessions' sight. */
-    pid_t pid = setns(fds[SPAWN_FD_INIT], CLONE_NEWPID) == 0 ? fork() : -1;
+    pid_t pid = -1;
+    if (setns(fds[SPAWN_FD_INIT], CLONE_NEWPID) == 0)
+        pid = fd_unread_bytes(requests_fd) > 0 ? fork() : fork_here();
     if (pid == 0)
         kernel_main(request.stream, fds, filter);
 

@@ -190,6 +190,11 @@ numpy.ones((64, 64)) @ numpy.ones((64, 64))
 }"""
 
 
+def test_kernels_may_run_on_all_the_servers_processors(server):
+    for session in server.session(), server.session():
+        assert value_of(session, "__import__('os').sched_getaffinity(0)") == os.sched_getaffinity(0)
+
+
 def test_thread_pools_are_sized_to_the_sessions_cpus(server):
     host_cpus = len(os.sched_getaffinity(0))
     session = server.session(limits={"cpus": 0.9})
