@@ -91,6 +91,16 @@ static int announce(void)
     return ends[0];
 }
 
+/* Linux remembers what was asked for. If asking for all gives no more, a cpuset can still grow. */
+static bool return_to(const cpu_set_t *allowed)
+{
+    cpu_set_t all;
+    memset(&all, 0xff, sizeof all);
+    return (sched_setaffinity(0, sizeof all, &all) == 0 &&
+            sched_getaffinity(0, sizeof all, &all) == 0 && CPU_EQUAL(&all, allowed)) ||
+           sched_setaffinity(0, sizeof *allowed, allowed) == 0;
+}
+
 /*
  * Linux puts a child on another processor, where its init may be at work, though ours is about to
  * go idle with the child's page tables in its cache. So the child is born here, and then let go.
@@ -106,7 +116,7 @@ static pid_t fork_here(void)
         return fork();
     pid_t pid = fork();
     int fork_errno = errno;
-    if (sched_setaffinity(0, sizeof allowed, &allowed) < 0)
+    if (!return_to(&allowed))
         die("template: cannot return to all its processors: %m");
     errno = fork_errno;
     return pid;

@@ -33,6 +33,7 @@ DIFFERENCES = {
         "test_templates.py::test_a_killed_template_*",
         "test_startup.py::test_a_killed_template_*",
         "test_faults_processes.py::*warmcell-templ*",
+        "test_resources.py::test_kernels_may_run_on_all_*",
     ),
     "gVisor's /proc lacks what the test reads": (
         "test_commands.py::test_a_command_is_confined_as_a_cell_is",

@@ -15,7 +15,7 @@ from .containment import (
     too_much,
     value_of,
 )
-from .harness import PATIENCE, is_running, wait_until
+from .harness import LAUNCH_PREFIX, PATIENCE, is_running, wait_until
 from .rollback import the_twin
 
 SERVER_FLAGS = ()
@@ -190,9 +190,13 @@ numpy.ones((64, 64)) @ numpy.ones((64, 64))
 }"""
 
 
-def test_kernels_may_run_on_all_the_servers_processors(server):
+@pytest.mark.parametrize("most", [1, None])
+def test_kernels_may_run_on_all_the_servers_processors_and_no_others(new_server, most):
+    given = sorted(os.sched_getaffinity(0))[:most]
+    prefix = ["taskset", "--cpu-list", ",".join(map(str, given)), *LAUNCH_PREFIX]
+    server = new_server("--pool", 0, prefix=prefix).start()
     for session in server.session(), server.session():
-        assert value_of(session, "__import__('os').sched_getaffinity(0)") == os.sched_getaffinity(0)
+        assert value_of(session, "sorted(__import__('os').sched_getaffinity(0))") == given
 
 
 def test_thread_pools_are_sized_to_the_sessions_cpus(server):
@@ -255,6 +259,7 @@ def test_lowering_the_process_limit_ends_nothing_and_a_restart_makes_room(server
 def test_a_session_with_every_process_taken_survives_losing_its_kernel(server):
     session = server.session(limits={"processes": 8})
     session.ok(sleepers(6))
+    the_twin(server, session)
     set_limits(session, processes=4)
     message_of(session.run("import os; os._exit(1)"), "crashed")
     assert value_of(session, "1 + 1") == 2
