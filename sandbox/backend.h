@@ -36,6 +36,9 @@ struct sandbox_refusals {
 struct sandbox;
 
 struct sandbox_events {
+    /* Called once, first of all and on any thread, even if the sandbox has been destroyed. */
+    bool (*make_folders)(void *owner, struct error *err);
+
     /* The owner takes `link_fd`. */
     void (*started)(void *owner, int link_fd);
 

@@ -124,6 +124,13 @@ bool cgroup_create(const struct cgroup_tree *tree, const char *name, struct erro
     return true;
 }
 
+bool cgroup_set_limits(const struct cgroup_tree *tree, const char *name,
+                       const struct sandbox_limits *limits, struct error *err)
+{
+    return cgroup_set_memory(tree, name, limits->memory_mb, err) &&
+           cgroup_set_shares(tree, name, NULL, limits, err);
+}
+
 bool cgroup_open_joins(const struct cgroup_tree *tree, const char *name,
                        int join_fds[CGROUP_MAX_FDS], struct error *err)
 {

@@ -49,8 +49,10 @@ bool cgroup_tree_create(struct cgroup_tree *tree, uid_t uid, gid_t gid, int64_t 
 /* Waits a while for dying processes. Needs the privileges that cgroup_tree_create had. */
 void cgroup_tree_remove(const struct cgroup_tree *tree);
 
-/* With no limits yet. */
+/* A new one has no limits until it is given its first. */
 bool cgroup_create(const struct cgroup_tree *tree, const char *name, struct error *err);
+bool cgroup_set_limits(const struct cgroup_tree *tree, const char *name,
+                       const struct sandbox_limits *limits, struct error *err);
 
 /* Gives the caller the files where a process writes "0" to join. Unused slots are -1. */
 bool cgroup_open_joins(const struct cgroup_tree *tree, const char *name,

@@ -28,7 +28,7 @@ enum { LAUNCH_PATIENCE_S = 30 };
 
 /* A sandbox only moves down this list. Once destroyed, it goes on to the end by itself. */
 enum phase {
-    PREPARING, /* A worker makes the cgroups and asks the launcher. */
+    PREPARING, /* Workers make the cgroups and the folders, and then one asks the launcher. */
     LAUNCHING, /* Waiting to hear that init exists. */
     CONFINING, /* Started, as far as its owner knows. Init still has the launcher's namespaces. */
     RUNNING,   /* Or failed, and waiting to be destroyed. */
@@ -45,9 +45,12 @@ struct sandbox {
     int64_t twin_mb;
     int link_fd, door_fd, init_pidfd;
     struct watch watch;
-    struct job job;
+    struct job job, folders_job;
+    unsigned unprepared; /* Of those two. */
+    bool (*make_folders)(void *owner, struct error *err);
     struct launch_reply reply;
-    struct resize *resize; /* Under way, or NULL. */
+    struct launch_reply aside; /* Of what is done meanwhile: the folders, and later the limits. */
+    struct resize *resize;     /* Under way, or NULL. */
     bool owes_resize;
 
     const struct sandbox_events *events; /* NULL once destroyed. */
@@ -132,6 +135,13 @@ static void fail_launch(struct sandbox *sandbox)
         sandbox->events->failed(sandbox->owner, &sandbox->reply.error);
 }
 
+static bool may_go_on(struct sandbox *sandbox)
+{
+    if (!sandbox->aside.ok)
+        sandbox->reply = sandbox->aside;
+    return sandbox->reply.ok && sandbox->events != NULL;
+}
+
 static bool hear_init(struct sandbox *sandbox, int *fd)
 {
     int fds[PACKET_MAX_FDS];
@@ -163,7 +173,7 @@ static void on_confined(struct watch *watch, uint32_t events)
 static void on_born(struct watch *watch, uint32_t events)
 {
     struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, watch);
-    if (!hear_init(sandbox, &sandbox->init_pidfd) || sandbox->events == NULL) {
+    if (!hear_init(sandbox, &sandbox->init_pidfd) || !may_go_on(sandbox)) {
         fail_launch(sandbox);
         return;
     }
@@ -178,29 +188,28 @@ static bool open_pair(int type, int *ours, int *theirs, struct error *err)
            fail_errno(err, "cannot create a socket pair");
 }
 
-static void prepare(struct job *job)
+static void launch(struct job *job)
 {
     struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
     struct error *err = &sandbox->reply.error;
     struct launch_request request = launch_request_for(sandbox);
     int fds[REQUEST_FIRST_CGROUP_FD + CGROUP_MAX_FDS] = { -1, -1, -1, -1, -1, -1 };
 
-    bool ok = cgroup_create(cgroups, sandbox->cgroup, err) &&
-              cgroup_open_joins(cgroups, sandbox->cgroup, fds + REQUEST_FIRST_CGROUP_FD, err) &&
+    bool ok = cgroup_open_joins(cgroups, sandbox->cgroup, fds + REQUEST_FIRST_CGROUP_FD, err) &&
               open_pair(SOCK_STREAM, &sandbox->link_fd, &fds[CREATE_FD_LINK], err) &&
               open_pair(SOCK_SEQPACKET, &sandbox->door_fd, &fds[CREATE_FD_DOOR], err);
-    ok = ok && (packet_send(host.outer.anchors[sandbox->template].launch_fd, &request,
-                            sizeof request, fds, fd_count(fds, LENGTH(fds))) ||
-                fail_errno(err, "cannot reach the launcher"));
+    sandbox->reply.ok =
+        ok && (packet_send(host.outer.anchors[sandbox->template].launch_fd, &request,
+                           sizeof request, fds, fd_count(fds, LENGTH(fds))) ||
+               fail_errno(err, "cannot reach the launcher"));
     fd_drop_all(fds, LENGTH(fds));
 
-    /* While the launcher forks. Nobody is told of the sandbox unless these succeed. */
-    sandbox->reply.ok =
-        ok && cgroup_set_memory(cgroups, sandbox->cgroup, sandbox->limits.memory_mb, err) &&
-        cgroup_set_shares(cgroups, sandbox->cgroup, NULL, &sandbox->limits, err);
+    /* While the launcher forks. Without them, init is killed before its owner hears of it. */
+    sandbox->aside.ok =
+        cgroup_set_limits(cgroups, sandbox->cgroup, &sandbox->limits, &sandbox->aside.error);
 }
 
-static void on_prepared(struct job *job)
+static void on_launched(struct job *job)
 {
     struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
     sandbox->phase = LAUNCHING;
@@ -208,6 +217,38 @@ static void on_prepared(struct job *job)
         watch_start(&sandbox->watch, sandbox->door_fd, EPOLLIN, on_born);
     else
         fail_launch(sandbox);
+}
+
+static void launch_if_prepared(struct sandbox *sandbox)
+{
+    if (--sandbox->unprepared > 0)
+        return;
+    if (may_go_on(sandbox))
+        work_submit(LANE_SETUP, &sandbox->job, launch, on_launched);
+    else
+        fail_launch(sandbox);
+}
+
+static void make_cgroups(struct job *job)
+{
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, job);
+    sandbox->reply.ok = cgroup_create(cgroups, sandbox->cgroup, &sandbox->reply.error);
+}
+
+static void on_cgroups_made(struct job *job)
+{
+    launch_if_prepared(CONTAINER_OF(job, struct sandbox, job));
+}
+
+static void make_folders(struct job *job)
+{
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, folders_job);
+    sandbox->aside.ok = sandbox->make_folders(sandbox->owner, &sandbox->aside.error);
+}
+
+static void on_folders_made(struct job *job)
+{
+    launch_if_prepared(CONTAINER_OF(job, struct sandbox, folders_job));
 }
 
 static struct sandbox *create(const char *folder, size_t template,
@@ -221,6 +262,8 @@ static struct sandbox *create(const char *folder, size_t template,
         .link_fd = -1,
         .door_fd = -1,
         .init_pidfd = -1,
+        .unprepared = 2,
+        .make_folders = events->make_folders,
         .events = events,
         .owner = owner,
     };
@@ -229,7 +272,8 @@ static struct sandbox *create(const char *folder, size_t template,
     /* Numbered, because a session's new sandbox can overlap with its dying one. */
     snprintf(sandbox->cgroup, sizeof sandbox->cgroup, "%s-%" PRIu64, sandbox->folder,
              ++host.created);
-    work_submit(LANE_SETUP, &sandbox->job, prepare, on_prepared);
+    work_submit(LANE_SETUP, &sandbox->job, make_cgroups, on_cgroups_made);
+    work_submit(LANE_SETUP, &sandbox->folders_job, make_folders, on_folders_made);
     return sandbox;
 }
 

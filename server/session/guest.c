@@ -248,10 +248,11 @@ static void on_started(void *owner, int link_fd)
     disk_watch(guest->session);
 
     /* They may have been changed since the sandbox was ordered. */
-    if (guest_set_limits(guest, &guest->session->settings.limits, &guest->error))
+    struct error err;
+    if (guest_set_limits(guest, &guest->session->settings.limits, &err))
         kernel_guest_started(guest->session);
     else
-        on_failed(guest, &guest->error);
+        on_failed(guest, &err);
 }
 
 static void on_kernel_reaped(void *owner, uint32_t stream, int wait_status)
@@ -262,33 +263,24 @@ static void on_kernel_reaped(void *owner, uint32_t stream, int wait_status)
         kernel_reaped(kernel, wait_status);
 }
 
-static void prepare(struct job *job)
+static bool make_folders(void *owner, struct error *err)
 {
-    struct guest *guest = CONTAINER_OF(job, struct guest, job);
-    guest->prepared = workspace_prepare(guest->session->id, &guest->error) &&
-                      save_files_prepare(guest->session->id, &guest->error) &&
-                      site_prepare(guest->session->id, &guest->error);
-}
-
-static void on_prepared(struct job *job)
-{
-    static const struct sandbox_events events = { on_started, on_failed, on_kernel_reaped };
-    struct guest *guest = CONTAINER_OF(job, struct guest, job);
-    struct session *session = guest->session;
-    if (guest->prepared && !guest->dropped) {
-        guest->sandbox = guest->backend->create(
-            session->id, templates_index(templates_find(session->settings.template)),
-            &session->settings.limits, &events, guest);
-        return;
-    }
-    if (!guest->dropped)
-        on_failed(guest, &guest->error);
-    on_gone(guest);
+    const char *id = ((const struct guest *)owner)->session->id;
+    return workspace_prepare(id, err) && save_files_prepare(id, err) && site_prepare(id, err);
 }
 
 static void on_tidy(struct waiter *step, const struct error *err)
 {
-    work_submit(LANE_SETUP, &CONTAINER_OF(step, struct guest, step)->job, prepare, on_prepared);
+    static const struct sandbox_events events = { make_folders, on_started, on_failed,
+                                                  on_kernel_reaped };
+    struct guest *guest = CONTAINER_OF(step, struct guest, step);
+    struct session *session = guest->session;
+    if (guest->dropped)
+        on_gone(guest);
+    else
+        guest->sandbox = guest->backend->create(
+            session->id, templates_index(templates_find(session->settings.template)),
+            &session->settings.limits, &events, guest);
 }
 
 static void on_counted(struct waiter *step, const struct error *err)

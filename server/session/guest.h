@@ -12,7 +12,7 @@ struct session;
 struct guest {
     struct session *session;
     const struct backend *backend;
-    struct sandbox *sandbox; /* NULL while the session's folders are being made. */
+    struct sandbox *sandbox; /* NULL until the session's files are counted and tidied. */
     bool started, dropped;
     struct link link;
     struct egress egress;
@@ -23,9 +23,6 @@ struct guest {
     int64_t head_start_us, cpu_mark_us; /* When the latest began; its use when it last gave way. */
     bool gives_way;
     struct waiter step;
-    struct job job;
-    struct error error;
-    bool prepared;
 };
 
 static inline struct session *guest_session_of(const struct egress *egress)

@@ -23,6 +23,8 @@ static struct sandbox *create(const char *folder, size_t template,
     };
     list_append(&fake.sandboxes, &sandbox->node);
     fake.created++;
+    struct error err;
+    ck_assert_msg(events->make_folders(owner, &err), "%s", err.message);
     return sandbox;
 }
 

@@ -5,7 +5,7 @@
 #include "tests/unit/core.h"
 
 /* How far a session's first cell has come. */
-enum stage { PREPARING, CREATING, STARTING, SENT, RUNNING, DYING, COUNTING, STAGE_COUNT };
+enum stage { PREPARING, STARTING, SENT, RUNNING, DYING, COUNTING, STAGE_COUNT };
 
 static void turn_without_workers(void)
 {
@@ -20,8 +20,7 @@ static struct session *reach(enum stage stage, struct cell *cell)
     struct session *session = core_create(false);
     session->settings.recovers = false;
     ck_assert(cell_submit(cell, session, slice_of("code")));
-    if (stage >= CREATING)
-        core_deliver();
+    core_deliver();
     struct sandbox *sandbox = sandbox_of(session);
     if (stage >= STARTING)
         fake_start(sandbox);
@@ -111,7 +110,7 @@ TEST_EACH(interrupt_stops_one_cell_and_keeps_the_sandbox, STAGE_COUNT)
 {
     struct cell cell;
     struct session *session = reach(run, &cell);
-    unsigned created = fake.created + (run == PREPARING);
+    unsigned created = fake.created;
     kernel_interrupt(&session->kernel);
     carry_on(session, run);
     assert_stopped(&cell, run, "on request");
