@@ -79,8 +79,10 @@ def read_proc(pid: int, name: str) -> str:
         return ""
 
 
-def is_running(pid: int) -> bool:
-    return read_proc(pid, "stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+def running_since(pid: int) -> str | None:
+    """The clock tick that tells a process from a later one with its id. None once it has ended."""
+    fields = read_proc(pid, "stat").rpartition(") ")[2].split()
+    return fields[19] if fields and fields[0] not in "ZX" else None
 
 
 def with_descendants(pid: int) -> Iterator[int]:
@@ -167,12 +169,12 @@ class Agent:
         if self.process is not None:
             self.process.kill()
             self.process.wait()
-        while doomed := self.processes():
+        while doomed := {pid: running_since(pid) for pid in self.processes()}:
             for pid in doomed:
                 if not read_proc(pid, "comm").startswith("warmcell-jani"):
                     with suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)
-            while any(map(is_running, doomed)):
+            while any(since and running_since(pid) == since for pid, since in doomed.items()):
                 time.sleep(0.05)
 
     def log(self) -> str:

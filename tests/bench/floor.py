@@ -1,12 +1,12 @@
 """What would be left of each time if warmcell itself took none.
 
 The client's part is its round trips to a program that only sends back a canned reply. The cell's is
-what the cell reads on its own clock, which includes copying the pages that it shares with a template
-or a twin. The fork's is a bare fork of a warm kernel.
+what the cell reads on its own clock, which includes copying the pages that it shares with a
+template or a twin. The fork's is a bare fork of a warm kernel.
 
 With no pool, the cell's part is that of a bare `os.fork` child, which reseeds and then runs it with
-`exec`. The namespaces' part is bubblewrap's time to make them, less that to load its program and the
-child's. Bubblewrap makes no cgroups or folders here, and applies neither seccomp nor Landlock.
+`exec`. The namespaces' part is bubblewrap's time to make them, less that to load its program and
+the child's. Bubblewrap makes no cgroups or folders here, and applies neither seccomp nor Landlock.
 
 All take turns with the whole measure, and all are medians.
 """

@@ -14,7 +14,16 @@ import pytest
 import warmcell
 
 from deploy.nomad import local
-from tests.api.harness import BINARY, LAUNCH_PREFIX, PATIENCE, Client, error_of, wait_until
+from tests.api.harness import (
+    BINARY,
+    LAUNCH_PREFIX,
+    PATIENCE,
+    Client,
+    Pid,
+    error_of,
+    wait_until,
+    wait_until_gone,
+)
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -404,8 +413,8 @@ def test_nomad_starts_a_killed_server_again_with_the_secrets_of_the_moment(clust
     cluster.ask_nomad("PUT", local.VARIABLE, {"Items": items})
     wait_until(lambda: stored() == token, "Nomad has written it")
 
-    (killed,) = servers_of(node)
+    (killed,) = map(Pid, servers_of(node))
     os.kill(killed, signal.SIGKILL)
-    wait_until(lambda: not local.is_running(killed), "it has died")
+    wait_until_gone([killed])
     assert sessions[node.id].run("print(open('note').read())").stdout == f"{node.id}\n"
     assert scrape() == 200

@@ -22,6 +22,7 @@ from tests.api.harness import (
     Server,
     descendants_of,
     finish,
+    read_proc,
     wait_until,
     wait_until_gone,
 )
@@ -168,6 +169,7 @@ def own_state(tmp_path):
     log = tmp_path / "state.log"
     yield unstarted.state
     pids = started_in(log) if log.exists() else []
+    pids = [pid for pid in pids if str(tmp_path) in read_proc(pid, "cmdline")]
     left = [each for pid in pids for each in (Pid(pid), *descendants_of(pid))]
     for pid in pids:
         with suppress(ProcessLookupError):
