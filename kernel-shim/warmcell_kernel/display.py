@@ -28,7 +28,7 @@ _CONTAINERS = frozenset((tuple, list, dict, set))
 _PLAIN_TYPES = _CONTAINERS | {int, float, complex, str, bytes}
 
 # A trait's own getter is Python code, and writes to pages that a twin shares.
-_traits = operator.attrgetter("_trait_values")
+traits = operator.attrgetter("_trait_values")
 
 _muted = False
 
@@ -52,7 +52,7 @@ def _publish(kind: _Kind, data: _Bundle, metadata: _Bundle | None, display_id: s
 
 
 def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundle]:
-    formatters = _traits(formatter).get("formatters") or formatter.formatters
+    formatters = traits(formatter).get("formatters") or formatter.formatters
     is_described = type(value) in _CONTAINERS and descriptions.are_wanted()
     if not is_described and _has_only_text(formatters, type(value)):
         text = _plain_text(formatters["text/plain"], value)
@@ -79,7 +79,7 @@ def _has_only_text(formatters: dict[str, Any], kind: type) -> bool:
         return False
     for mime_type, formatter in formatters.items():
         # sympy.init_printing adds some for built-in types.
-        printers = _traits(formatter).get("type_printers")
+        printers = traits(formatter).get("type_printers")
         if printers and (kind in printers or object in printers) and mime_type != "text/plain":
             return False
     return True
@@ -115,14 +115,14 @@ class ResultHook(DisplayHook):
     def __call__(self, result: object = None) -> None:
         if result is None:
             return
-        data, metadata = _format(self.shell.display_formatter, result)
+        data, metadata = _format(traits(traits(self)["shell"])["display_formatter"], result)
         self.update_user_ns(result)
         if data:
             _publish("execute_result", data, metadata)
 
     def update_user_ns(self, result: object) -> None:
         """Keeps `Out`, `_3`, and `_`, `__` and `___` unless a cell or gettext has taken one."""
-        shell = self.shell
+        shell = traits(self)["shell"]
         names, hidden = shell.user_ns, shell.user_ns_hidden
         results = names["_oh"]
         if result is results:
@@ -130,7 +130,7 @@ class ResultHook(DisplayHook):
         if len(results) >= KEPT_RESULTS:
             self.cull_cache()
 
-        count = _traits(shell)["execution_count"] - 1
+        count = traits(shell)["execution_count"] - 1
         results[count] = names[f"_{count}"] = hidden[f"_{count}"] = result
         are_ours = "_" not in vars(builtins)
         if not are_ours:
@@ -146,8 +146,9 @@ class ResultHook(DisplayHook):
 
     def cull_cache(self) -> None:
         """Drops the oldest entry of `Out`, without IPython's warning."""
-        results = self.shell.user_ns["_oh"]
-        oldest = next(iter(results))
-        del results[oldest]
-        self.shell.user_ns.pop(f"_{oldest}", None)
-        self.shell.user_ns_hidden.pop(f"_{oldest}", None)
+        shell = traits(self)["shell"]
+        names = shell.user_ns
+        oldest = next(iter(names["_oh"]))
+        del names["_oh"][oldest]
+        names.pop(f"_{oldest}", None)
+        shell.user_ns_hidden.pop(f"_{oldest}", None)

@@ -16,7 +16,7 @@ from traitlets.config import Config
 
 from . import commands, descriptions, errors, eventloop, pip_advice, sources
 from .compiler import compile_cell
-from .display import KEPT_RESULTS, Publisher, ResultHook
+from .display import KEPT_RESULTS, Publisher, ResultHook, traits
 
 # Python and IPython put these in the namespace as they go.
 _NOT_VARIABLES = frozenset(
@@ -45,7 +45,7 @@ class Shell(InteractiveShell):
         self.caught = None
         # IPython counts the cell to come. A trait's checks would touch fifty pages, each of which
         # has to be copied while there is a twin.
-        self._trait_values["execution_count"] = count + 1
+        traits(self)["execution_count"] = count + 1
         sys.displayhook = self.displayhook
 
     def run_cell(
@@ -60,7 +60,7 @@ class Shell(InteractiveShell):
         """Unlike IPython's, lets exceptions out, keeps no copy of output and compiles once."""
         info = ExecutionInfo(raw_cell, store_history, silent, shell_futures, cell_id)
         result: Any = ExecutionResult(info)
-        result.execution_count = count = self.execution_count - 1
+        result.execution_count = count = traits(self)["execution_count"] - 1
 
         self.user_global_ns.pop("__warningregistry__", None)  # Cells' line numbers overlap.
         events = self.events

@@ -119,6 +119,19 @@ int64_t machine_held_bytes(void)
     return status_bytes(text, "AnonPages:");
 }
 
+/* The file stays open, since each cell's end asks about the same kernel. */
+static void read_statm(pid_t pid, char *text, size_t most)
+{
+    static int fd = -1;
+    static pid_t open_pid;
+    if (pid == open_pid && pread(fd, text, most, 0) > 0)
+        return;
+    OWNED_STRING path = xasprintf("/proc/%d/statm", pid);
+    fd_drop(&fd);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    open_pid = pread(fd, text, most, 0) > 0 ? pid : 0;
+}
+
 int64_t process_held_bytes(pid_t pid)
 {
     static struct {
@@ -127,9 +140,8 @@ int64_t process_held_bytes(pid_t pid)
     } last;
 
     /* "size resident shared", in pages. It is far quicker, and mostly says that little changed. */
-    OWNED_STRING path = xasprintf("/proc/%d/statm", pid);
     char pages[128] = "";
-    (void)file_read(AT_FDCWD, path, pages, sizeof pages);
+    read_statm(pid, pages, sizeof pages - 1);
     char *next = pages + strcspn(pages, " ");
     int64_t resident = strtoll(next, &next, 10) * getpagesize();
     int64_t shared = strtoll(next, NULL, 10) * getpagesize();
