@@ -14,6 +14,9 @@ def write(fd: Literal[1, 2], data: ReadableBuffer, /) -> int:
 def begin() -> None:
     """Says that SIGINT would now interrupt the cell. None is sent before this call."""
 
+def expect_end() -> None:
+    """Says that the next result is the cell's own, and so may wait to be sent with what follows."""
+
 def publish(
     kind: Literal["display_data", "update_display_data", "execute_result"],
     display_id: bytes,

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -17,6 +18,8 @@ enum { FD_NULL = 59, FD_STDOUT, FD_STDERR, FD_CHANNEL, FD_BARRIER };
 static bool ours;
 static struct buffer deferred; /* CONFIGUREs that came during a prompt, as fields. */
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
+static struct buffer unsent;
+static atomic_bool has_unsent; /* For those who do not hold the lock. */
 
 static void disown(void)
 {
@@ -99,7 +102,11 @@ void channel_await_waking(void)
     if (TEMP_FAILURE_RETRY(recv(FD_CHANNEL, &first, 1, MSG_PEEK)) != 1)
         _exit(0);
     ours = true;
-    pthread_mutex_init(&sending, NULL); /* A thread that is gone may have held it. */
+
+    /* A thread that is gone may have been sending. */
+    pthread_mutex_init(&sending, NULL);
+    unsent = (struct buffer){ 0 };
+    has_unsent = false;
 }
 
 int channel_descriptor(void)
@@ -150,14 +157,30 @@ bool channel_poll_input(struct buffer *fields, int wait_ms)
     return false;
 }
 
+static void queue_locked(enum message_type type, struct slice fields)
+{
+    struct channel_header header = { type, (uint32_t)fields.length };
+    buffer_append(&unsent, &header, sizeof header);
+    buffer_add(&unsent, fields);
+    has_unsent = true;
+}
+
 static void send_locked(enum message_type type, struct slice fields)
 {
-    OWNED_BUFFER message = { 0 };
-    struct channel_header header = { type, (uint32_t)fields.length };
-    buffer_append(&message, &header, sizeof header);
-    buffer_add(&message, fields);
-    if (!fd_write_all(FD_CHANNEL, message.data, message.length))
+    queue_locked(type, fields);
+    if (!fd_write_all(FD_CHANNEL, unsent.data, unsent.length))
         _exit(1);
+    buffer_drop(&unsent);
+    has_unsent = false;
+}
+
+void channel_send_with_next(enum message_type type, struct slice fields)
+{
+    if (!ours)
+        return;
+    pthread_mutex_lock(&sending);
+    queue_locked(type, fields);
+    pthread_mutex_unlock(&sending);
 }
 
 void channel_send(enum message_type type, struct slice fields)
@@ -185,6 +208,6 @@ void channel_barrier(void)
 
 void channel_order_text(int fd)
 {
-    if (ours && fd_unread_bytes(fd == STDOUT_FILENO ? FD_STDERR : FD_STDOUT) > 0)
+    if (ours && (has_unsent || fd_unread_bytes(fd == STDOUT_FILENO ? FD_STDERR : FD_STDOUT) > 0))
         channel_barrier();
 }

@@ -132,12 +132,6 @@ static void flush_soon(struct link *link)
     timer_start(&link->flush, 0, on_flush);
 }
 
-void link_linger(struct link *link)
-{
-    if (timer_running(&link->flush))
-        timer_start(&link->flush, 1, on_flush);
-}
-
 /* Moves the frames that the window covers to the socket's queue. May free the stream. */
 static void release_frames(struct link *link, struct stream *stream)
 {

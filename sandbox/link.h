@@ -78,8 +78,5 @@ size_t link_backlog(struct link *link, uint32_t id);
  */
 bool link_has_room(struct link *link, struct waiter *waiter);
 
-/* Lets what is queued wait a millisecond for the next message, to wake the peer once for both. */
-void link_linger(struct link *link);
-
 /* Forgets a stream once what is queued on it has left. Its number must not be used again. */
 void link_retire(struct link *link, uint32_t id);

@@ -14,6 +14,8 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
+import _warmcell
+
 from . import commands, descriptions, errors, eventloop, pip_advice, sources
 from .compiler import compile_cell
 from .display import KEPT_RESULTS, Publisher, ResultHook, traits
@@ -56,6 +58,8 @@ class Shell(InteractiveShell):
         shell_futures: bool = True,
         cell_id: str | None = None,
         cell_meta: dict[str, Any] | None = None,
+        *,
+        is_outermost: bool = False,
     ) -> ExecutionResult:
         """Unlike IPython's, lets exceptions out, keeps no copy of output and compiles once."""
         info = ExecutionInfo(raw_cell, store_history, silent, shell_futures, cell_id)
@@ -72,6 +76,8 @@ class Shell(InteractiveShell):
             if store_history:
                 self._store_input(count, source, raw_cell)
             result.result = self._evaluate(steps)
+            if is_outermost:
+                _warmcell.expect_end()
             if not silent:
                 sys.displayhook(result.result)
         except BaseException as error:

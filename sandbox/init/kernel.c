@@ -109,8 +109,6 @@ static void relay(struct kernel *kernel, enum message_type type, struct slice fi
     pipes_drain(&kernel->pipes);
     capture_flush(&kernel->run->capture);
     link_send(kernel->link, kernel->run->capture.stream, type, fields);
-    if (type == MESSAGE_DISPLAY && wire_number(&(struct wire){ .rest = fields }) == DISPLAY_RESULT)
-        link_linger(kernel->link); /* The end is about to follow. */
 }
 
 static bool handle(struct kernel *kernel, uint32_t type, struct slice fields)

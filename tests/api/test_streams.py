@@ -143,6 +143,21 @@ def test_streamed_outputs_are_the_replys_outputs_in_order(session):
         assert kinds == ["stream", "display_data", "stream", last]
 
 
+def test_a_result_from_within_a_cell_arrives_while_it_runs(session):
+    with stream_cell(session, f"get_ipython().run_cell('41')\n{until_file('go')}42") as stream:
+        assert stream.until("output")[-1].data["data"] == {"text/plain": "41"}
+        session.upload("go", b"")
+        assert stream.rest()[-1].data["result"] == "42"
+
+
+def test_what_is_printed_after_a_result_comes_after_it(new_session):
+    session = new_session()
+    session.ok("get_ipython().events.register('post_run_cell', lambda _: print('after'))")
+    for code in ["1", "__import__('sys').displayhook(1)"] * 20:
+        kinds = [output["output_type"] for output in session.ok(code)["outputs"]]
+        assert kinds == ["execute_result", "stream"]
+
+
 def test_updates_and_clearing_are_events(session):
     code = (
         "from IPython.display import clear_output, display\n"
