@@ -10,6 +10,7 @@ from . import threadpools
 _Change = tuple[str | None, str | None]  # What the session was given, and what a cell made of it.
 
 _given: dict[str, str] = {}  # The environment as it would be if no cell had run.
+_services: set[str] = set()  # Those of its names that stand for services.
 
 
 def install() -> None:
@@ -20,10 +21,11 @@ def install() -> None:
 def configure(env: dict[str, str], cpus: int) -> None:
     """Adds the session's variables, and sizes thread pools for `cpus` where they do not."""
     # Those of its services are all given each time, so one that is missing has been withdrawn.
-    for name in [name for name in _given if name.startswith("WARMCELL_SERVICE_")]:
-        if name not in env:
-            del _given[name]
-            os.environ.pop(name, None)
+    for name in _services.difference(env):
+        _given.pop(name, None)
+        os.environ.pop(name, None)
+    _services.clear()
+    _services.update(name for name in env if name.startswith("WARMCELL_SERVICE_"))
     update(env)
     _given.update(env)
     _given.update(threadpools.resize(cpus, env))
