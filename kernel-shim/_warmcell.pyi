@@ -14,20 +14,19 @@ def write(fd: Literal[1, 2], data: ReadableBuffer, /) -> int:
 def begin() -> None:
     """Says that SIGINT would now interrupt the cell. None is sent before this call."""
 
-def expect_end() -> None:
-    """Says that the next result is the cell's own, and so may wait to be sent with what follows."""
-
 def publish(
     kind: Literal["display_data", "update_display_data", "execute_result"],
     display_id: bytes,
     metadata: bytes,
     parts: list[tuple[bytes, bool, bytes]],
+    is_last: bool,
     /,
 ) -> None:
     """Sends one rich output, in order with what was written. Size limits are applied here.
 
     `display_id` may be empty. `metadata` is a strict JSON object. Each part is
-    (MIME type, whether the body is strict JSON rather than text, UTF-8 body).
+    (MIME type, whether the body is strict JSON rather than text, UTF-8 body). With `is_last`
+    it leaves with the execution's end, which must be about to follow.
     """
 
 def clear(wait: bool, /) -> None:

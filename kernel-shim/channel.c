@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -19,7 +18,6 @@ static bool ours;
 static struct buffer deferred; /* CONFIGUREs that came during a prompt, as fields. */
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer unsent;
-static atomic_bool has_unsent; /* For those who do not hold the lock. */
 
 static void disown(void)
 {
@@ -106,7 +104,6 @@ void channel_await_waking(void)
     /* A thread that is gone may have been sending. */
     pthread_mutex_init(&sending, NULL);
     unsent = (struct buffer){ 0 };
-    has_unsent = false;
 }
 
 int channel_descriptor(void)
@@ -162,7 +159,6 @@ static void queue_locked(enum message_type type, struct slice fields)
     struct channel_header header = { type, (uint32_t)fields.length };
     buffer_append(&unsent, &header, sizeof header);
     buffer_add(&unsent, fields);
-    has_unsent = true;
 }
 
 static void send_locked(enum message_type type, struct slice fields)
@@ -171,7 +167,6 @@ static void send_locked(enum message_type type, struct slice fields)
     if (!fd_write_all(FD_CHANNEL, unsent.data, unsent.length))
         _exit(1);
     buffer_drop(&unsent);
-    has_unsent = false;
 }
 
 void channel_send_with_next(enum message_type type, struct slice fields)
@@ -208,6 +203,6 @@ void channel_barrier(void)
 
 void channel_order_text(int fd)
 {
-    if (ours && (has_unsent || fd_unread_bytes(fd == STDOUT_FILENO ? FD_STDERR : FD_STDOUT) > 0))
+    if (ours && fd_unread_bytes(fd == STDOUT_FILENO ? FD_STDERR : FD_STDOUT) > 0)
         channel_barrier();
 }

@@ -40,7 +40,7 @@ bool channel_poll_input(struct buffer *fields, int wait_ms);
 void channel_send(enum message_type type, struct slice fields);
 void channel_barrier(void);
 
-/* Holds it back until the next message or text, so that init is woken once for both. */
+/* Holds it back until the next message, so that init is woken once for both. */
 void channel_send_with_next(enum message_type type, struct slice fields);
 
 /* Call before writing to descriptor 1 or 2. */

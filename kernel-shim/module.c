@@ -10,7 +10,6 @@
 #include "sandbox/wire.h"
 
 static size_t keep_bytes = SIZE_MAX;
-static bool is_ending;
 
 void module_set_keep_bytes(size_t bytes)
 {
@@ -63,14 +62,7 @@ static PyObject *send_message(enum message_type type, const struct buffer *field
 
 static PyObject *module_begin(PyObject *self, PyObject *args)
 {
-    is_ending = false;
     return send_message(MESSAGE_BEGUN, &(struct buffer){ 0 }, false);
-}
-
-static PyObject *module_expect_end(PyObject *self, PyObject *args)
-{
-    is_ending = true;
-    Py_RETURN_NONE;
 }
 
 static PyObject *module_clear(PyObject *self, PyObject *args)
@@ -154,7 +146,9 @@ static PyObject *module_publish(PyObject *self, PyObject *args)
     PyObject *display_id; /* Borrowed, like the next two. */
     PyObject *metadata;
     PyObject *parts;
-    if (!PyArg_ParseTuple(args, "sSSO!", &name, &display_id, &metadata, &PyList_Type, &parts))
+    int is_last;
+    if (!PyArg_ParseTuple(args, "sSSO!p", &name, &display_id, &metadata, &PyList_Type, &parts,
+                          &is_last))
         return NULL;
     enum display_kind kind = strcmp(name, "execute_result") == 0        ? DISPLAY_RESULT
                              : strcmp(name, "update_display_data") == 0 ? DISPLAY_UPDATE
@@ -173,11 +167,9 @@ static PyObject *module_publish(PyObject *self, PyObject *args)
     if (fields.length == length_without_parts)
         Py_RETURN_NONE;
 
-    if (kind != DISPLAY_RESULT || !is_ending)
+    if (!is_last)
         return send_message(MESSAGE_DISPLAY, &fields, true);
 
-    /* The commonest output is spared the barrier, and leaves with the cell's end. */
-    is_ending = false;
     PyThreadState *thread = PyEval_SaveThread();
     channel_send_with_next(MESSAGE_DISPLAY, buffer_slice(&fields));
     PyEval_RestoreThread(thread);
@@ -208,7 +200,6 @@ PyObject *module_create(void)
     static PyMethodDef methods[] = {
         { "write", module_write, METH_VARARGS, NULL },
         { "begin", module_begin, METH_NOARGS, NULL },
-        { "expect_end", module_expect_end, METH_NOARGS, NULL },
         { "publish", module_publish, METH_VARARGS, NULL },
         { "clear", module_clear, METH_VARARGS, NULL },
         { "ask", module_ask, METH_VARARGS, NULL },

@@ -36,7 +36,10 @@ struct sandbox_refusals {
 struct sandbox;
 
 struct sandbox_events {
-    /* Called once, first of all and on any thread, even if the sandbox has been destroyed. */
+    /*
+     * Unlike the events below, it may come on any thread, within `create` or after `destroy`. It
+     * comes once, before `started` or `gone`.
+     */
     bool (*make_folders)(void *owner, struct error *err);
 
     /* The owner takes `link_fd`. */

@@ -44,11 +44,17 @@ def muted() -> Iterator[None]:
         _muted = False
 
 
-def _publish(kind: _Kind, data: _Bundle, metadata: _Bundle | None, display_id: str = "") -> None:
+def _publish(
+    kind: _Kind,
+    data: _Bundle,
+    metadata: _Bundle | None,
+    display_id: str = "",
+    is_last: bool = False,
+) -> None:
     parts = [to_part(mime_type, body) for mime_type, body in data.items()]
     metadata_json = to_json(metadata) if metadata else b"{}"
     if not _muted:
-        _warmcell.publish(kind, to_utf8(display_id), metadata_json, parts)
+        _warmcell.publish(kind, to_utf8(display_id), metadata_json, parts, is_last)
 
 
 def _format(formatter: DisplayFormatter, value: object) -> tuple[_Bundle, _Bundle]:
@@ -111,6 +117,7 @@ class ResultHook(DisplayHook):
     """Where the value of a cell ends up."""
 
     shell: Any
+    ends_cell = False  # No code of the cell's runs after this value, unless figures are drawn.
 
     def __call__(self, result: object = None) -> None:
         if result is None:
@@ -118,7 +125,9 @@ class ResultHook(DisplayHook):
         data, metadata = _format(traits(traits(self)["shell"])["display_formatter"], result)
         self.update_user_ns(result)
         if data:
-            _publish("execute_result", data, metadata)
+            _publish(
+                "execute_result", data, metadata, is_last=self.ends_cell and not figures.are_open()
+            )
 
     def update_user_ns(self, result: object) -> None:
         """Keeps `Out`, `_3`, and `_`, `__` and `___` unless a cell or gettext has taken one."""

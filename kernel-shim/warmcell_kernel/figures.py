@@ -39,6 +39,10 @@ def show(*_args: Any, **_kwargs: Any) -> None:
         Gcf.destroy(number)
 
 
+def are_open() -> bool:
+    return bool(Gcf.figs)
+
+
 def is_on_show(value: object) -> bool:
     """Whether `value` is a figure that this cell has already shown as it looks now."""
     if not isinstance(value, Figure) or value not in _shown:

@@ -14,8 +14,6 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
-import _warmcell
-
 from . import commands, descriptions, errors, eventloop, pip_advice, sources
 from .compiler import compile_cell
 from .display import KEPT_RESULTS, Publisher, ResultHook, traits
@@ -38,13 +36,16 @@ _NOT_VARIABLES = frozenset(
 
 class Shell(InteractiveShell):
     display_formatter: DisplayFormatter
+    displayhook: ResultHook
     history_manager: Any
 
     # An exception that IPython caught on the cell's behalf, in %run or a formatter, say.
     caught: BaseException | None = None
+    _awaits_cell = False
 
     def start_cell(self, count: int) -> None:
         self.caught = None
+        self._awaits_cell = True
         # IPython counts the cell to come. A trait's checks would touch fifty pages, each of which
         # has to be copied while there is a twin.
         traits(self)["execution_count"] = count + 1
@@ -58,10 +59,9 @@ class Shell(InteractiveShell):
         shell_futures: bool = True,
         cell_id: str | None = None,
         cell_meta: dict[str, Any] | None = None,
-        *,
-        is_outermost: bool = False,
     ) -> ExecutionResult:
         """Unlike IPython's, lets exceptions out, keeps no copy of output and compiles once."""
+        is_outermost, self._awaits_cell = self._awaits_cell, False  # Magics can run others.
         info = ExecutionInfo(raw_cell, store_history, silent, shell_futures, cell_id)
         result: Any = ExecutionResult(info)
         result.execution_count = count = traits(self)["execution_count"] - 1
@@ -76,14 +76,14 @@ class Shell(InteractiveShell):
             if store_history:
                 self._store_input(count, source, raw_cell)
             result.result = self._evaluate(steps)
-            if is_outermost:
-                _warmcell.expect_end()
+            self.displayhook.ends_cell = is_outermost and not any(events.callbacks.values())
             if not silent:
                 sys.displayhook(result.result)
         except BaseException as error:
             result.error_in_exec = error
             raise
         finally:
+            self.displayhook.ends_cell = False
             if any(events.callbacks.values()):
                 events.trigger("post_execute")
                 events.trigger("post_run_cell", result)

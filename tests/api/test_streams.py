@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from .containment import refusal
+from .containment import has_file, refusal
 from .executions import (
     cancel,
     command,
@@ -148,6 +148,20 @@ def test_a_result_from_within_a_cell_arrives_while_it_runs(session):
         assert stream.until("output")[-1].data["data"] == {"text/plain": "41"}
         session.upload("go", b"")
         assert stream.rest()[-1].data["result"] == "42"
+
+
+def test_a_result_outlives_a_kernel_that_dies_while_drawing(session):
+    code = "import os, matplotlib.pyplot as plt\nplt.plot([1])[0].draw = lambda _: os._exit(1)\n42"
+    reply = session.run(code)
+    assert (reply["status"], reply["result"]) == ("crashed", "42")
+
+
+def test_a_result_from_between_cells_is_not_the_next_cells(session):
+    late = f"{until_file('go')}get_ipython().run_cell('41')\nopen('shown', 'w').close()"
+    session.ok(f"import threading\nthreading.Thread(target=exec, args=({late!r}, {{}})).start()")
+    session.upload("go", b"")
+    wait_until(lambda: has_file(session, "shown"), "the thread has shown its result")
+    assert session.ok("x = 1")["outputs"] == []
 
 
 def test_what_is_printed_after_a_result_comes_after_it(new_session):

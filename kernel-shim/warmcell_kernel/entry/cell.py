@@ -77,7 +77,7 @@ def _run(shell: Shell, code: str) -> Failure | None:
     failure = None
     try:
         site.refresh()
-        shell.run_cell(code, store_history=True, is_outermost=True)
+        shell.run_cell(code, store_history=True)
     except KeyboardInterrupt:
         raise
     except BaseException as error:

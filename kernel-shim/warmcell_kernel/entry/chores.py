@@ -45,7 +45,8 @@ def perform(request_json: str) -> Failure | None:
                 answer = _shorten(_keep_variables(task, request))
         except Exception as error:
             return errors.describe(error)
-    _warmcell.publish("execute_result", b"", b"{}", [(b"application/json", True, to_json(answer))])
+    parts = [(b"application/json", True, to_json(answer))]
+    _warmcell.publish("execute_result", b"", b"{}", parts, True)
     return None
 
 
