@@ -6,7 +6,7 @@
 #include "server/store/journal.h"
 #include "server/store/store.h"
 
-enum { INTERVAL_MS = 5 };
+enum { INTERVAL_MS = 5, LARGE_BYTES = 64 * KIB };
 
 struct batch {
     struct job job;
@@ -74,6 +74,17 @@ static void on_due(struct timer *timer)
     scribe_flush();
 }
 
+/*
+ * Until it is written, one that has a stand-in would read `crashed` if the server died, and any
+ * holds memory for lack of which its client's next request could be refused.
+ */
+static bool may_wait(const struct execution *execution)
+{
+    struct error stopping;
+    return !execution->provided && execution_bytes_with_source(execution) < LARGE_BYTES &&
+           !budget_is_tight() && sessions_check_serving(&stopping);
+}
+
 void scribe_take(struct execution *execution, bool wanted)
 {
     session_ref(execution->session);
@@ -88,8 +99,6 @@ void scribe_take(struct execution *execution, bool wanted)
     }
     list_append(&scribe.filling->executions, &execution->in_batch);
 
-    /* Until it is written, one that has a stand-in would read `crashed` if the server died. */
-    struct error stopping;
-    if (execution->provided || !sessions_check_serving(&stopping))
+    if (!may_wait(execution))
         scribe_flush();
 }

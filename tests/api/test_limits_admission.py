@@ -92,6 +92,7 @@ def budget_taken(session):
 @covers("kept_output_bytes")
 def test_both_ends_of_a_stream_are_kept_even_with_no_budget_left(new_session):
     def show(count):
+        settle(session)
         return session.ok(f"print(end='#' * {count})", max_output_chars=MIB)
 
     session = new_session()

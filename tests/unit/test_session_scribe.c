@@ -59,6 +59,31 @@ TEST(a_cell_that_has_a_stand_in_does_not_wait)
     core_finish(session);
 }
 
+TEST(a_large_cell_does_not_wait)
+{
+    struct session *session = start();
+    OWNED_BUFFER code = { 0 };
+    struct cell cell;
+    put_repeated(&code, '#', 64 * KIB);
+    ck_assert(cell_submit(&cell, session, buffer_slice(&code)));
+    core_settle();
+    fake_end_cell(sandbox_of(session), 0);
+    core_settle();
+    ck_assert_int_eq(count_stored(session), 2);
+    core_finish(session);
+}
+
+TEST(no_cell_waits_while_the_budget_is_tight)
+{
+    struct session *session = start();
+    struct charge held = { 0 };
+    budget_set(&held, (size_t)limits.max_buffered_bytes * 3 / 4);
+    core_run_whole(session);
+    ck_assert_int_eq(count_stored(session), 2);
+    budget_set(&held, 0);
+    core_finish(session);
+}
+
 TEST(a_cell_that_cannot_be_stored_takes_no_other_with_it)
 {
     struct session *session = start();
