@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/waiter.h"
-#include "base/work.h"
 #include "sandbox/backend.h"
 #include "sandbox/link.h"
 #include "server/egress/egress.h"

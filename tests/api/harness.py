@@ -99,6 +99,11 @@ def wait_until_gone(pids, seconds=30):
         raise AssertionError(f"{failure}: {left}") from None
 
 
+def kill_and_wait(pid):
+    os.kill(pid, signal.SIGKILL)
+    wait_until_gone([pid])
+
+
 class Session:
     def __init__(self, client, description):
         self.client = client

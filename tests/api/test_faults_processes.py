@@ -18,7 +18,7 @@ from .containment import (
     unfinished_uploads,
     value_of,
 )
-from .harness import Session, wait_until, wait_until_gone
+from .harness import Session, kill_and_wait, wait_until, wait_until_gone
 from .rollback import the_twin
 
 SERVER_FLAGS = ()
@@ -27,8 +27,7 @@ pytestmark = pytest.mark.usefixtures("no_trace")
 
 def kill(pids):
     [pid] = pids
-    os.kill(pid, signal.SIGKILL)
-    wait_until_gone([pid])
+    kill_and_wait(pid)
 
 
 @pytest.mark.parametrize("helper", ["warmcell-templ", "warmcell-launch"])

@@ -1,12 +1,9 @@
 """A cell that kills its kernel costs only that cell."""
 
-import os
-import signal
-
 import pytest
 
 from .containment import covers, the_process, value_of
-from .harness import PATIENCE, read_proc, wait_until, wait_until_gone
+from .harness import PATIENCE, kill_and_wait, read_proc, wait_until
 from .rollback import SEGFAULT, crash, the_twin, twins_of
 
 STATE = """
@@ -119,17 +116,12 @@ def test_recovery_can_be_turned_off(server, new_session):
     assert value_of(without, "'x' in dir()") is False
 
 
-def kill(pid):
-    os.kill(pid, signal.SIGKILL)
-    wait_until_gone([pid])
-
-
 def test_a_kernel_that_dies_between_cells_loses_no_cell(server, session):
     session.ok("x = 1")
     session.ok("x = 2")
     assert the_twin(server, session)
     kernel = the_process(server, session, "python")
-    kill(kernel)
+    kill_and_wait(kernel)
     wait_until(lambda: not read_proc(kernel, "stat"), "its end has been noticed")
     reply = session.ok("x")
     assert (reply["result"], reply["kernel_state"]) == ("2", "rolled_back")
@@ -137,7 +129,7 @@ def test_a_kernel_that_dies_between_cells_loses_no_cell(server, session):
 
 def test_a_killed_twin_fails_no_cell_and_is_replaced(server, session):
     session.ok("x = 1")
-    kill(the_twin(server, session))
+    kill_and_wait(the_twin(server, session))
     assert session.ok("x = 2")["kernel_state"] == "kept"
     assert crash(session, "x = 3") == []
     assert value_of(session, "x") == 2

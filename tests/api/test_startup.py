@@ -18,6 +18,7 @@ from .harness import (
     ISOLATION,
     LAUNCH_PREFIX,
     PATIENCE,
+    kill_and_wait,
     read_proc,
     wait_until,
     wait_until_gone,
@@ -193,8 +194,7 @@ def test_a_killed_template_is_replaced_while_live_sessions_go_on(new_server):
     live = server.session()
     live.ok("x = 1")
     (template,) = server.processes("warmcell-templ")
-    os.kill(template, signal.SIGKILL)
-    wait_until_gone([template])
+    kill_and_wait(template)
 
     assert live.ok("x")["result"] == "1"
     assert server.session().ok("import pandas\npandas.Series([1, 2]).size")["result"] == "2"

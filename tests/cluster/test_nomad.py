@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import signal
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -21,8 +20,8 @@ from tests.api.harness import (
     Client,
     Pid,
     error_of,
+    kill_and_wait,
     wait_until,
-    wait_until_gone,
 )
 
 pytestmark = pytest.mark.timeout(400)
@@ -414,7 +413,6 @@ def test_nomad_starts_a_killed_server_again_with_the_secrets_of_the_moment(clust
     wait_until(lambda: stored() == token, "Nomad has written it")
 
     (killed,) = map(Pid, servers_of(node))
-    os.kill(killed, signal.SIGKILL)
-    wait_until_gone([killed])
+    kill_and_wait(killed)
     assert sessions[node.id].run("print(open('note').read())").stdout == f"{node.id}\n"
     assert scrape() == 200
