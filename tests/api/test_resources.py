@@ -126,7 +126,7 @@ def test_shared_memory_gets_half_of_the_memory_and_follows_a_change(server):
 
 def test_usage_follows_memory(server):
     session = server.session()
-    assert 0 < session.get()["usage"]["memory_mb"] < 40
+    assert 0 < wait_until(lambda: session.get()["usage"]["memory_mb"], "Linux has counted") < 40
     session.ok("data = b'x' * (64 << 20)")
     wait_until(lambda: 64 <= session.get()["usage"]["memory_mb"] < 104, "the memory is counted")
     session.ok("del data")
