@@ -97,6 +97,26 @@ def test_a_long_history_is_whole_and_the_page_keeps_up_with_it(profile, session)
     expect(tab.result(107)).to_be_in_viewport()
 
 
+SHRINK_AND_GROW = """() => {
+  const cells = document.querySelectorAll(".cell");
+  for (const cell of [...cells].slice(0, 3)) cell.style.display = "none";
+  document.body.offsetHeight;
+  document.querySelector(".adders").style.marginTop = "2000px";
+}"""
+
+
+def test_a_page_that_shrinks_and_grows_within_a_frame_stays_at_its_end(profile, session):
+    for n in range(15):
+        session.ok(str(n))
+    tab = Tab.open(profile, session)
+    expect(tab.result(14)).to_be_in_viewport()
+    tab.page.evaluate(SHRINK_AND_GROW)
+    expect(tab.page.locator(".adders")).to_be_in_viewport()
+
+    tab.page.evaluate("document.querySelector('.adders').style.marginTop = ''")
+    expect(tab.result(14)).to_be_in_viewport()
+
+
 def test_a_hidden_tab_gives_up_its_connection_and_catches_up_later(profile, session):
     def set_hidden(hidden):
         tab.page.evaluate(

@@ -1,14 +1,13 @@
-import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
+import { useComputed, useSignalEffect } from "@preact/signals";
 import { ArrowDown, Plus } from "lucide-preact";
-import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Desk } from "../desk/desk";
 import { Button } from "../ui/button";
 import { counted } from "../ui/format";
 import { CellView } from "./cell";
+import { Following } from "./following";
 import { listenForKeys } from "./keys";
 import { Nearness } from "./nearness";
-
-const END_PX = 120;
 
 function Adders({ desk }: { desk: Desk }) {
   const add = (type: string) => () =>
@@ -52,53 +51,41 @@ function arrive({ notebook, selection }: Desk): void {
   if (isBlank && cells.every((cell) => cell === last || cell.guest)) selection.select(last, "edit");
 }
 
-/** While the person is at the end, the page keeps up with guests, as a terminal would. */
 export function Cells({ desk }: { desk: Desk }) {
-  const scroller = useRef<HTMLElement>(null);
-  const sheet = useRef<HTMLDivElement>(null);
-  const isAtEnd = useRef(true);
-  const lastTop = useRef(0);
-  const hasUnseen = useSignal(false);
   const latestGuest = useComputed(() =>
     desk.notebook.cells.value.slice(-2).findLast((cell) => cell.guest),
   );
-  const toEnd = () => scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
-
-  function onScroll(): void {
-    const { scrollHeight, scrollTop, clientHeight } = scroller.current as HTMLElement;
-    if (scrollHeight - scrollTop - clientHeight < END_PX) isAtEnd.current = true;
-    else if (scrollTop < lastTop.current) isAtEnd.current = false;
-    lastTop.current = scrollTop;
-    if (isAtEnd.current) hasUnseen.value = false;
-  }
+  const following = useMemo(() => new Following(() => latestGuest.peek() !== undefined), []);
   useSignalEffect(() => {
-    if (latestGuest.value && !isAtEnd.current) hasUnseen.value = true;
+    if (latestGuest.value) following.onGuest();
   });
   useLayoutEffect(() => {
-    const growth = new ResizeObserver(() => {
-      const { scrollHeight, scrollTop, clientHeight } = scroller.current as HTMLElement;
-      if (!latestGuest.peek()) isAtEnd.current = scrollHeight - scrollTop - clientHeight < END_PX;
-      else if (isAtEnd.current) toEnd();
-    });
-    growth.observe(sheet.current as HTMLElement);
+    const stopFollowing = following.start();
     arrive(desk);
     const stopKeys = listenForKeys(desk);
     return () => {
-      growth.disconnect();
+      stopFollowing();
       stopKeys();
     };
   }, [desk]);
 
   return (
-    <main ref={scroller} class="notebook" aria-label="Notebook" tabIndex={-1} onScroll={onScroll}>
-      <div ref={sheet} class="sheet">
+    <main
+      ref={following.scroller}
+      class="notebook"
+      aria-label="Notebook"
+      tabIndex={-1}
+      onScroll={() => following.onScroll()}
+    >
+      <div ref={following.strut} class="notebook-strut" />
+      <div ref={following.sheet} class="sheet">
         <Dropped desk={desk} />
         <List desk={desk} />
         <Adders desk={desk} />
       </div>
-      {hasUnseen.value && (
+      {following.hasUnseen.value && (
         <div class="unseen">
-          <Button icon={ArrowDown} onClick={toEnd}>
+          <Button icon={ArrowDown} onClick={() => following.toEnd()}>
             New activity
           </Button>
         </div>
