@@ -117,17 +117,18 @@ class ResultHook(DisplayHook):
     """Where the value of a cell ends up."""
 
     shell: Any
-    ends_cell = False  # No code of the cell's runs after this value, unless figures are drawn.
+    ends_cell = False  # Neither a statement nor a callback is left to run after this value.
 
     def __call__(self, result: object = None) -> None:
         if result is None:
             return
-        data, metadata = _format(traits(traits(self)["shell"])["display_formatter"], result)
+        shell = traits(self)["shell"]
+        data, metadata = _format(traits(shell)["display_formatter"], result)
         self.update_user_ns(result)
         if data:
-            _publish(
-                "execute_result", data, metadata, is_last=self.ends_cell and not figures.are_open()
-            )
+            # Describing an exception and drawing a figure can both run more of the cell's code.
+            is_last = self.ends_cell and shell.caught is None and not figures.are_open()
+            _publish("execute_result", data, metadata, is_last=is_last)
 
     def update_user_ns(self, result: object) -> None:
         """Keeps `Out`, `_3`, and `_`, `__` and `___` unless a cell or gettext has taken one."""

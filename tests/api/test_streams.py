@@ -156,6 +156,18 @@ def test_a_result_outlives_a_kernel_that_dies_while_drawing(session):
     assert (reply["status"], reply["result"]) == ("crashed", "42")
 
 
+def test_a_result_outlives_a_kernel_that_dies_describing_what_a_formatter_raised(session):
+    code = """
+class Fatal(Exception):
+    def __str__(self): __import__("os")._exit(1)
+class Value:
+    def __repr__(self): return "42"
+    def _repr_html_(self): raise Fatal
+Value()"""
+    reply = session.run(code)
+    assert (reply["status"], reply["result"]) == ("crashed", "42")
+
+
 def test_a_result_from_between_cells_is_not_the_next_cells(session):
     late = f"{until_file('go')}get_ipython().run_cell('41')\nopen('shown', 'w').close()"
     session.ok(f"import threading\nthreading.Thread(target=exec, args=({late!r}, {{}})).start()")
