@@ -41,7 +41,6 @@ export class Following {
   toEnd(): void {
     this.setAtEnd(true);
     this.box.scrollTo({ top: this.box.scrollHeight });
-    this.lastTop = this.box.scrollTop;
   }
 
   private get box(): HTMLElement {
@@ -64,5 +63,6 @@ export class Following {
     (this.strut.current as HTMLElement).style.height = `${offsetHeight}px`;
     if (!this.endsWithGuest()) this.setAtEnd(this.isNearEnd());
     else if (this.isAtEnd) this.toEnd();
+    this.lastTop = this.box.scrollTop;
   }
 }
