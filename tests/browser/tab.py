@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -109,6 +110,31 @@ class Tab:
         with self.page.expect_download() as started:
             self.choose("Download .ipynb")
         return json.loads(Path(started.value.path()).read_bytes())
+
+    @contextmanager
+    def late_reply(self, method, path):
+        """The server answers the next such request, but the page hears that only at the end.
+
+        Gives a function that waits until the server has answered.
+        """
+        held = []
+
+        def hold(route):
+            if held or route.request.method != method:
+                route.continue_()
+                return
+            held.append(route)
+            held.append(route.fetch())
+
+        def answered():
+            # Routes are handled only during a call to Playwright.
+            wait_until(lambda: self.page.evaluate("true") and held[1:], "the server has answered")
+
+        self.page.route(f"**{path}", hold)
+        yield answered
+        answered()
+        route, response = held
+        route.fulfill(response=response)
 
     def expect_status(self, index, status):
         expect(self.cell(index)).to_have_attribute("data-status", status)

@@ -72,6 +72,24 @@ def test_a_person_allows_what_an_agent_was_refused_and_takes_it_back(profile, se
     expect(refusal.get_by_role("button")).to_have_text("Allow")
 
 
+def test_a_late_reply_takes_away_neither_a_later_error_nor_what_is_typed(profile, session):
+    tab = Tab.open(profile, session)
+    tab.choose("Allowed hosts")
+    dialog = tab.page.get_by_role("dialog")
+    field = dialog.get_by_label("Host")
+    with tab.late_reply("PATCH", session.path):
+        field.fill("usual.test")
+        tab.press("Enter")
+        expect(dialog.get_by_role("listitem")).to_have_text(["usual.test"])
+        field.fill("beyond.test")
+        tab.press("Enter")
+        expect(dialog.get_by_role("alert")).to_be_visible()
+        field.blur()
+    expect(field).to_be_focused()
+    expect(field).to_have_value("beyond.test")
+    expect(dialog.get_by_role("alert")).to_be_visible()
+
+
 def test_allow_is_offered_only_where_it_can_work(server, profile, session, origin):
     hosts = ["beyond.test", origin.rule("notdata.test"), "data.test", "usual.test:81"]
     possible = [origin.rule("a.b.data.test"), "usual.test"]

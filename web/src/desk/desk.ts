@@ -43,6 +43,7 @@ export class Desk {
   });
 
   private readonly closing = new AbortController();
+  private readonly fetches = { begun: 0, shown: 0 };
   private following: AbortController | null = null;
   private hiddenTimer: ReturnType<typeof setInterval> | undefined;
 
@@ -79,7 +80,11 @@ export class Desk {
   }
 
   private async fetchSession(): Promise<void> {
-    this.session.value = await call<Session>("GET", sessionPath(this.id));
+    const turn = ++this.fetches.begun;
+    const session = await call<Session>("GET", sessionPath(this.id));
+    if (turn < this.fetches.shown) return; // A later one has overtaken it.
+    this.fetches.shown = turn;
+    this.session.value = session;
   }
 
   private async open(): Promise<void> {

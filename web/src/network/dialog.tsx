@@ -25,10 +25,10 @@ export function HostsDialog({ desk, onClose }: { desk: Desk; onClose: () => void
   const services = desk.session.value?.network.services ?? [];
 
   async function change(how: "add" | "remove", host: string): Promise<void> {
+    problem.value = "";
     try {
       await changeHosts(desk, how, host);
-      problem.value = "";
-      if (how === "add") field.current?.form?.reset();
+      if (how === "add" && field.current?.value.trim() === host) field.current.value = "";
       field.current?.focus();
     } catch (failure) {
       problem.value = messageOf(failure).replace(/^`network\.\w+`: /, "");

@@ -9,7 +9,7 @@ import { Artifacts } from "../files/artifacts";
 import { Refusals } from "../network/refusals";
 import { Outputs } from "../output/outputs";
 import { Button } from "../ui/button";
-import { attempt } from "../ui/toast";
+import { complain } from "../ui/toast";
 import { explanationOf, partOutputs } from "./outcome";
 
 interface Props {
@@ -44,9 +44,11 @@ function Question({ desk, cell, prompt }: Props & { prompt: Prompt }) {
   function submit(event: Event): void {
     event.preventDefault();
     const field = input.current as HTMLInputElement;
-    void attempt(async () => {
-      await desk.runner.answer(cell, field.value);
-      field.value = "";
+    const { value, type } = field;
+    field.value = ""; // At once, since the next prompt can come before the reply.
+    desk.runner.answer(cell, value).catch((error) => {
+      if (field.type === type) field.value ||= value;
+      complain(error);
     });
   }
   return (
