@@ -28,6 +28,8 @@ static struct {
     size_t outstanding;
 } work = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
+static _Thread_local bool is_loop;
+
 /* With the lock held. */
 static struct job *pop_job(struct list *jobs)
 {
@@ -79,6 +81,7 @@ void work_init(void)
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (fd < 0)
         die("cannot create an eventfd: %m");
+    is_loop = true;
     list_init(&work.finished);
     watch_start(&work.wakeup, fd, EPOLLIN, on_finished);
 
@@ -93,6 +96,11 @@ void work_init(void)
             pthread_detach(thread);
         }
     }
+}
+
+bool work_on_loop(void)
+{
+    return is_loop;
 }
 
 void work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done)

@@ -41,6 +41,9 @@ struct job {
 /* Call after the last fork and after dropping privileges: threads keep what they start with. */
 void work_init(void);
 
+/* Whether there are workers, and this thread is the loop that gives them their jobs. */
+bool work_on_loop(void);
+
 /* `run` is called on a worker, and then `done` on the loop. */
 void work_submit(enum lane lane, struct job *job, job_handler *run, job_handler *done);
 

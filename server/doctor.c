@@ -163,7 +163,7 @@ static bool run_in(const char *folder, const struct options *options, struct err
     for (size_t i = 0; i < templates.count; i++)
         templates.details[i].pool = 0;
     limits.min_free_disk_mb = 0; /* The temporary folder's file system is not the server's. */
-    bool ok = runtime_start(&own, &state, err) && examine(err);
+    bool ok = runtime_open(&own, &state, err) && runtime_start(err) && examine(err);
     runtime_stop(NULL);
     return ok;
 }

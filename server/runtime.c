@@ -1,6 +1,4 @@
 #include "server/runtime.h"
-#include "sandbox/link.h"
-#include "sandbox/shunt.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -13,6 +11,8 @@
 #include "base/log_relay.h"
 #include "sandbox/gvisor/backend.h"
 #include "sandbox/host/namespaces.h"
+#include "sandbox/link.h"
+#include "sandbox/shunt.h"
 #include "server/audit/audit.h"
 #include "server/cluster/cluster.h"
 #include "server/config/installation.h"
@@ -125,7 +125,7 @@ static bool check_logins_hidden(const struct options *options, struct error *err
            fail_within(err, "upstream_proxy or package_index has a password");
 }
 
-bool runtime_start(const struct options *options, struct state *state, struct error *err)
+bool runtime_open(const struct options *options, struct state *state, struct error *err)
 {
     /* Resolved now, because the working directory is about to change. */
     const char *given_env =
@@ -174,7 +174,11 @@ bool runtime_start(const struct options *options, struct state *state, struct er
 
     templates.backends[ISOLATION_NAMESPACES] = backend;
     templates.backends[ISOLATION_GVISOR] = gvisor_backend(backend);
+    return true;
+}
 
+bool runtime_start(struct error *err)
+{
     shunt_open(LINK_RELAY_FRAME_BYTES);
     work_init();
     runtime.proof.done = on_proof;

@@ -5,10 +5,13 @@
 #include "server/store/state.h"
 
 /*
- * Enters the state folder, gives up root, and starts the store and the session core. Whether or
- * not it succeeds, call runtime_stop before exiting.
+ * Enters the state folder, gives up root, and opens the store. Whether or not it succeeds, call
+ * runtime_stop before exiting.
  */
-bool runtime_start(const struct options *options, struct state *state, struct error *err);
+bool runtime_open(const struct options *options, struct state *state, struct error *err);
+
+/* Starts the workers and the session core. From then on only a worker may write to the store. */
+bool runtime_start(struct error *err);
 
 /* Runs the loop until a first sandbox has run a cell. False if it is time to stop instead. */
 bool runtime_prove(void);

@@ -130,7 +130,7 @@ bool command_serve(const struct options *options, struct error *err)
 
     supervisor_connect();
     static struct state state;
-    bool ok = runtime_start(options, &state, err) && keys_start(token, err) &&
+    bool ok = runtime_open(options, &state, err) && keys_start(token, err) && runtime_start(err) &&
               cluster_start(token != NULL, err) && http_start(listen_fd, router_handle, err);
     if (ok) {
         audit_start();

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/work.h"
 #include "server/store/schema.h"
 #include "server/store/state.h"
 
@@ -218,6 +219,8 @@ static int bind_bytes(sqlite3_stmt *handle, int index, struct slice bytes)
 
 struct statement store_query(enum store_access access, const char *sql, const char *types, ...)
 {
+    if (access == STORE_WRITE && work_on_loop())
+        die("the loop used a worker's connection to the store");
     struct statement statement = compile(&connections[access], sql);
     va_list args;
     va_start(args, types);
