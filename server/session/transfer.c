@@ -112,7 +112,7 @@ static void resume(struct transfer *transfer)
 {
     transfer->busy = false;
     advance(transfer);
-    if (transfer->stalled && transfer->owner != NULL && transfer->ok &&
+    if (transfer->stalled && transfer->owner != NULL &&
         transfer->filling.length < transfer->buffer_bytes) {
         transfer->stalled = false;
         transfer->owner->has_room(transfer->owner);
