@@ -41,7 +41,11 @@ static struct {
 static void on_signal(struct watch *watch, uint32_t events)
 {
     struct signalfd_siginfo received;
-    if (read(watch->fd, &received, sizeof received) > 0)
+    if (read(watch->fd, &received, sizeof received) <= 0)
+        return;
+
+    /* A terminal that is closed sends several hang-ups, and none of them means "hurry". */
+    if (received.ssi_signo != SIGHUP || runtime.signalled == 0)
         runtime.signalled++;
 }
 
@@ -69,6 +73,9 @@ static bool watch_signals(struct error *err)
     sigemptyset(&stopping);
     sigaddset(&stopping, SIGTERM);
     sigaddset(&stopping, SIGINT);
+    struct sigaction inherited;
+    if (sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN) /* By nohup. */
+        sigaddset(&stopping, SIGHUP);
     sigprocmask(SIG_BLOCK, &stopping, NULL);
     int fd = signalfd(-1, &stopping, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)

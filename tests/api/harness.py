@@ -228,7 +228,8 @@ def finish(server):
     """Stops a server that still runs, which must go cleanly, and removes its state."""
     try:
         if server.process is not None and server.process.returncode is None:
-            assert server.stop() == 0, server.log()[-4000:]
+            status = server.stop()
+            assert status == 0, f"exit status {status} after\n{server.log()[-4000:]}"
     finally:
         subprocess.run(["chmod", "-Rf", "u+rwX", server.state], check=False)
         subprocess.run(["rm", "-rf", server.state], check=True)

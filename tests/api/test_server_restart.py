@@ -18,7 +18,7 @@ from .containment import (
     unfinished_uploads,
 )
 from .executions import fetch, history, json_of, printed, submit_command
-from .harness import PATIENCE, Session, wait_until
+from .harness import LAUNCH_PREFIX, PATIENCE, Session, read_proc, wait_until
 from .lifecycle import (
     EARLIER_SAVE,
     GATE,
@@ -186,6 +186,34 @@ def test_a_second_signal_ends_the_drain_and_a_third_the_saving(new_server):
     assert (reply["result"], reply["kernel_state"]) == ("1", "restored")
     assert EARLIER_SAVE in reply["stderr"]
     assert_tidy(server, stuck, saves=1)
+
+
+def has_pending_signal(pid):
+    return "ShdPnd:\t0000000000000000" not in read_proc(pid, "status")
+
+
+def test_a_hang_up_stops_it_and_never_hurries_it(new_server):
+    prefix = [*LAUNCH_PREFIX, "env", "--default-signal=HUP"]  # The tests may run under nohup.
+    server = new_server("--pool", 0, "--drain-s", 600, prefix=prefix).start()
+    session = session_with(server, GATE)
+    gate = Gate(server, session, "cell")
+    cell = gate.hold(session.ok, "wait_at('cell'); x = 1")
+    for _ in range(3):  # A terminal that is closed sends more than one.
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: not has_pending_signal(server.pid), "the server has heard")
+    gate.open()
+    cell.result()
+    assert_exits_cleanly(server)
+    start_again(server, session)
+    assert look(session, "x") == (1, "restored")
+
+
+def test_under_nohup_a_hang_up_changes_nothing(new_server):
+    server = new_server("--pool", 0, prefix=[*LAUNCH_PREFIX, "nohup"]).start()
+    session = session_with(server, "x = 1")
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: not has_pending_signal(server.pid), "the server has heard")
+    assert look(session, "x") == (1, "kept")
 
 
 class Wreck:
