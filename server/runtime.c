@@ -44,9 +44,10 @@ static void on_signal(struct watch *watch, uint32_t events)
     if (read(watch->fd, &received, sizeof received) <= 0)
         return;
 
-    /* A terminal that is closed sends several hang-ups, and none of them means "hurry". */
-    if (received.ssi_signo != SIGHUP || runtime.signalled == 0)
-        runtime.signalled++;
+    /* Hang-ups come in twos, or with a SIGTERM, and none of them means "hurry". */
+    static unsigned deliberate;
+    deliberate += received.ssi_signo != SIGHUP;
+    runtime.signalled = MAX(deliberate, 1);
 }
 
 static void on_lost(void)

@@ -198,8 +198,9 @@ def test_a_hang_up_stops_it_and_never_hurries_it(new_server):
     session = session_with(server, GATE)
     gate = Gate(server, session, "cell")
     cell = gate.hold(session.ok, "wait_at('cell'); x = 1")
-    for _ in range(3):  # A terminal that is closed sends more than one.
-        server.process.send_signal(signal.SIGHUP)
+    # A terminal that is closed sends more than one, and the end of a login adds a SIGTERM.
+    for number in signal.SIGHUP, signal.SIGHUP, signal.SIGTERM, signal.SIGHUP:
+        server.process.send_signal(number)
         wait_until(lambda: not has_pending_signal(server.pid), "the server has heard")
     gate.open()
     cell.result()
