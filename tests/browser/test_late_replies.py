@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.tab import Tab
+from tests.browser.tab import Tab, history
 
 
 def test_an_answer_is_not_left_in_the_next_prompt_and_the_next_is_kept(profile, session):
@@ -15,6 +15,15 @@ def test_an_answer_is_not_left_in_the_next_prompt_and_the_next_is_kept(profile, 
         asked.get_by_label("Name?").fill("Zoë")
     tab.click("Send")
     expect(asked).to_contain_text("'Zoë'")
+
+
+def test_a_password_that_was_not_sent_is_not_shown_in_the_next_prompt(profile, session):
+    tab = Tab.open(profile, session)
+    asked = tab.run("import getpass; getpass.getpass('Word? '); input('Name? ')", "running")
+    asked.get_by_label("Word?").fill("secret")
+    path = f"{session.path}/executions/{history(session)[0]['id']}/input"
+    session.client.post(path, json={"text": "from another client"}).raise_for_status()
+    assert asked.get_by_label("Name?").input_value() == ""
 
 
 def test_an_answer_that_could_not_be_sent_is_given_back(profile, session):

@@ -40,6 +40,8 @@ function Question({ desk, cell, prompt }: Props & { prompt: Prompt }) {
     const isBusyElsewhere = typedIn && desk.selection.current.peek().source.peek() !== "";
     if (!cell.guest && !isBusyElsewhere) input.current?.focus();
   }, []);
+  // One field serves prompt after prompt, and must not uncover a password that was left in it.
+  useLayoutEffect(() => input.current?.form?.reset(), [prompt.password]);
 
   function submit(event: Event): void {
     event.preventDefault();
