@@ -195,18 +195,24 @@ def has_pending_signal(pid):
 def test_a_hang_up_stops_it_and_never_hurries_it(new_server):
     prefix = [*LAUNCH_PREFIX, "env", "--default-signal=HUP"]  # The tests may run under nohup.
     server = new_server("--pool", 0, "--drain-s", 600, prefix=prefix).start()
-    session = session_with(server, GATE)
-    gate = Gate(server, session, "cell")
-    cell = gate.hold(session.ok, "wait_at('cell'); x = 1")
+    sessions = [session_with(server, GATE) for _ in range(2)]
+    gates = [Gate(server, session, "cell") for session in sessions]
+    cells = [
+        gate.hold(session.ok, "wait_at('cell'); x = 1")
+        for gate, session in zip(gates, sessions, strict=True)
+    ]
     # A terminal that is closed sends more than one, and the end of a login adds a SIGTERM.
     for number in signal.SIGHUP, signal.SIGHUP, signal.SIGTERM, signal.SIGHUP:
         server.process.send_signal(number)
         wait_until(lambda: not has_pending_signal(server.pid), "the server has heard")
-    gate.open()
-    cell.result()
+    # The round that pauses the first would have interrupted the second.
+    gates[0].open()
+    wait_until(lambda: not processes_of(server, sessions[0]), "the first has been paused")
+    gates[1].open()
+    assert [cell.result()["status"] for cell in cells] == ["ok", "ok"]
     assert_exits_cleanly(server)
-    start_again(server, session)
-    assert look(session, "x") == (1, "restored")
+    start_again(server, *sessions)
+    assert [look(session, "x") for session in sessions] == [(1, "restored")] * 2
 
 
 def test_under_nohup_a_hang_up_changes_nothing(new_server):
